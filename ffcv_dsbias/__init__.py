@@ -1,0 +1,28 @@
+"""'Name That Dataset' experiments. What this file exports is the whole public Python surface."""
+
+from typing import TYPE_CHECKING, Any
+
+from .errors import DsbError
+from .version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from .pipeline.loader import Loader
+    from .training.run import train
+    from .writing.write import write
+
+__all__ = ["DsbError", "Loader", "__version__", "train", "write"]
+
+# Imported on first use, so that `dsb --help` and the writer do not wait for torch.
+_HOMES = {"Loader": ".pipeline.loader", "train": ".training.run", "write": ".writing.write"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The stored format: FFCV files, the manifest and the samples table."""

@@ -1,0 +1,54 @@
+"""manifest.json: how a source was written, and the checksums of its files."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import DamagedFileError
+from ..files import read_json, write_json
+
+FORMAT_VERSION = 1
+MANIFEST, SAMPLES = "manifest.json", "samples.parquet"
+SPLITS = ("train", "val")
+FILES = ("train.beton", "val.beton", SAMPLES, MANIFEST)
+PIXEL_SETTINGS = ("quality", "short_side", "subsampling")
+"""The settings that leave a trace in the pixels, and so must agree between a run's sources."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    label_kind: str
+    label: int
+    synthetic: bool
+    settings: dict[str, Any]
+    counts: dict[str, int]
+    skips: dict[str, int]
+    checksums: dict[str, dict[str, Any]]
+
+    def save(self, folder: Path) -> None:
+        write_json(
+            folder / MANIFEST, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        content = read_json(path, FORMAT_VERSION)
+        required = [(field.name,) for field in dataclasses.fields(cls)] + [
+            *(("settings", key) for key in PIXEL_SETTINGS),
+            *(("counts", split) for split in SPLITS),
+            *(("checksums", f"{split}.beton", "index_crc") for split in SPLITS),
+            *(("checksums", name, "sha256") for name in FILES if name != MANIFEST),
+        ]
+        for keys in required:
+            node: Any = content
+            for key in keys:
+                if not isinstance(node, dict) or key not in node:
+                    raise DamagedFileError(
+                        f"{path} lacks {'/'.join(keys)}. Restore it from a copy, "
+                        "or write the source again with `dsb-write --overwrite`."
+                    )
+                node = node[key]
+        return cls(**{field.name: content[field.name] for field in dataclasses.fields(cls)})

@@ -1,0 +1,128 @@
+"""Opens a .beton file, ours or stock FFCV's, and trusts nothing in it."""
+
+import os
+import threading
+import weakref
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DamagedFileError, DsbError
+from . import layout
+
+NO_CRC = -1
+ENTRY = np.dtype(
+    [
+        ("offset", "i8"),
+        ("size", "i8"),
+        ("crc", "i8"),
+        ("width", "u2"),
+        ("height", "u2"),
+        ("mode", "u1"),
+    ],
+    align=True,
+)
+
+
+class BetonFile:
+    """The index of a file's images, and positioned reads of their bytes.
+
+    The file is read rather than mapped: touching a mapping whose file has since been truncated,
+    or whose disk fails, kills the process, where a read returns an error.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = path.open("rb", buffering=0)
+        weakref.finalize(self, self._file.close)
+        self._seek_lock = threading.Lock()
+        self.descriptor = self._file.fileno()
+        self.size = os.fstat(self.descriptor).st_size
+        self.index_crc = 0
+        self.entries = self._read_index()
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def damage(self, what: str, sample: int | None = None) -> DamagedFileError:
+        where = "" if sample is None else f", sample {sample}"
+        return DamagedFileError(
+            f"{self.path}{where}: {what}. Restore the file from a copy, "
+            "or write the source again with `dsb-write --overwrite`."
+        )
+
+    def read_into(self, buffer: np.ndarray, offset: int) -> bool:
+        """Fill a uint8 array from `offset`. False if the file ends or fails first."""
+        view = buffer.data
+        try:
+            while len(view):
+                if hasattr(os, "preadv"):
+                    count = os.preadv(self.descriptor, [view], offset)
+                else:
+                    with self._seek_lock:
+                        self._file.seek(offset)
+                        count = self._file.readinto(view)
+                if not count:
+                    return False
+                view, offset = view[count:], offset + count
+        except OSError:
+            return False
+        return True
+
+    def _read_part(self, dtype: np.dtype, count: int, offset: int) -> np.ndarray:
+        if offset + count * dtype.itemsize <= self.size:
+            buffer = np.empty(count * dtype.itemsize, np.uint8)
+            if self.read_into(buffer, offset):
+                self.index_crc = zlib.crc32(buffer.data, self.index_crc)
+                return buffer.view(dtype)
+        raise self.damage("the file is truncated or its header is damaged")
+
+    def _read_index(self) -> np.ndarray:
+        version, fields, _, samples, table_offset = self._read_part(layout.HEADER, 1, 0)[0].item()
+        if version != layout.VERSION:
+            raise self.damage(f"it is not in FFCV format {layout.VERSION}")
+        described = self._read_part(layout.FIELD, fields, layout.HEADER.itemsize)
+        kinds = described["type"].tolist()
+        if layout.IMAGE_FIELD not in kinds or not set(kinds) <= set(layout.CELLS):
+            raise DsbError(
+                f"{self.path} has no RGBImageField, has a custom field, or is damaged. "
+                "Write it with `dsb-write`, or with FFCV's built-in fields."
+            )
+        rows_offset = layout.HEADER.itemsize + described.nbytes
+        rows = self._read_part(layout.row_type(kinds), samples, rows_offset)
+        images = rows[f"f{kinds.index(layout.IMAGE_FIELD)}"]
+        if table_offset + samples * layout.ALLOCATION.itemsize > self.size:
+            self._reject(images["offset"] >= self.size, "the file is truncated before it")
+            raise self.damage("the file is truncated")
+        count = (self.size - table_offset) // layout.ALLOCATION.itemsize
+        return self._join(images, self._read_part(layout.ALLOCATION, count, table_offset))
+
+    def _join(self, images: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Find each image's size in the allocation table, and check that it all makes sense."""
+        if not np.array_equal(table["offset"], images["offset"]):
+            # FFCV's workers list their allocations in any order, other fields' among them.
+            table = table[np.lexsort((table["size"], table["offset"]))]
+            found = np.searchsorted(table["offset"], images["offset"], side="right") - 1
+            table = table[found]
+            self._reject(table["offset"] != images["offset"], "its index entry is damaged")
+        entries = np.empty(len(images), ENTRY)
+        for name in ("offset", "width", "height", "mode"):
+            entries[name] = images[name]
+        entries["size"], entries["crc"] = table["size"], NO_CRC
+        pixels = entries["width"].astype(np.int64) * entries["height"]
+        self._reject(
+            (table["offset"] > self.size)
+            | (table["size"] > self.size)
+            | (entries["offset"] + entries["size"] > self.size)
+            | (entries["size"] == 0)
+            | (pixels == 0)
+            | (entries["mode"] > layout.RAW)
+            | ((entries["mode"] == layout.RAW) & (entries["size"] != pixels * 3)),
+            "its index entry is damaged",
+        )
+        return entries
+
+    def _reject(self, bad: np.ndarray, what: str) -> None:
+        if bad.any():
+            raise self.damage(what, int(bad.argmax()))

@@ -1,0 +1,124 @@
+"""A written source: the folder ROOT/beton/NAME."""
+
+import hashlib
+import shlex
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import DamagedFileError, DsbError, did_you_mean
+from ..workspace import source_folder
+from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS, Manifest
+from .reader import BetonFile
+from .samples import read_column
+from .writer import sha256_of
+
+
+class Source:
+    """Files from FFCV's own DatasetWriter come with no manifest, and so with no checksums."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.name = name
+        self.folder = source_folder(root, name)
+        self.manifest = None
+        if (self.folder / MANIFEST).exists():
+            self.manifest = Manifest.load(self.folder)
+        elif (self.folder / SAMPLES).exists():
+            raise DamagedFileError(
+                f"{self.folder / MANIFEST} is missing. Restore it from a copy, "
+                "or write the source again with `dsb-write --overwrite`."
+            )
+
+    def beton_path(self, split: str) -> Path:
+        return self.folder / f"{split}.beton"
+
+    def open(self, split: str) -> BetonFile:
+        """The split's file, with its index verified and each sample's checksum attached."""
+        path = self.beton_path(split)
+        if not path.is_file():
+            raise DsbError(
+                f"{path} is missing. Restore it, or write the source again with "
+                f"`dsb-write --source {self.name} --overwrite`."
+            )
+        file = BetonFile(path)
+        if self.manifest:
+            if file.index_crc != self.manifest.checksums[path.name]["index_crc"]:
+                raise file.damage(f"its index does not match the checksum in {MANIFEST}")
+            crcs = self.column(split, "crc")
+            if len(crcs) != len(file):
+                raise file.damage(f"it has {len(file):,} samples and {SAMPLES} lists {len(crcs):,}")
+            file.entries["crc"] = crcs
+        return file
+
+    def column(self, split: str, name: str) -> np.ndarray:
+        return read_column(self.folder / SAMPLES, split, name)
+
+    def pixel_settings(self) -> str:
+        if not self.manifest:
+            return "unknown (no manifest)"
+        return ", ".join(f"{key} {self.manifest.settings[key]}" for key in PIXEL_SETTINGS)
+
+    def find_damage(self) -> Iterator[str]:
+        """Read everything, and describe each thing that fails its checksum."""
+        if not self.manifest:
+            return
+        for name, checksums in self.manifest.checksums.items():
+            path = self.folder / name
+            if not path.is_file():
+                yield f"{path} is missing"
+            elif sha256_of(path) != checksums["sha256"]:
+                yield f"{path} does not match its SHA-256"
+                if path.stem in SPLITS:
+                    yield from self._damaged_samples(path.stem)
+
+    def _damaged_samples(self, split: str) -> Iterator[str]:
+        try:
+            file = self.open(split)
+            keys = self.column(split, "key")
+        except DsbError as error:
+            yield str(error)
+            return
+        for index, entry in enumerate(tqdm(file.entries, desc=split, leave=False, disable=None)):
+            data = np.empty(entry["size"], np.uint8)
+            whole = file.read_into(data, int(entry["offset"]))
+            if not whole or zlib.crc32(data.data) != entry["crc"]:
+                yield f"{file.path}, sample {index} ({keys[index]!r}) does not match its CRC-32"
+
+
+def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
+    """The named sources, or an error with the commands that write the missing ones."""
+    written = {path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")}
+    missing = [name for name in names if name not in written]
+    if missing:
+        hints = "".join(did_you_mean(name, written - set(names)) for name in missing)
+        commands = "".join(
+            f"\n  dsb-write --source {name} --root {shlex.quote(str(root))} --path IMAGE_FOLDER"
+            for name in missing
+        )
+        raise DsbError(
+            f"Not written yet in {root}: {', '.join(missing)}.{hints} "
+            f"Run these (--n 1000000 is the paper's sample size):{commands}"
+        )
+    return [Source(root, name) for name in names]
+
+
+def settings_mismatch(sources: Sequence[Source]) -> str | None:
+    """A description of the sources' storage settings if they differ."""
+    if len({source.pixel_settings() for source in sources}) == 1:
+        return None
+    listed = "".join(f"\n  {source.name}: {source.pixel_settings()}" for source in sources)
+    return (
+        "The sources were written with different settings, which a network can see and use as "
+        f"the label:{listed}"
+    )
+
+
+def fingerprint(file: BetonFile, count: int) -> str:
+    """Identifies the first `count` images of a file, wherever in it their bytes lie."""
+    digest = hashlib.sha256()
+    for name in ("size", "crc", "width", "height", "mode"):
+        digest.update(np.ascontiguousarray(file.entries[name][:count]).data)
+    return digest.hexdigest()

@@ -1,0 +1,77 @@
+"""Writes one .beton file with the fields `image` and `label`."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from . import layout
+
+_ROW = layout.row_type([layout.IMAGE_FIELD, layout.INT_FIELD])
+_ROWS_START = layout.HEADER.itemsize + 2 * layout.FIELD.itemsize
+_SMALLEST_PAGE = 8 << 20
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """A JPEG file's bytes, or raw RGB rows."""
+
+    data: bytes
+    mode: int
+    width: int
+    height: int
+
+
+class BetonWriter:
+    """Appends up to `capacity` images to an open, empty file."""
+
+    def __init__(self, file: BinaryIO, capacity: int) -> None:
+        self.count = 0
+        self._file = file
+        self._rows = np.zeros(capacity, _ROW)
+        self._table = np.zeros(capacity, layout.ALLOCATION)
+        self._page_size = _SMALLEST_PAGE
+        self._end = _ROWS_START + self._rows.nbytes
+        self._file.seek(self._end)
+
+    def add(self, image: StoredImage, label: int) -> None:
+        # FFCV needs each image within one page, and the page size is known only at the end. An
+        # image inside an aligned power-of-two block is also inside every larger one.
+        size = len(image.data)
+        page = max(_SMALLEST_PAGE, 1 << (size - 1).bit_length())
+        self._page_size = max(self._page_size, page)
+        if self._end % page + size > page:
+            self._end += -self._end % page
+            self._file.seek(self._end)
+        self._file.write(image.data)
+        # Cell by cell: assigning a whole row would leave garbage in its padding.
+        self._rows["f0"][self.count] = image.mode, image.width, image.height, self._end
+        self._rows["f1"][self.count] = label
+        self._table[self.count] = self.count, self._end, size
+        self._end += size
+        self.count += 1
+
+    def finish(self) -> int:
+        """Write the index (all that is not image data) and return its CRC-32."""
+        header = np.array(
+            (layout.VERSION, 2, self._page_size, self.count, self._end), layout.HEADER
+        )
+        fields = np.zeros(2, layout.FIELD)
+        fields["type"] = layout.IMAGE_FIELD, layout.INT_FIELD
+        fields["name"] = b"image", b"label"
+        rows = self._rows.view(np.uint8)[: self.count * _ROW.itemsize]
+        front = header.tobytes() + fields.tobytes() + rows.tobytes()
+        table = self._table[: self.count].tobytes()
+        self._file.write(table)
+        self._file.truncate(self._end + len(table))
+        self._file.seek(0)
+        self._file.write(front)
+        return zlib.crc32(table, zlib.crc32(front))
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,35 @@
+"""The errors that a user can act on."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DsbError(Exception):
+    """A fault in the input or the set-up. The message names the cause and the remedy."""
+
+
+class DamagedFileError(DsbError):
+    """A stored file does not hold what was written to it."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest of `known`, with a leading space, or nothing."""
+    nearest = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def require_int(name: str, value: object, low: int, high: int | None = None) -> int:
+    """Return `value` as an int, or say what `name` accepts."""
+    if not isinstance(value, bool) and hasattr(value, "__index__"):
+        number: int = value.__index__()
+        if number >= low and (high is None or number <= high):
+            return number
+    bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
+    raise DsbError(f"{name} must be a whole number {bounds}, not {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    options = list(choices)
+    if value not in options:
+        hint = did_you_mean(str(value), options)
+        raise DsbError(f"{name} must be one of {', '.join(options)}, not {value!r}.{hint}")

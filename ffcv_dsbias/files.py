@@ -1,0 +1,116 @@
+"""Atomic writes, locks, and the reading of JSON and YAML."""
+
+import codecs
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from .errors import DamagedFileError, DsbError
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a path to write to; it becomes `path`, whole, if the block ends without an error."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Flush a file to disk, so that a power cut after its rename cannot leave it empty."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def check_format_version(path: Path, found: object, newest: int) -> None:
+    if not isinstance(found, int):
+        raise DamagedFileError(f"{path} has no valid format_version. Restore it from a copy.")
+    if found > newest:
+        raise DsbError(
+            f"{path} has format version {found}, and this release reads up to {newest}. "
+            "Upgrade ffcv-dsbias."
+        )
+
+
+def read_json(path: Path, newest_version: int) -> dict[str, Any]:
+    """Read one of our own versioned files."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedFileError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+    found = content.get("format_version") if isinstance(content, dict) else None
+    check_format_version(path, found, newest_version)
+    return content
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every scalar as typed, and refuses a repeated key.
+
+    YAML's own guesses misread users: a source named `no` or `007`, and `1e-3` as a string.
+    """
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Read a mapping that a person typed. All its scalars come back as strings."""
+    raw = path.read_bytes()
+    try:
+        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        # A no-break space pasted from a web page is not indentation to YAML.
+        text = raw.decode("utf-16" if utf16 else "utf-8-sig").replace("\u00a0", " ")
+        content = yaml.load(text, Loader=_TextLoader)
+    except UnicodeDecodeError:
+        raise DsbError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", error)
+        raise DsbError(
+            f"{path}{where}: not valid YAML ({problem}). "
+            "Write `key: value` lines, indented with spaces."
+        ) from None
+    if content and not isinstance(content, dict):
+        raise DsbError(f"{path} must hold `key: value` lines.")
+    return content or {}
+
+
+@contextmanager
+def exclusive(lock_file: Path, busy_message: str) -> Iterator[None]:
+    """Hold a lock that the operating system drops when its owner dies."""
+    lock = filelock.FileLock(lock_file, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise DsbError(busy_message) from None
+    try:
+        yield
+    finally:
+        lock.release()

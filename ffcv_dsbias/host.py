@@ -1,0 +1,24 @@
+"""What this process may use of the machine."""
+
+import math
+import os
+from pathlib import Path
+
+from .errors import require_int
+
+
+def allowed_cores() -> int:
+    """Cores granted by the affinity mask and a container's quota, not all the host has."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # no cgroup, or the quota reads "max"
+        return cores
+
+
+def worker_count(requested: int | None) -> int:
+    return allowed_cores() if requested is None else require_int("workers", requested, 1, 1024)

@@ -1,0 +1,1 @@
+"""Numba building blocks that the writer and the loader share."""

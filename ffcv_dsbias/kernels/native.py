@@ -1,0 +1,62 @@
+"""Things that a kernel cannot say in plain Python: C calls, atomics and raw memory."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import kernel
+
+SLACK = 128
+"""Bytes that a buffer must have past its data, since vector code reads and writes whole vectors."""
+
+
+@intrinsic
+def call(_: Any, address: Any, result: Any, arguments: Any) -> Any:
+    """Call the C function at `address` with a tuple of integers.
+
+    The address is an argument because Numba cannot cache a kernel that holds a ctypes function.
+    """
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[2])
+        returned = context.get_value_type(result.instance_type)
+        kind = ir.FunctionType(returned, [value.type for value in values])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return result.instance_type(types.int64, result, arguments), build
+
+
+@intrinsic
+def take_ticket(_: Any, counter: Any) -> Any:
+    """Add one to `counter[0]`, an int64 that threads share, and return what it was."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        data = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", data, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), build
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """memmove between uint8 arrays. Numba's slice assignment copies byte by byte."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        into = context.make_array(target)(context, builder, args[0]).data
+        out_of = context.make_array(source)(context, builder, args[2]).data
+        into, out_of = builder.gep(into, [args[1]]), builder.gep(out_of, [args[3]])
+        cgutils.raw_memmove(builder, into, out_of, args[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), build
+
+
+@kernel
+def allocate(size: int) -> np.ndarray:
+    """`size` + SLACK bytes that start on a cache line."""
+    memory = np.empty(size + SLACK + 64, np.uint8)
+    start = -np.int64(memory.ctypes.data) % 64
+    return memory[start : start + size + SLACK]

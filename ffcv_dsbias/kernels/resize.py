@@ -1,0 +1,151 @@
+"""Antialiased bicubic resize in Pillow's arithmetic.
+
+It filters along rows, rounds to bytes, and then filters along columns, with 22-bit fixed-point
+weights. Pillow 13 swaps the passes for some shapes; the order here is fixed, as it was in the
+Pillow of the reference recipe. The first pass transposes strips of 16 rows, so that both passes
+are plain multiply-adds of whole vectors by a scalar weight.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .jit import kernel
+from .native import SLACK, allocate
+from .simd import clip_to_byte, convert, load, splat, store, transpose_words
+
+_BITS = 22
+_HALF = 1 << (_BITS - 1)
+
+
+@kernel
+def axis_filter(length: int, resized: int, offset: int, count: int) -> np.ndarray:
+    """The filter for outputs `offset` to `offset + count` when `length` pixels become `resized`.
+
+    Each row holds the first input pixel, the number of taps, and their weights.
+    """
+    scale = length / resized
+    stretch = max(scale, 1.0)
+    reach, shrink = 2.0 * stretch, 1.0 / stretch
+    most = int(np.ceil(reach)) * 2 + 1
+    table = np.empty((count, 2 + most), np.int32)
+    weights = np.empty(most)
+    for i in range(count):
+        centre = (offset + i + 0.5) * scale
+        first = max(int(centre - reach + 0.5), 0)
+        taps = min(int(centre + reach + 0.5), length) - first
+        total = 0.0
+        for tap in range(taps):
+            x = abs((tap + first - centre + 0.5) * shrink)
+            near = (1.5 * x - 2.5) * x * x + 1.0
+            far = (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5
+            weights[tap] = near if x < 1.0 else far if x < 2.0 else 0.0
+            total += weights[tap]
+        table[i, 0], table[i, 1] = first, taps
+        for tap in range(taps):
+            weight = weights[tap] / total * (1 << _BITS)
+            table[i, 2 + tap] = int(weight + (0.5 if weight >= 0 else -0.5))
+    return table
+
+
+@kernel
+def filter_span(table: np.ndarray) -> tuple[int, int]:
+    """The first input pixel that a filter reads, and one past the last."""
+    return int(table[0, 0]), int(table[-1, 0]) + int(table[-1, 1])
+
+
+@kernel
+def _filter_strip(columns: np.ndarray, across: np.ndarray, x: int, left: int) -> Any:
+    """Output pixel `x` of 16 rows, each as a word with red in its lowest byte."""
+    red = green = blue = splat(np.int32(_HALF), 16)
+    at = (across[x, 0] - left) * 48
+    for tap in range(across[x, 1]):
+        weight = across[x, 2 + tap]
+        red = red + load(columns, at, 16) * weight
+        green = green + load(columns, at + 16, 16) * weight
+        blue = blue + load(columns, at + 32, 16) * weight
+        at += 48
+    red, green = clip_to_byte(red >> _BITS), clip_to_byte(green >> _BITS)
+    return red | (green << 8) | (clip_to_byte(blue >> _BITS) << 16)
+
+
+@kernel
+def _resize_across(
+    pixels: np.ndarray, start: int, stride: int, rows: int, across: np.ndarray, flip: bool
+) -> tuple[np.ndarray, int]:
+    left, right = filter_span(across)
+    width = len(across)
+    blocks_in, blocks_out = ((right - left) * 3 + 63) // 64, (width * 3 + 63) // 64
+    stride_out = blocks_out * 64
+    result = allocate((rows + 15) // 16 * 16 * stride_out)
+    columns = allocate(blocks_in * 4096).view(np.int32)
+    words = allocate((blocks_out + 1) * 1024).view(np.int32)
+    for top in range(0, rows, 16):
+        for block in range(blocks_in):
+            transpose_words(
+                pixels, start + top * stride + block * 64, stride, rows - top, words, 0, 16
+            )
+            for i in range(16):
+                word, to = load(words, i * 16, 16), block * 1024 + i * 64
+                store(columns, to, word & 255)
+                store(columns, to + 16, (word >> 8) & 255)
+                store(columns, to + 32, (word >> 16) & 255)
+                store(columns, to + 48, (word >> 24) & 255)
+        origin, step, last = (width - 1, -1, width - 1) if flip else (0, 1, width - 1)
+        for x in range(0, width, 4):  # four pixels fill three words
+            a = _filter_strip(columns, across, origin + step * x, left)
+            b = _filter_strip(columns, across, origin + step * min(x + 1, last), left)
+            c = _filter_strip(columns, across, origin + step * min(x + 2, last), left)
+            d = _filter_strip(columns, across, origin + step * min(x + 3, last), left)
+            store(words, x * 12, a | (b << 24))
+            store(words, x * 12 + 16, (b >> 8) | (c << 16))
+            store(words, x * 12 + 32, (c >> 16) | (d << 8))
+        for block in range(blocks_out):
+            to = top * stride_out + block * 64
+            transpose_words(words, block * 256, 16, 16, result, to, stride_out)
+    return result, stride_out
+
+
+@kernel
+def _resize_down(
+    pixels: np.ndarray, stride: int, row_bytes: int, down: np.ndarray, out: np.ndarray
+) -> None:
+    top = down[0, 0]
+    for y in range(len(down)):
+        for x in range(0, row_bytes, 64):  # the overrun is overwritten by the next row
+            total = splat(np.int32(_HALF), 64)
+            at = (down[y, 0] - top) * stride + x
+            for tap in range(down[y, 1]):
+                total = total + convert(load(pixels, at, 64), np.int32) * down[y, 2 + tap]
+                at += stride
+            store(out, y * row_bytes + x, convert(clip_to_byte(total >> _BITS), np.uint8))
+
+
+@kernel
+def resample(
+    pixels: np.ndarray,
+    start: int,
+    stride: int,
+    across: np.ndarray,
+    down: np.ndarray,
+    flip: bool,
+    out: np.ndarray,
+) -> None:
+    """Filter flat RGB bytes into `out`. `start` is the first byte that the filters read."""
+    left, right = filter_span(across)
+    top, bottom = filter_span(down)
+    end = start + (bottom - top - 1) * stride + (right - left) * 3
+    if start < 0 or end + SLACK > len(pixels) or len(across) * len(down) * 3 + SLACK > len(out):
+        raise IndexError("a resize buffer is too small")
+    narrow, narrow_stride = _resize_across(pixels, start, stride, bottom - top, across, flip)
+    _resize_down(narrow, narrow_stride, len(across) * 3, down, out)
+
+
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize a whole height x width x 3 image."""
+    padded, out = allocate(image.size), allocate(width * height * 3)
+    padded[: image.size] = image.reshape(-1)
+    across = axis_filter(image.shape[1], width, 0, width)
+    down = axis_filter(image.shape[0], height, 0, height)
+    resample(padded, 0, image.shape[1] * 3, across, down, False, out)
+    return out[:-SLACK].reshape(height, width, 3)

@@ -1,0 +1,222 @@
+"""Fixed-width vectors for Numba kernels.
+
+LLVM's auto-vectoriser gives up on the resize and warp loops, so those are written on explicit
+vectors. All of this is target-neutral LLVM IR, which becomes AVX-512, AVX2, SSE or NEON to suit
+the host. Vectors support + - * & | << >>, with each other or with a scalar on the right.
+
+Arrays must be C-contiguous, offsets count elements from the start, and nothing is bounds-checked.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, to: Vector) -> Any:
+    if isinstance(value_type, Vector):
+        return value
+    empty = context.get_value_type(to)(ir.Undefined)
+    scalar = context.cast(builder, value, value_type, to.dtype)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * to.lanes)
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`lanes` consecutive elements."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        to = context.get_value_type(vector)
+        return builder.load(_pointer(context, builder, array, args[0], args[1], to), align=1)
+
+    return vector(array, types.int64, lanes), build
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector's bytes, whatever the array's element type."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        where = _pointer(context, builder, array, args[0], args[1], args[2].type)
+        builder.store(args[2], where, align=1)
+
+    return types.void(array, types.int64, vector), build
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _broadcast(context, builder, args[0], vector.dtype, vector)
+
+    return vector(vector.dtype, lanes), build
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Widen or narrow integers, or go between int32 and float32 (truncating)."""
+    source, target = vector.dtype, dtype.instance_type
+    result = Vector(target, vector.lanes)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        to = context.get_value_type(result)
+        if isinstance(target, types.Float):
+            return (builder.sitofp if source.signed else builder.uitofp)(args[0], to)
+        if isinstance(source, types.Float):
+            return builder.fptosi(args[0], to)
+        if target.bitwidth < source.bitwidth:
+            return builder.trunc(args[0], to)
+        return (builder.sext if source.signed else builder.zext)(args[0], to)
+
+    return result(vector, dtype), build
+
+
+@intrinsic
+def clip_to_byte(_: Any, vector: Any) -> Any:
+    """Limit signed integers to 0..255."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = args[0]
+        for comparison, bound in (("<", 0), (">", 255)):
+            limit = value.type([bound] * vector.lanes)
+            value = builder.select(builder.icmp_signed(comparison, value, limit), limit, value)
+        return value
+
+    return vector(vector), build
+
+
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """`first * second + addend` on float32, in one instruction where the host has it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [
+            _broadcast(context, builder, value, kind, first)
+            for value, kind in zip(args, signature.args, strict=True)
+        ]
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 3)
+        name = f"llvm.fmuladd.v{first.lanes}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return first(first, second, addend), build
+
+
+@intrinsic(prefer_literal=True)
+def pick(_: Any, vector: Any, lanes: Any) -> Any:
+    """The lanes that a constant string such as "0 0 1 1" lists."""
+    chosen = [int(lane) for lane in lanes.literal_value.split()]
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _shuffle(builder, args[0], args[0], chosen)
+
+    return Vector(vector.dtype, len(chosen))(vector, lanes), build
+
+
+@intrinsic
+def equal_mask(_: Any, vector: Any, value: Any) -> Any:
+    """A uint64 whose bit i is set where lane i of 64 equals `value`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        wanted = _broadcast(context, builder, args[1], value, vector)
+        return builder.bitcast(builder.icmp_unsigned("==", args[0], wanted), _I64)
+
+    return types.uint64(vector, value), build
+
+
+@intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    """The position of the lowest set bit of a uint64."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), build
+
+
+@intrinsic
+def transpose_words(
+    _: Any, source: Any, start: Any, stride: Any, rows: Any, target: Any, to: Any, to_stride: Any
+) -> Any:
+    """Transpose a 16 x 16 block of 4-byte words. Rows past `rows` repeat the last one."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        source_array, first, step, count, target_array, to_first, to_step = args
+        words = ir.VectorType(_I32, 16)
+        last = builder.sub(count, _I64(1))
+        block = []
+        for i in range(16):
+            row = builder.select(builder.icmp_signed("<", _I64(i), last), _I64(i), last)
+            offset = builder.add(first, builder.mul(row, step))
+            where = _pointer(context, builder, source, source_array, offset, words)
+            block.append(builder.load(where, align=1))
+        # Each stage swaps one bit of the row number with the same bit of the lane number.
+        for bit in (1, 2, 4, 8):
+            low = [16 + lane - bit if lane & bit else lane for lane in range(16)]
+            high = [16 + lane if lane & bit else lane + bit for lane in range(16)]
+            for i in (i for i in range(16) if not i & bit):
+                pair = block[i], block[i + bit]
+                block[i] = _shuffle(builder, *pair, low)
+                block[i + bit] = _shuffle(builder, *pair, high)
+        for i, value in enumerate(block):
+            offset = builder.add(to_first, builder.mul(_I64(i), to_step))
+            where = _pointer(context, builder, target, target_array, offset, words)
+            builder.store(value, where, align=1)
+
+    int64 = types.int64
+    return types.void(source, int64, int64, int64, target, int64, int64), build
+
+
+def _define(operation: Any, on_integers: str, on_floats: str = "") -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            name = on_floats if isinstance(left.dtype, types.Float) else on_integers
+            other = _broadcast(context, builder, args[1], right, left)
+            return getattr(builder, name)(args[0], other)
+
+        return left(left, right), build
+
+    @overload(operation, strict=False)
+    def _(left: Any, right: Any) -> Any:
+        if isinstance(left, Vector):
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.xor, "xor")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "ashr")

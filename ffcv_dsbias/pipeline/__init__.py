@@ -1,0 +1,1 @@
+"""From .beton files to batches: order, plan, decode, augment."""

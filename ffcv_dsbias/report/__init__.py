@@ -1,0 +1,1 @@
+"""Pictures and tables made from stored files. Nothing here trains."""

@@ -1,0 +1,48 @@
+"""Where things lie: the user's workspace, and the YAML files that ship with the package."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from .errors import DsbError
+
+StrPath = str | os.PathLike[str]
+
+
+def resolve_root(root: StrPath | None) -> Path:
+    return Path(root or os.environ.get("DSB_ROOT") or "dsb-data").expanduser().absolute()
+
+
+def source_folder(root: Path, name: str) -> Path:
+    return root / "beton" / check_name(name)
+
+
+def check_name(name: str) -> str:
+    """A source's name is a folder's name and an item of a comma-separated list."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w([\w.+-]{0,98}[\w+-])?", name):
+        raise DsbError(
+            f"{name!r} cannot name a source. Use up to 100 letters, digits and _ . + -, "
+            "starting with a letter or digit; separate several names with commas."
+        )
+    return name
+
+
+def source_names(sources: str | Iterable[str]) -> tuple[str, ...]:
+    """Names from a list or from "a,b,c"."""
+    if isinstance(sources, str):
+        sources = [name.strip() for name in sources.strip("[] ").split(",") if name.strip()]
+    names = tuple(check_name(name) for name in sources)
+    if not names:
+        raise DsbError("No sources are given. Name some, as in yfcc,cc,datacomp.")
+    for name in names:
+        if names.count(name) > 1:
+            raise DsbError(f"The source {name} is listed twice. List each source once.")
+    return names
+
+
+def shipped(folder: str) -> Path:
+    """`writers` or `train`: inside the package when installed, beside it in a checkout."""
+    package = Path(__file__).parent
+    installed = package / f"shipped_{folder}"
+    return installed if installed.is_dir() else package.parent / folder

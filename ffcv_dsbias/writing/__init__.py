@@ -1,0 +1,1 @@
+"""Sample a source, prepare its images and store them."""

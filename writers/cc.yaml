@@ -1,0 +1,3 @@
+# Conceptual 12M.
+# The id is what the label field of this source's .beton files holds.
+id: 1

@@ -1,0 +1,3 @@
+# LAION-2B.
+# The id is what the label field of this source's .beton files holds.
+id: 4

@@ -1,0 +1,3 @@
+# YFCC100M.
+# The id is what the label field of this source's .beton files holds.
+id: 0
