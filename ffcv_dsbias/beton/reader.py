@@ -92,6 +92,11 @@ class BetonFile:
         rows_offset = layout.HEADER.itemsize + described.nbytes
         rows = self._read_part(layout.row_type(kinds), samples, rows_offset)
         images = rows[f"f{kinds.index(layout.IMAGE_FIELD)}"]
+        names = [name.split(b"\0")[0] for name in described["name"]]
+        if not all(name.isascii() for name in names) or len(set(names)) < len(names):
+            raise self.damage("its field names are damaged")
+        self.field_names = [name.decode() for name in names]
+        self.image_field = self.field_names[kinds.index(layout.IMAGE_FIELD)]
         if table_offset + samples * layout.ALLOCATION.itemsize > self.size:
             self._reject(images["offset"] >= self.size, "the file is truncated before it")
             raise self.damage("the file is truncated")

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from .jit import kernel
+from .jit import as_int, kernel
 from .native import allocate
 from .simd import load, splat, store
 
@@ -42,5 +42,5 @@ def crc32(data: np.ndarray, size: int) -> int:
     for at in range(_PAD + folded, _PAD + size):
         byte = data[at - _PAD] ^ carried[at - _A] ^ carried[at - _B]
         byte ^= carried[at - _C] ^ carried[at - _D]
-        state = np.int64(_TABLE[(state ^ byte) & 255]) ^ (state >> 8)
+        state = as_int(_TABLE[(state ^ byte) & 255]) ^ (state >> 8)
     return state ^ 0xFFFFFFFF

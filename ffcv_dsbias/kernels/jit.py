@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""In a kernel `int(x)` keeps an unsigned type, and unsigned with signed makes a float."""
 
 
 @functools.cache

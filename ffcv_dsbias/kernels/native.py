@@ -31,7 +31,7 @@ def call(_: Any, address: Any, result: Any, arguments: Any) -> Any:
 
 
 @intrinsic
-def take_ticket(_: Any, counter: Any) -> Any:
+def _increment(_: Any, counter: Any) -> Any:
     """Add one to `counter[0]`, an int64 that threads share, and return what it was."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -52,6 +52,12 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
         cgutils.raw_memmove(builder, into, out_of, args[4], 1)
 
     return types.void(target, types.int64, source, types.int64, types.int64), build
+
+
+@kernel
+def take_slot(counter: np.ndarray) -> int:
+    """The next number from a counter that threads share."""
+    return _increment(counter)
 
 
 @kernel

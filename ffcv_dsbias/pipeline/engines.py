@@ -1,0 +1,57 @@
+"""Chooses the engine. An engine only schedules work and decodes JPEG."""
+
+import functools
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+import numpy as np
+
+from ..beton.reader import BetonFile
+from ..errors import DsbError
+from .batches import Batch, BatchMaker, Work
+from .ffcv_import import ffcv_problem
+from .portable_engine import PortableEngine
+
+_INSTALL = (
+    "To get it, install libopencv-dev, libturbojpeg0-dev, pkg-config and libgl1, then run "
+    "`pip install '.[ffcv]'` in a checkout; docs/install.md has a route that needs no root."
+)
+
+
+class Engine(Protocol):
+    name: str
+
+    @property
+    def work(self) -> Work: ...
+
+    def start(
+        self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int
+    ) -> Iterable[tuple[Batch]]:
+        """A running thread that keeps up to `ahead` batches in its `output_queue`."""
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    logging.getLogger("ffcv_dsbias").warning(message)
+
+
+def open_engine(name: str, file: BetonFile) -> Engine:
+    """`file` is any one of the files to be read."""
+    if name == "portable":
+        return PortableEngine()
+    problem = ffcv_problem()
+    if problem is None:
+        from .ffcv_engine import FfcvEngine
+
+        return FfcvEngine(file)
+    if name == "ffcv":
+        raise DsbError(
+            f"The ffcv engine needs FFCV, which cannot be used here ({problem}). {_INSTALL} "
+            "Or choose the engine `portable`, which gives the same pixels."
+        )
+    _say_once(
+        f"FFCV cannot be used here ({problem}), so the portable engine runs instead. "
+        f"It gives the same pixels. {_INSTALL}"
+    )
+    return PortableEngine()

@@ -1,0 +1,56 @@
+"""MixUp or CutMix, and normalisation, in the one pass that writes the batch."""
+
+import numpy as np
+
+from ..kernels.jit import kernel
+from ..kernels.native import allocate, copy_bytes
+from ..kernels.simd import convert, load, multiply_add, store
+from .recipe import DEVIATION, MEAN
+
+_SCALE = np.tile(1 / (255 * np.array(DEVIATION)), 16).astype(np.float32)
+_SHIFT = np.tile(-np.array(MEAN) / DEVIATION, 16).astype(np.float32)
+
+
+@kernel
+def _normalise(own: np.ndarray, other: np.ndarray, share: np.float32, out: np.ndarray) -> None:
+    scale, shift = load(_SCALE, 0, 48), load(_SHIFT, 0, 48)
+    last = np.empty(48, np.float32)
+    for at in range(0, len(out), 48):
+        levels = convert(load(own, at, 48), np.float32)
+        if share != 1:
+            others = convert(load(other, at, 48), np.float32)
+            levels = multiply_add(levels - others, share, others)
+        values = multiply_add(levels, scale, shift)
+        if at + 48 <= len(out):
+            store(out, at, values)
+        else:  # what follows `out` is another thread's image
+            store(last, 0, values)
+            for i in range(len(out) - at):
+                out[at + i] = last[i]
+
+
+@kernel
+def write_pair(
+    plan: np.ndarray, slot: int, side: int, own: np.ndarray, other: np.ndarray, batch: np.ndarray
+) -> None:
+    """Write a slot's image and its partner's to `batch`, which has a flat row for each slot."""
+    row = plan[slot]
+    alone = row["partner"] == slot
+    share = np.float32(1.0 if alone or row["cutmix"] else row["share"])
+    if row["cutmix"] and not alone:
+        size = row["patch_width"] * 3
+        held = allocate(size)
+        for y in range(row["patch_y"], row["patch_y"] + row["patch_height"]):
+            at = (y * side + row["patch_x"]) * 3
+            copy_bytes(held, 0, own, at, size)
+            copy_bytes(own, at, other, at, size)
+            copy_bytes(other, at, held, 0, size)
+    _normalise(own, other, share, batch[slot])
+    if not alone:
+        _normalise(other, own, share, batch[row["partner"]])
+
+
+def soft_targets(plan: np.ndarray, sources: int) -> np.ndarray:
+    """Each source's share of each mixed image."""
+    own, share = np.eye(sources)[plan["source"]], plan["share"][:, None]
+    return (share * own + (1 - share) * own[plan["partner"]]).astype(np.float32)

@@ -1,0 +1,176 @@
+"""Draws every random decision into a plan, which kernels then only execute."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ..beton.reader import ENTRY
+from ..kernels.jit import kernel
+from . import recipe
+from .draws import IMAGE_PLAN, MIXING, below, beta, derive, normal, uniform
+from .order import fill_group
+from .recipe import CROP_AREA, CROP_RATIO, MIXING_GROUP, PLAN
+
+
+@kernel
+def _draw_crop(generator: np.ndarray, row: Any) -> None:
+    width, height = row["width"], row["height"]
+    narrowest, widest = CROP_RATIO
+    for _ in range(10):
+        area = width * height * (CROP_AREA[0] + (CROP_AREA[1] - CROP_AREA[0]) * uniform(generator))
+        ratio = narrowest * (widest / narrowest) ** uniform(generator)
+        w, h = round(np.sqrt(area * ratio)), round(np.sqrt(area / ratio))
+        if 0 < w <= width and 0 < h <= height:
+            x, y = below(generator, width - w + 1), below(generator, height - h + 1)
+            break
+    else:
+        w, h = width, height
+        if width / height < narrowest:
+            h = round(width / narrowest)
+        elif width / height > widest:
+            w = round(height * widest)
+        x, y = (width - w) // 2, (height - h) // 2
+    row["box_x"], row["box_y"], row["box_width"], row["box_height"] = x, y, w, h
+
+
+@kernel
+def _draw_argument(generator: np.ndarray, operation: int) -> float:
+    magnitude = recipe.MAGNITUDE + recipe.MAGNITUDE_DEVIATION * normal(generator)
+    level = min(max(magnitude, 0.0), 10.0) / 10.0
+    signed = level if uniform(generator) < 0.5 else -level
+    if operation == recipe.POSTERIZE:
+        return 4.0 - int(level * 4)
+    if operation == recipe.SOLARIZE:
+        return 256.0 - int(level * 256)
+    if operation == recipe.SOLARIZE_ADD:
+        return float(int(level * 110))
+    if recipe.COLOUR <= operation <= recipe.SHARPNESS:
+        return max(0.1, 1.0 + signed * 0.9)
+    if operation == recipe.ROTATE:
+        return signed * 30.0
+    if recipe.SHEAR_X <= operation <= recipe.SHEAR_Y:
+        return signed * 0.3
+    if operation >= recipe.TRANSLATE_X:
+        return signed * 0.45
+    return 0.0
+
+
+@kernel
+def _draw_images(plan: np.ndarray, seed: int, stream_ids: np.ndarray, randaug: bool) -> None:
+    generator = np.empty(1, np.uint64)
+    for row in plan:
+        generator[0] = derive(seed, IMAGE_PLAN, stream_ids[row["source"]], row["position"])
+        _draw_crop(generator, row)
+        row["flip"] = uniform(generator) < 0.5
+        for layer in range(recipe.LAYERS):
+            if randaug and uniform(generator) < 0.5:
+                operation = below(generator, recipe.OPERATIONS)
+                row["operation"][layer] = operation
+                row["argument"][layer] = _draw_argument(generator, operation)
+
+
+@kernel
+def _draw_mixing(
+    plan: np.ndarray, first: int, seed: int, step: int, group: int, side: int
+) -> None:
+    """One draw for a whole group, whose first row is row `first` of its part."""
+    generator = np.empty(1, np.uint64)
+    generator[0] = derive(seed, MIXING, step, group)
+    cutmix = uniform(generator) < 0.5
+    share = beta(generator, recipe.CUTMIX_ALPHA if cutmix else recipe.MIXUP_ALPHA)
+    left = top = width = height = 0
+    if cutmix:
+        reach = int(side * np.sqrt(1.0 - share))
+        left, top = below(generator, side) - reach // 2, below(generator, side) - reach // 2
+        right, bottom = min(left + reach, side), min(top + reach, side)
+        left, top = max(left, 0), max(top, 0)
+        width, height = right - left, bottom - top
+        share = 1.0 - width * height / (side * side)
+    for slot in range(len(plan)):
+        row = plan[slot]
+        row["partner"], row["share"], row["cutmix"] = first + len(plan) - 1 - slot, share, cutmix
+        row["patch_x"], row["patch_y"] = left, top
+        row["patch_width"], row["patch_height"] = width, height
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """All that decides a stream's content, besides the files."""
+
+    batch_size: int
+    resolution: int
+    augment: str
+    seed: int
+
+
+class Planner:
+    """Plans for a set of sources, given each one's name and index entries."""
+
+    def __init__(
+        self, names: Sequence[str], entries: Sequence[np.ndarray], sampling: Sampling
+    ) -> None:
+        self._entries, self._sampling = entries, sampling
+        self._counts = np.array([len(source) for source in entries], np.int64)
+        # By name, so that a source's stream is the same in every combination.
+        self._stream_ids = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
+
+    def training(self, start_step: int, part_size: int) -> Iterator[np.ndarray]:
+        """Every step from `start_step` on, in parts of whole mixing groups."""
+        batch = self._sampling.batch_size
+        for step in count(start_step):
+            for start in range(0, batch, part_size):
+                yield self._part(step, start, min(part_size, batch - start))
+
+    def each_image_once(self) -> Iterator[np.ndarray]:
+        """Centre crops, source after source, in file order."""
+        ends = np.cumsum(self._counts)
+        for start in range(0, ends[-1], self._sampling.batch_size):
+            slots = np.arange(start, min(start + self._sampling.batch_size, ends[-1]))
+            plan = self._blank(len(slots))
+            plan["source"] = np.searchsorted(ends, slots, side="right")
+            plan["index"] = plan["position"] = slots - (ends - self._counts)[plan["source"]]
+            self._look_up(plan)
+            self._centre(plan)
+            yield plan
+
+    def _part(self, step: int, start: int, size: int) -> np.ndarray:
+        sampling, plan = self._sampling, self._blank(size)
+        for first in range(0, size, MIXING_GROUP):
+            rows, group = plan[first : first + MIXING_GROUP], (start + first) // MIXING_GROUP
+            slot = step * sampling.batch_size + start + first
+            fill_group(rows, sampling.seed, step, group, slot, self._stream_ids, self._counts)
+            if sampling.augment == "full":
+                _draw_mixing(rows, first, sampling.seed, step, group, sampling.resolution)
+        self._look_up(plan)
+        if sampling.augment == "none":
+            self._centre(plan)
+        else:
+            _draw_images(plan, sampling.seed, self._stream_ids, sampling.augment != "crop")
+        return plan
+
+    def _blank(self, size: int) -> np.ndarray:
+        plan = np.zeros(size, PLAN)
+        plan["resized_width"] = plan["resized_height"] = self._sampling.resolution
+        plan["operation"], plan["partner"], plan["share"] = recipe.SKIP, np.arange(size), 1.0
+        return plan
+
+    def _look_up(self, plan: np.ndarray) -> None:
+        found = np.empty(len(plan), ENTRY)
+        for source, entries in enumerate(self._entries):
+            rows = plan["source"] == source
+            found[rows] = entries[plan["index"][rows]]
+        for name in ENTRY.names or ():
+            plan[name] = found[name]
+
+    def _centre(self, plan: np.ndarray) -> None:
+        """The evaluation view, rounded as torchvision's Resize and CenterCrop round."""
+        side = self._sampling.resolution
+        shorter = np.minimum(plan["width"], plan["height"])
+        for length, corner in (("width", "window_x"), ("height", "window_y")):
+            resized = plan[length] * (side * 256 // 224) // shorter
+            plan[f"box_{length}"], plan[f"resized_{length}"] = plan[length], resized
+            plan[corner] = np.round((resized - side) / 2)

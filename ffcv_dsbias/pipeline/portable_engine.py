@@ -1,0 +1,78 @@
+"""The `portable` engine: a plain thread, and the libjpeg-turbo in simplejpeg's wheels."""
+
+import queue
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import simplejpeg
+
+from ..beton.layout import JPEG
+from ..beton.reader import BetonFile
+from ..kernels.native import SLACK, take_slot
+from .batches import Batch, BatchMaker
+from .mix import write_pair
+from .sample import GOOD, UNDECODABLE, UNREADABLE, after_decoding, before_decoding
+
+
+def _load(file: BetonFile, plan: np.ndarray, slot: int, side: int, out: np.ndarray) -> int:
+    row = plan[slot]
+    data = np.empty(row["size"] + SLACK, np.uint8)
+    if not file.read_into(data[:-SLACK], int(row["offset"])):
+        return UNREADABLE
+    fault, pixels, covered, across, down = before_decoding(plan, slot, side, data)
+    if fault:
+        return fault
+    if row["mode"] == JPEG:
+        size = (covered[2] - covered[0]) * (covered[3] - covered[1]) * 3
+        jpeg, pixels = pixels, np.empty(size + SLACK, np.uint8)
+        try:
+            simplejpeg.decode_jpeg(jpeg, buffer=pixels)
+        except (ValueError, KeyError):
+            return UNDECODABLE
+    after_decoding(plan, slot, pixels, covered, across, down, out)
+    return GOOD
+
+
+class PortableEngine:
+    name = "portable"
+
+    @staticmethod
+    def work(
+        files: Sequence[BetonFile],
+        plan: np.ndarray,
+        side: int,
+        batch: np.ndarray,
+        ticket: np.ndarray,
+        faults: np.ndarray,
+    ) -> None:
+        own, other = np.empty((2, side * side * 3 + SLACK), np.uint8)
+        sources, partners = plan["source"], plan["partner"]
+        while (slot := take_slot(ticket)) < len(plan):
+            partner = int(partners[slot])
+            if partner < slot:  # made together with its partner
+                continue
+            faults[slot] = _load(files[sources[slot]], plan, slot, side, own)
+            if partner != slot:
+                faults[partner] = _load(files[sources[partner]], plan, partner, side, other)
+            write_pair(plan, slot, side, own, other, batch)
+
+    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int) -> "_Producer":
+        return _Producer(plans, maker, ahead)
+
+
+class _Producer(threading.Thread):
+    def __init__(self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int) -> None:
+        super().__init__(daemon=True)
+        self.output_queue: queue.Queue[tuple[Batch] | None] = queue.Queue(ahead)
+        self._plans, self._maker = plans, maker
+        self.start()
+
+    def run(self) -> None:
+        with self._maker.producing(self.output_queue):
+            for plan in self._plans:
+                self.output_queue.put((self._maker.make(plan),))
+            self.output_queue.put(None)
+
+    def __iter__(self) -> Iterator[tuple[Batch]]:
+        return iter(self.output_queue.get, None)

@@ -1,0 +1,53 @@
+"""The reference recipe's constants, and the plan: a row of decisions for each image."""
+
+import numpy as np
+
+ENGINES = ("auto", "ffcv", "portable")
+LEVELS = ("none", "crop", "randaug", "full")
+MAX_RESOLUTION, MAX_SEED = 4096, 2**63 - 1
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+FILL = (124, 116, 104)
+MIXING_GROUP = 128
+MIXUP_ALPHA, CUTMIX_ALPHA = 0.8, 1.0
+CROP_AREA, CROP_RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
+LAYERS, MAGNITUDE, MAGNITUDE_DEVIATION = 2, 9.0, 0.5
+
+SKIP = -1
+(
+    AUTO_CONTRAST,
+    EQUALIZE,
+    INVERT,
+    POSTERIZE,
+    SOLARIZE,
+    SOLARIZE_ADD,
+    COLOUR,
+    CONTRAST,
+    BRIGHTNESS,
+    SHARPNESS,
+    ROTATE,
+    SHEAR_X,
+    SHEAR_Y,
+    TRANSLATE_X,
+    TRANSLATE_Y,
+) = range(OPERATIONS := 15)
+
+PLAN = np.dtype(
+    [
+        # The image: which source, how far into its stream, and where in its file.
+        *[(name, "i8") for name in ("source", "position", "index")],
+        *[(name, "i8") for name in ("offset", "size", "crc", "width", "height", "mode")],
+        # A box of it is resized, and the output is the window of the result at this corner.
+        *[(name, "i8") for name in ("box_x", "box_y", "box_width", "box_height")],
+        *[(name, "i8") for name in ("resized_width", "resized_height", "window_x", "window_y")],
+        ("flip", "i8"),
+        # RandAugment. The arguments are in the units of timm's functions.
+        ("operation", "i8", LAYERS),
+        ("argument", "f8", LAYERS),
+        # Mixing. `share` of the target is the image's own. CutMix swaps the patch; MixUp blends.
+        ("partner", "i8"),
+        ("share", "f8"),
+        ("cutmix", "i8"),
+        *[(name, "i8") for name in ("patch_x", "patch_y", "patch_width", "patch_height")],
+    ]
+)

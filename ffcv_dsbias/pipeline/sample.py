@@ -1,0 +1,64 @@
+"""What happens to one image before and after decoding. Every engine runs these two kernels."""
+
+import numpy as np
+
+from ..beton.layout import RAW
+from ..beton.reader import NO_CRC
+from ..kernels.crc import crc32
+from ..kernels.jit import kernel
+from ..kernels.resize import axis_filter, filter_span, resample
+from . import randaug
+from .jpeg_cut import cut
+from .recipe import LAYERS
+
+Box = tuple[int, int, int, int]
+
+GOOD, UNREADABLE, BAD_CHECKSUM, UNDECODABLE = range(4)
+FAULTS = {
+    UNREADABLE: "it cannot be read; the file is truncated or the disk failed",
+    BAD_CHECKSUM: "it does not match its checksum",
+    UNDECODABLE: "it is not a valid JPEG of the recorded size",
+}
+
+
+@kernel
+def before_decoding(
+    plan: np.ndarray, slot: int, side: int, data: np.ndarray
+) -> tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]:
+    """Verify a sample's bytes and cut them to what the resize will read.
+
+    Returns a fault or GOOD, the JPEG to decode (or the raw pixels), the box of the image that it
+    covers, and the two resize filters.
+    """
+    row = plan[slot]
+    across = axis_filter(row["box_width"], row["resized_width"], row["window_x"], side)
+    down = axis_filter(row["box_height"], row["resized_height"], row["window_y"], side)
+    whole = 0, 0, row["width"], row["height"]
+    if row["crc"] != NO_CRC and crc32(data, row["size"]) != row["crc"]:
+        return BAD_CHECKSUM, data, whole, across, down
+    if row["mode"] == RAW:
+        return GOOD, data, whole, across, down
+    (left, right), (top, bottom) = filter_span(across), filter_span(down)
+    x, y = row["box_x"], row["box_y"]
+    needed = x + left, y + top, x + right, y + bottom
+    jpeg, covered = cut(data, row["size"], row["width"], row["height"], needed)
+    return GOOD if len(jpeg) else UNDECODABLE, jpeg, covered, across, down
+
+
+@kernel
+def after_decoding(
+    plan: np.ndarray,
+    slot: int,
+    pixels: np.ndarray,
+    covered: Box,
+    across: np.ndarray,
+    down: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Resize, flip and augment the decoded box into `out`."""
+    row = plan[slot]
+    stride = (covered[2] - covered[0]) * 3
+    x, y = row["box_x"] + across[0, 0] - covered[0], row["box_y"] + down[0, 0] - covered[1]
+    resample(pixels, y * stride + x * 3, stride, across, down, row["flip"] != 0, out)
+    for layer in range(LAYERS):
+        randaug.apply(out, len(across), row["operation"][layer], row["argument"][layer])
