@@ -1,6 +1,8 @@
-"""The errors that a user can act on."""
+"""The errors and notices that a user can act on."""
 
 import difflib
+import functools
+import logging
 from collections.abc import Iterable
 
 
@@ -10,6 +12,11 @@ class DsbError(Exception):
 
 class DamagedFileError(DsbError):
     """A stored file does not hold what was written to it."""
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    logging.getLogger("ffcv_dsbias").warning(message)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -10,6 +10,9 @@ from typing import Any, ParamSpec, TypeVar
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+from ..errors import say_once
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,11 +37,42 @@ class _Cache(FunctionCache):
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), _digest_of_kernel_sources())
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None:
+            say_once("Compiling kernels for this processor. It takes a moment, and is done once.")
+        return found
+
+
+def _type_of_bytes() -> Any:
+    """Numba's one shared type object for flat uint8 arrays, entered in its dispatch table."""
+    probe = numba.njit(lambda _array: None)
+    probe._can_compile = False
+    with suppress(TypeError):
+        probe(np.empty(0, np.uint8))
+    return numba.uint8[::1]
+
+
+_BYTES = _type_of_bytes()
+
+
+def _with_writable_bytes(compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    """Building a stock FFCV Loader marks that type read-only for the whole process.
+
+    FFCV relies on the mark, and no kernel compiles with it, so it is lifted while one does.
+    """
+    with global_compiler_lock:
+        before, _BYTES.mutable = _BYTES.mutable, True
+        try:
+            return compile_for(*arguments)
+        finally:
+            _BYTES.mutable = before
+
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile without the GIL and without fast-math, and cache on disk where that is possible."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    if compiled is not function:  # it is, under NUMBA_DISABLE_JIT
-        with suppress(RuntimeError):  # no writable cache folder
-            compiled._cache = _Cache(function)
+    compiled._compile_for_args = functools.partial(_with_writable_bytes, compiled._compile_for_args)
+    with suppress(RuntimeError):  # no writable cache folder
+        compiled._cache = _Cache(function)
     return compiled

@@ -71,6 +71,26 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.int64, vector), build
 
 
+@intrinsic
+def store_past_cache(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write whole cache lines without reading them first. Call `fence` after the last."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        where = _pointer(context, builder, array, args[0], args[1], args[2].type)
+        written = builder.store(args[2], where, align=64)
+        written.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return types.void(array, types.int64, vector), build
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    def build(_context: Any, builder: Any, *_: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), build
+
+
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     vector = Vector(types.unliteral(value), lanes.literal_value)

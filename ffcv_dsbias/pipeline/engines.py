@@ -1,14 +1,12 @@
 """Chooses the engine. An engine only schedules work and decodes JPEG."""
 
-import functools
-import logging
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
 
 from ..beton.reader import BetonFile
-from ..errors import DsbError
+from ..errors import DsbError, say_once
 from .batches import Batch, BatchMaker, Work
 from .ffcv_import import ffcv_problem
 from .portable_engine import PortableEngine
@@ -31,11 +29,6 @@ class Engine(Protocol):
         """A running thread that keeps up to `ahead` batches in its `output_queue`."""
 
 
-@functools.cache
-def _say_once(message: str) -> None:
-    logging.getLogger("ffcv_dsbias").warning(message)
-
-
 def open_engine(name: str, file: BetonFile) -> Engine:
     """`file` is any one of the files to be read."""
     if name == "portable":
@@ -50,7 +43,7 @@ def open_engine(name: str, file: BetonFile) -> Engine:
             f"The ffcv engine needs FFCV, which cannot be used here ({problem}). {_INSTALL} "
             "Or choose the engine `portable`, which gives the same pixels."
         )
-    _say_once(
+    say_once(
         f"FFCV cannot be used here ({problem}), so the portable engine runs instead. "
         f"It gives the same pixels. {_INSTALL}"
     )

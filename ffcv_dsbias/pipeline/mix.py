@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels.jit import kernel
 from ..kernels.native import allocate, copy_bytes
-from ..kernels.simd import convert, load, multiply_add, store
+from ..kernels.simd import convert, fence, load, multiply_add, store, store_past_cache
 from .recipe import DEVIATION, MEAN
 
 _SCALE = np.tile(1 / (255 * np.array(DEVIATION)), 16).astype(np.float32)
@@ -15,18 +15,22 @@ _SHIFT = np.tile(-np.array(MEAN) / DEVIATION, 16).astype(np.float32)
 def _normalise(own: np.ndarray, other: np.ndarray, share: np.float32, out: np.ndarray) -> None:
     scale, shift = load(_SCALE, 0, 48), load(_SHIFT, 0, 48)
     last = np.empty(48, np.float32)
+    aligned = out.ctypes.data % 64 == 0
     for at in range(0, len(out), 48):
         levels = convert(load(own, at, 48), np.float32)
         if share != 1:
             others = convert(load(other, at, 48), np.float32)
             levels = multiply_add(levels - others, share, others)
         values = multiply_add(levels, scale, shift)
-        if at + 48 <= len(out):
-            store(out, at, values)
-        else:  # what follows `out` is another thread's image
+        if at + 48 > len(out):  # what follows `out` is another thread's image
             store(last, 0, values)
             for i in range(len(out) - at):
                 out[at + i] = last[i]
+        elif aligned:  # a batch is far larger than the cache, and this is twice as fast
+            store_past_cache(out, at, values)
+        else:
+            store(out, at, values)
+    fence()
 
 
 @kernel

@@ -1,0 +1,49 @@
+"""What the benchmarks share: finding the photographs, tables, and the machine's description."""
+
+import json
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from ffcv_dsbias.host import allowed_cores
+
+PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
+
+
+def require_folder(folder: Path, flag: str) -> Path:
+    if not folder.is_dir():
+        print(f"{folder} is not a folder. Give a folder of images with {flag}.", file=sys.stderr)
+        raise SystemExit(2)
+    return folder
+
+
+def machine() -> dict[str, Any]:
+    processor = platform.processor()
+    if (info := Path("/proc/cpuinfo")).exists():
+        names = [line for line in info.read_text().splitlines() if line.startswith("model name")]
+        processor = names[0].partition(":")[2].strip() if names else processor
+    wanted = {"torch", "timm", "pillow", "numba", "ffcv", "simplejpeg"}
+    versions = {d.name.lower(): d.version for d in metadata.distributions() if d.name}
+    return {
+        "processor": processor,
+        "cores": allowed_cores(),
+        "python": platform.python_version(),
+        **{name: versions.get(name) for name in sorted(wanted)},
+    }
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(row[i]) for row in (header, *rows)) for i in range(len(header))]
+    print()
+    for row in (header, ["-" * width for width in widths], *rows):
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print(f"| {' | '.join(cells)} |")
+
+
+def save(path: Path, figures: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"machine": machine(), **figures}, indent=2) + "\n")
+    print(f"\nSaved {path}")
