@@ -23,11 +23,10 @@ as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 @functools.cache
 def _digest_of_kernel_sources() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].glob("*/*.py")):
-        text = path.read_bytes()
-        if b"@kernel" in text or b"@intrinsic" in text:
-            digest.update(text)
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder in ("beton", "kernels", "pipeline"):  # all that kernels call or take constants from
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
@@ -76,3 +75,10 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     with suppress(RuntimeError):  # no writable cache folder
         compiled._cache = _Cache(function)
     return compiled
+
+
+def inline_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A part of an inner loop, which is only called from kernels and is merged into them."""
+    return numba.njit(
+        error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )(function)

@@ -54,6 +54,18 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     return types.void(target, types.int64, source, types.int64, types.int64), build
 
 
+@intrinsic
+def load_big_endian(_: Any, data: Any, offset: Any) -> Any:
+    """Eight bytes as a uint64, the first one highest."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        where = builder.gep(context.make_array(data)(context, builder, args[0]).data, [args[1]])
+        word = builder.load(builder.bitcast(where, ir.IntType(64).as_pointer()), align=1)
+        return builder.bswap(word)
+
+    return types.uint64(data, types.int64), build
+
+
 @kernel
 def take_slot(counter: np.ndarray) -> int:
     """The next number from a counter that threads share."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import kernel
+from .jit import inline_kernel, kernel
 from .native import SLACK, allocate
 from .simd import clip_to_byte, convert, load, splat, store, transpose_words
 
@@ -54,7 +54,7 @@ def filter_span(table: np.ndarray) -> tuple[int, int]:
     return int(table[0, 0]), int(table[-1, 0]) + int(table[-1, 1])
 
 
-@kernel
+@inline_kernel
 def _filter_strip(columns: np.ndarray, across: np.ndarray, x: int, left: int) -> Any:
     """Output pixel `x` of 16 rows, each as a word with red in its lowest byte."""
     red = green = blue = splat(np.int32(_HALF), 16)

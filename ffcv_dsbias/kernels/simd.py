@@ -162,6 +162,29 @@ def pick(_: Any, vector: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def zip_lanes(_: Any, first: Any, second: Any) -> Any:
+    """The lanes of two vectors, taken in turn."""
+    order = [i // 2 + i % 2 * first.lanes for i in range(2 * first.lanes)]
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _shuffle(builder, args[0], args[1], order)
+
+    return Vector(first.dtype, len(order))(first, second), build
+
+
+@intrinsic
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same bytes as lanes of another type."""
+    target = dtype.instance_type
+    result = Vector(target, vector.lanes * vector.dtype.bitwidth // target.bitwidth)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), build
+
+
+@intrinsic
 def equal_mask(_: Any, vector: Any, value: Any) -> Any:
     """A uint64 whose bit i is set where lane i of 64 equals `value`."""
 

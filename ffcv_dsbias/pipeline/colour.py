@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import kernel
+from ..kernels.jit import inline_kernel, kernel
 from ..kernels.native import allocate, copy_bytes
 from ..kernels.simd import clip_to_byte, convert, load, pick, splat, store
 
@@ -74,14 +74,14 @@ def solarize_add(image: np.ndarray, side: int, amount: int) -> None:
         image[i] += added if image[i] < 128 else np.uint8(0)
 
 
-@kernel
+@inline_kernel
 def _blend(base: Any, pixels: Any, factor: np.float32) -> Any:
     """Pillow's blend of int32 vectors. A fused multiply-add would round differently."""
     mixed = convert(base, np.float32) + convert(pixels - base, np.float32) * factor
     return convert(clip_to_byte(convert(mixed, np.int32)), np.uint8)
 
 
-@kernel
+@inline_kernel
 def _grey(pixels: Any) -> Any:
     """The luma of 16 pixels, from 48 int32 values."""
     weighted = pick(pixels, _RED) * 19595 + pick(pixels, _GREEN) * 38470

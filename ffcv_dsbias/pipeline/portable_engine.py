@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import simplejpeg
 
-from ..beton.layout import JPEG
 from ..beton.reader import BetonFile
 from ..kernels.native import SLACK, take_slot
 from .batches import Batch, BatchMaker
 from .mix import write_pair
-from .sample import GOOD, UNDECODABLE, UNREADABLE, after_decoding, before_decoding
+from .sample import GOOD, STILL_JPEG, UNDECODABLE, UNREADABLE, render, unpack
 
 
 def _load(file: BetonFile, plan: np.ndarray, slot: int, side: int, out: np.ndarray) -> int:
@@ -20,17 +19,17 @@ def _load(file: BetonFile, plan: np.ndarray, slot: int, side: int, out: np.ndarr
     data = np.empty(row["size"] + SLACK, np.uint8)
     if not file.read_into(data[:-SLACK], int(row["offset"])):
         return UNREADABLE
-    fault, pixels, covered, across, down = before_decoding(plan, slot, side, data)
-    if fault:
-        return fault
-    if row["mode"] == JPEG:
+    state, pixels, covered, across, down = unpack(plan, slot, side, data)
+    if state == STILL_JPEG:
         size = (covered[2] - covered[0]) * (covered[3] - covered[1]) * 3
         jpeg, pixels = pixels, np.empty(size + SLACK, np.uint8)
         try:
             simplejpeg.decode_jpeg(jpeg, buffer=pixels)
         except (ValueError, KeyError):
             return UNDECODABLE
-    after_decoding(plan, slot, pixels, covered, across, down, out)
+    elif state != GOOD:
+        return state
+    render(plan, slot, pixels, covered, across, down, out)
     return GOOD
 
 

@@ -1,4 +1,4 @@
-"""What happens to one image before and after decoding. Every engine runs these two kernels."""
+"""From one sample's bytes to its augmented pixels. Every engine runs these two kernels."""
 
 import numpy as np
 
@@ -6,14 +6,16 @@ from ..beton.layout import RAW
 from ..beton.reader import NO_CRC
 from ..kernels.crc import crc32
 from ..kernels.jit import kernel
+from ..kernels.native import allocate
 from ..kernels.resize import axis_filter, filter_span, resample
 from . import randaug
-from .jpeg_cut import cut
+from .jpeg.cut import cut
+from .jpeg.decode import decode
 from .recipe import LAYERS
 
 Box = tuple[int, int, int, int]
 
-GOOD, UNREADABLE, BAD_CHECKSUM, UNDECODABLE = range(4)
+GOOD, STILL_JPEG, UNREADABLE, BAD_CHECKSUM, UNDECODABLE = range(5)
 FAULTS = {
     UNREADABLE: "it cannot be read; the file is truncated or the disk failed",
     BAD_CHECKSUM: "it does not match its checksum",
@@ -22,13 +24,13 @@ FAULTS = {
 
 
 @kernel
-def before_decoding(
+def unpack(
     plan: np.ndarray, slot: int, side: int, data: np.ndarray
 ) -> tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]:
-    """Verify a sample's bytes and cut them to what the resize will read.
+    """Verify a sample's bytes, and decode just what the resize will read.
 
-    Returns a fault or GOOD, the JPEG to decode (or the raw pixels), the box of the image that it
-    covers, and the two resize filters.
+    Returns a state, the pixels (with STILL_JPEG, a JPEG for the engine to decode), the box of the
+    image that they cover, and the two resize filters.
     """
     row = plan[slot]
     across = axis_filter(row["box_width"], row["resized_width"], row["window_x"], side)
@@ -42,11 +44,17 @@ def before_decoding(
     x, y = row["box_x"], row["box_y"]
     needed = x + left, y + top, x + right, y + bottom
     jpeg, covered = cut(data, row["size"], row["width"], row["height"], needed)
-    return GOOD if len(jpeg) else UNDECODABLE, jpeg, covered, across, down
+    if len(jpeg) == 0:
+        return UNDECODABLE, data, whole, across, down
+    width, height = covered[2] - covered[0], covered[3] - covered[1]
+    pixels = allocate(width * height * 3)
+    if decode(jpeg, width, height, pixels):
+        return GOOD, pixels, covered, across, down
+    return STILL_JPEG, jpeg, covered, across, down
 
 
 @kernel
-def after_decoding(
+def render(
     plan: np.ndarray,
     slot: int,
     pixels: np.ndarray,

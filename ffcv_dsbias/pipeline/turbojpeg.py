@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..beton.layout import JPEG
 from ..beton.reader import BetonFile
 from ..kernels.jit import kernel
 from ..kernels.native import allocate, call, take_slot
 from .mix import write_pair
-from .sample import GOOD, UNDECODABLE, UNREADABLE, after_decoding, before_decoding
+from .sample import GOOD, STILL_JPEG, UNDECODABLE, UNREADABLE, render, unpack
 
 _FUNCTIONS = ("pread", "tjInitDecompress", "tjDecompress2", "tjDestroy")
 _PREAD, _CREATE, _DECOMPRESS, _DESTROY = range(4)
@@ -51,15 +50,15 @@ def _load(
     data = allocate(row["size"])
     if not _read(c, descriptors[row["source"]], data, row["size"], row["offset"]):
         return UNREADABLE
-    fault, pixels, covered, across, down = before_decoding(plan, slot, side, data)
-    if fault:
-        return fault
-    if row["mode"] == JPEG:
+    state, pixels, covered, across, down = unpack(plan, slot, side, data)
+    if state == STILL_JPEG:
         width, height = covered[2] - covered[0], covered[3] - covered[1]
         jpeg, pixels = pixels, allocate(width * height * 3)
         if not _decode(c, jpeg, width, height, pixels):
             return UNDECODABLE
-    after_decoding(plan, slot, pixels, covered, across, down, out)
+    elif state != GOOD:
+        return state
+    render(plan, slot, pixels, covered, across, down, out)
     return GOOD
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels.jit import kernel
+from ..kernels.jit import inline_kernel, kernel
 from ..kernels.native import allocate, copy_bytes
 from ..kernels.simd import clip_to_byte, convert, load, multiply_add, pick, splat, store
 from .recipe import FILL
@@ -17,7 +17,7 @@ _NUDGE = np.float32(1e-3)
 _MARGIN = 2
 
 
-@kernel
+@inline_kernel
 def _weight(tap: int, fraction: np.float32) -> np.float32:
     value = (_CUBICS[0, tap] * fraction + _CUBICS[1, tap]) * fraction + _CUBICS[2, tap]
     return value * fraction + _CUBICS[3, tap]

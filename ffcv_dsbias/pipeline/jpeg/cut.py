@@ -6,9 +6,9 @@ of them, behind the same header with a new size and with the markers renumbered,
 
 import numpy as np
 
-from ..kernels.jit import as_int, kernel
-from ..kernels.native import allocate, copy_bytes
-from ..kernels.simd import equal_mask, load, lowest_bit
+from ...kernels.jit import as_int, kernel
+from ...kernels.native import allocate, copy_bytes
+from ...kernels.simd import equal_mask, load, lowest_bit
 
 _BASELINE, _RESTART_INTERVAL, _SCAN, _RESTART, _END = 0xC0, 0xDD, 0xDA, 0xD0, 0xD9
 
