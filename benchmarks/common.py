@@ -3,21 +3,28 @@
 import json
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from ffcv_dsbias import DsbError
 from ffcv_dsbias.host import allowed_cores
 
 PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
 
 
-def require_folder(folder: Path, flag: str) -> Path:
+def require_folder(folder: Path, flag: str) -> None:
     if not folder.is_dir():
-        print(f"{folder} is not a folder. Give a folder of images with {flag}.", file=sys.stderr)
-        raise SystemExit(2)
-    return folder
+        raise DsbError(f"{folder} is not a folder. Give a folder of images with {flag}.")
+
+
+def run(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except DsbError as error:
+        print(error, file=sys.stderr)
+        raise SystemExit(2) from None
 
 
 def machine() -> dict[str, Any]:

@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import io
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
@@ -26,7 +25,7 @@ from ffcv_dsbias.host import allowed_cores
 from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
 
 import peers
-from common import PHOTOS, print_table, require_folder, save
+from common import PHOTOS, print_table, require_folder, run, save
 
 SIDE = 224
 CROP, FULL = "crop + flip + normalise", "full recipe"
@@ -138,7 +137,9 @@ def main() -> None:
     args = parser.parse_args()
     require_folder(args.images, "--images")
     if problem := ffcv_problem():
-        raise DsbError(f"The peer is stock FFCV, which cannot run here ({problem}). See `make setup`.")
+        raise DsbError(
+            f"The peer is stock FFCV, which cannot run here ({problem}). See `make setup`."
+        )
 
     with tempfile.TemporaryDirectory() as work:
         runners, images = contestants(args, Path(work))
@@ -153,8 +154,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except DsbError as error:
-        print(error, file=sys.stderr)
-        raise SystemExit(2) from None
+    run(main)

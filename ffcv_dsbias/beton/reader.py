@@ -70,6 +70,15 @@ class BetonFile:
             return False
         return True
 
+    def read_verified(self, index: int) -> bytes:
+        """One image's bytes. The loader's kernels do the same without the GIL."""
+        entry = self.entries[index]
+        data = np.empty(entry["size"], np.uint8)
+        whole = self.read_into(data, int(entry["offset"]))
+        if not whole or entry["crc"] not in (NO_CRC, zlib.crc32(data.data)):
+            raise self.damage("it does not match its checksum", index)
+        return data.tobytes()
+
     def _read_part(self, dtype: np.dtype, count: int, offset: int) -> np.ndarray:
         if offset + count * dtype.itemsize <= self.size:
             buffer = np.empty(count * dtype.itemsize, np.uint8)

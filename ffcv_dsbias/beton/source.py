@@ -2,7 +2,6 @@
 
 import hashlib
 import shlex
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -81,10 +80,10 @@ class Source:
         except DsbError as error:
             yield str(error)
             return
-        for index, entry in enumerate(tqdm(file.entries, desc=split, leave=False, disable=None)):
-            data = np.empty(entry["size"], np.uint8)
-            whole = file.read_into(data, int(entry["offset"]))
-            if not whole or zlib.crc32(data.data) != entry["crc"]:
+        for index in tqdm(range(len(file)), desc=split, leave=False, delay=2):
+            try:
+                file.read_verified(index)
+            except DamagedFileError:
                 yield f"{file.path}, sample {index} ({keys[index]!r}) does not match its CRC-32"
 
 
@@ -116,7 +115,7 @@ def settings_mismatch(sources: Sequence[Source]) -> str | None:
     )
 
 
-def fingerprint(file: BetonFile, count: int) -> str:
+def fingerprint(file: BetonFile, count: int | None) -> str:
     """Identifies the first `count` images of a file, wherever in it their bytes lie."""
     digest = hashlib.sha256()
     for name in ("size", "crc", "width", "height", "mode"):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import inline_kernel, kernel
+from ..kernels.jit import as_int, inline_kernel, kernel
 from ..kernels.native import allocate, copy_bytes
 from ..kernels.simd import clip_to_byte, convert, load, pick, splat, store
 
@@ -99,7 +99,7 @@ def mean_grey(image: np.ndarray, side: int) -> int:
     store(lanes, 0, totals)
     total = 0
     for lane in lanes:
-        total += lane
+        total += as_int(lane)
     return int(total / (side * side) + 0.5)
 
 

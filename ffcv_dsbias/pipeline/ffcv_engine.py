@@ -86,7 +86,12 @@ class FfcvEngine:
             patch.object(ffcv.loader.loader, "OSCacheManager", _NoMemoryManager),
         ):
             self._loader = ffcv.Loader(
-                str(file.path), 1, num_workers=1, os_cache=True, seed=0, indices=[0],
+                str(file.path),
+                1,
+                num_workers=1,
+                os_cache=True,
+                seed=0,
+                indices=[0],
                 pipelines=pipelines,
             )
 

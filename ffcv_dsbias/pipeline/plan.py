@@ -74,9 +74,7 @@ def _draw_images(plan: np.ndarray, seed: int, stream_ids: np.ndarray, randaug: b
 
 
 @kernel
-def _draw_mixing(
-    plan: np.ndarray, first: int, seed: int, step: int, group: int, side: int
-) -> None:
+def _draw_mixing(plan: np.ndarray, first: int, seed: int, step: int, group: int, side: int) -> None:
     """One draw for a whole group, whose first row is row `first` of its part."""
     generator = np.empty(1, np.uint64)
     generator[0] = derive(seed, MIXING, step, group)

@@ -75,6 +75,7 @@ def write(
         if usable < wanted["val"] + (n or 1):
             raise _too_few(images, usable, n, wanted["val"], draw.skips)
         progress.total = usable
+        progress.close()
 
         Manifest(
             name=source,
@@ -105,7 +106,9 @@ def _split_sizes(images: Folder, found: int, n: int | None, n_val: int | None) -
     return {"train": n or found - n_val, "val": n_val}
 
 
-def _too_few(images: Folder, count: int, n: int | None, n_val: int, skips: Counter[str]) -> DsbError:
+def _too_few(
+    images: Folder, count: int, n: int | None, n_val: int, skips: Counter[str]
+) -> DsbError:
     if not count and not skips:
         return DsbError(
             f"{images.path} has 0 images. Point --path at a folder of image files; "
@@ -144,14 +147,12 @@ class _Output:
     def finish(self) -> dict[str, dict[str, Any]]:
         """Save the table, and return each file's checksums."""
         self._table.save(self._folder / SAMPLES)
-        self._progress.set_postfix_str("checksums")
         checksums: dict[str, dict[str, Any]] = {}
         for name in ("train.beton", "val.beton", SAMPLES):
             path = self._folder / name
             checksums[name] = {"bytes": path.stat().st_size, "sha256": sha256_of(path)}
             if name in self._index_crcs:
                 checksums[name]["index_crc"] = self._index_crcs[name]
-        self._progress.set_postfix_str("")
         return checksums
 
 

@@ -1,0 +1,168 @@
+"""Does the fast path learn what the plain one does, and nothing that it should not?
+
+    python benchmarks/learning.py [--photos FOLDER] [--sources a,b,c] [--work DIR]
+
+Trains small_cpu.yaml on the same samples stored in five ways, and a plain timm and Pillow loop on
+the original files. As a control it trains on two disjoint halves of one source. With --work, a
+second call goes on where the first stopped.
+"""
+
+import argparse
+import contextlib
+import json
+import math
+import random
+import shutil
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+import timm
+import timm.optim
+import torch
+from timm.loss import SoftTargetCrossEntropy
+from timm.scheduler import CosineLRScheduler
+from tqdm import tqdm
+
+from ffcv_dsbias import train, write
+from ffcv_dsbias.training.config_file import load_config
+
+import peers
+from common import PHOTOS, print_table, require_folder, run, save
+
+CONFIG, PLAIN = "small_cpu.yaml", "plain timm and Pillow"
+QUALITIES = ("raw", "keep", "95", "90", "75")
+N_TRAIN, N_VAL = 200, 100
+
+Items = list[tuple[Path, int]]
+
+
+def written(name: str, images: Path, root: Path, **options: Any) -> Path:
+    folder = root / "beton" / name
+    return folder if folder.exists() else write(name, path=images, root=root, **options)
+
+
+def files_of(source: Path, images: Path, split: str | None = None) -> list[Path]:
+    rows = pq.read_table(source / "samples.parquet").to_pylist()
+    return [images / row["key"] for row in rows if split in (None, row["split"])]
+
+
+def ours(root: Path, sources: list[str], seed: int, steps: int) -> float:
+    overrides = {"data.root": root, "data.sources": sources, "run.dir": root / f"{steps}-{seed}"}
+    return train(CONFIG, {**overrides, "training.seed": seed, "training.steps": steps})["accuracy"]
+
+
+def plain(training: Items, validation: Items, seed: int, steps: int) -> float:
+    """The reference's way. It shares the config's numbers with ours, and no code."""
+    config = load_config(CONFIG, {})
+    recipe, side, classes = config.training, config.data.resolution, training[-1][1] + 1
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+    def dataset(items: Items, is_training: bool) -> peers.Images:
+        shrunk = [(peers.open_shrunk(file), label) for file, label in items]
+        return peers.Images(shrunk, peers.timm_transform(side, is_training))
+
+    model = timm.create_model(config.model.arch, num_classes=classes)
+    optimizer = timm.optim.create_optimizer_v2(
+        model, "adamw", recipe.learning_rate, recipe.weight_decay, betas=(0.9, 0.95)
+    )
+    warmup = round(steps * recipe.warmup_share)
+    schedule = CosineLRScheduler(
+        optimizer, steps - warmup, recipe.final_learning_rate, warmup_t=warmup, warmup_prefix=True
+    )
+    images = dataset(training, True)
+    order = torch.utils.data.RandomSampler(images, num_samples=steps * recipe.batch_size)
+    batches = torch.utils.data.DataLoader(images, recipe.batch_size, sampler=order)
+    mixup, criterion = peers.timm_mixup(classes), SoftTargetCrossEntropy()
+    for step, batch in enumerate(tqdm(batches, desc=PLAIN, mininterval=10)):
+        schedule.step(step)
+        inputs, targets = mixup(*batch)
+        optimizer.zero_grad()
+        criterion(model(inputs), targets).backward()
+        optimizer.step()
+
+    inputs, labels = next(iter(torch.utils.data.DataLoader(dataset(validation, False), 10**6)))
+    with torch.no_grad():
+        return (model.eval()(inputs).argmax(dim=1) == labels).double().mean().item()
+
+
+def halves(files: list[Path], root: Path, seed: int, steps: int) -> float:
+    shuffled = random.Random(seed).sample(files, len(files))
+    for name, half in (("first", shuffled[::2]), ("second", shuffled[1::2])):
+        (folder := root / "raw" / name).mkdir(parents=True, exist_ok=True)
+        for number, file in enumerate(half):
+            shutil.copyfile(file, folder / f"{number}{file.suffix}")
+        written(name, folder, root, n=N_TRAIN // 2, n_val=N_VAL // 2)
+    return ours(root, ["first", "second"], seed, steps)
+
+
+def measure(args: argparse.Namespace, work: Path) -> tuple[dict[str, list[float]], list[float]]:
+    names, seeds = args.sources.split(","), range(args.seeds)
+    accuracies: dict[str, list[float]] = {}
+    for quality in QUALITIES:
+        root = work / quality
+        for name in names:
+            written(name, args.photos / name, root, n=N_TRAIN, n_val=N_VAL, quality=quality)
+        accuracies[f"ours, {quality}"] = [ours(root, names, seed, args.steps) for seed in seeds]
+
+    def items(split: str) -> Items:
+        return [
+            (file, label)
+            for label, name in enumerate(names)
+            for file in files_of(work / "raw" / "beton" / name, args.photos / name, split)
+        ]
+
+    accuracies[PLAIN] = []
+    for seed in seeds:
+        if not (record := work / f"plain-{args.steps}-{seed}.json").exists():
+            record.write_text(json.dumps(plain(items("train"), items("val"), seed, args.steps)))
+        accuracies[PLAIN].append(json.loads(record.read_text()))
+    first = files_of(work / "raw" / "beton" / names[0], args.photos / names[0])
+    return accuracies, [halves(first, work / f"halves-{s}", s, args.steps) for s in seeds]
+
+
+def report(accuracies: dict[str, list[float]], control: list[float]) -> None:
+    def summary(values: list[float]) -> list[str]:
+        return [", ".join(f"{100 * value:.1f}" for value in values), f"{100 * np.mean(values):.1f}"]
+
+    reference, rows = accuracies[PLAIN], []
+    for name, values in accuracies.items():
+        gap = statistics.mean(values) - statistics.mean(reference)
+        error = math.sqrt(sum(statistics.variance(v) / len(v) for v in (values, reference)))
+        against = "" if name == PLAIN else f"{100 * gap:+.1f} ± {100 * error:.1f}"
+        rows.append([name, *summary(values), against])
+    print_table(["pipeline", "accuracy by seed", "mean", "against plain, ± standard error"], rows)
+    reach = 100 * 1.96 * math.sqrt(0.25 / (N_VAL * len(control)))
+    print_table(
+        ["control", "accuracy by seed", "mean", "95% range of chance"],
+        [["two halves of one source", *summary(control), f"{50 - reach:.1f} to {50 + reach:.1f}"]],
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--photos", type=Path, default=PHOTOS, help="a folder for each source")
+    parser.add_argument("--sources", default="imagenet,caltech101,osie")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--work", type=Path, help="keep the runs here, to resume")
+    parser.add_argument("--out", type=Path, default=Path("learning.json"))
+    args = parser.parse_args()
+    require_folder(args.photos, "--photos")
+    if args.seeds < 2:
+        parser.error("--seeds must be at least 2, to give a standard error")
+    with contextlib.ExitStack() as stack:
+        work = args.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        accuracies, control = measure(args, work / args.sources)
+    report(accuracies, control)
+    settings = {"sources": args.sources, "steps": args.steps, "config": CONFIG}
+    save(args.out, {"settings": settings, "accuracies": accuracies, "halves": control})
+
+
+if __name__ == "__main__":
+    run(main)

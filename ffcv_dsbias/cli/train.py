@@ -1,0 +1,51 @@
+"""Train a network to name the source of an image. Repeat the command to resume."""
+
+import argparse
+from collections.abc import Iterator
+
+from ..errors import DsbError
+
+
+def _overrides(words: list[str]) -> Iterator[tuple[str, str]]:
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith("--"):
+            raise DsbError(
+                f"Unexpected {word!r}. Write `--section.key VALUE`, and a list as a,b,c with no "
+                "spaces."
+            )
+        key, equals, value = word[2:].partition("=")
+        if not equals and (value := next(remaining, "--")).startswith("--"):
+            raise DsbError(f"--{key} needs a value, as in `--section.key VALUE`.")
+        yield key, value
+
+
+def _key_list() -> str:
+    from ..training.config import all_keys
+
+    lines = ["keys, with their defaults; set any as --section.key VALUE:"]
+    for name, key in all_keys():
+        default = "unset" if key.default in (None, ()) else key.default
+        shown = f"{default:g}" if isinstance(default, float) else str(default).lower()
+        options = getattr(key.metadata["checker"], "options", None)
+        choices = f"{', '.join(options)}: " if options else ""
+        lines.append(f"  {name:29}{shown:14}{choices}{key.metadata['about']}")
+    return "\n".join(lines)
+
+
+def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    parser.usage = "%(prog)s --config FILE [--section.key VALUE ...]"
+    parser.epilog, parser.formatter_class = _key_list(), argparse.RawDescriptionHelpFormatter
+    about = "a YAML file, or a shipped one: rn50_ycd.yaml, convnext_ycd.yaml, small_cpu.yaml"
+    parser.add_argument("--config", required=True, metavar="FILE", help=about)
+    args, rest = parser.parse_known_args(words)
+
+    from ..training.config_file import load_config
+
+    config = load_config(args.config, dict(_overrides(rest)))  # before torch's slow import
+
+    from ..report.text import describe_result
+    from ..training.run import run
+
+    print(describe_result(run(config)))
+    print(f"The run is in {config.run.dir}")

@@ -1,0 +1,66 @@
+"""A grid of a source's images, as stored or as the model gets them."""
+
+import io
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..beton.layout import RAW
+from ..beton.reader import BetonFile
+from ..errors import DsbError
+from ..files import atomic_path
+from ..pipeline.recipe import DEVIATION, MEAN
+
+_TILE, _GAP, _COLUMNS = 160, 4, 8
+
+
+def stored_images(file: BetonFile, count: int) -> list[Image.Image]:
+    """The first ones, whole. A file is in random order, so they are a fair sample."""
+    images = []
+    for index, entry in enumerate(file.entries[:count]):
+        data, size = file.read_verified(index), (int(entry["width"]), int(entry["height"]))
+        try:
+            if entry["mode"] == RAW:
+                image = Image.frombytes("RGB", size, data)
+            else:
+                image = Image.open(io.BytesIO(data), formats=["JPEG"]).convert("RGB")
+        except OSError:
+            raise file.damage("it is not a valid JPEG", index) from None
+        image.thumbnail((_TILE, _TILE))
+        images.append(image)
+    return images
+
+
+def augmented_images(
+    name: str, file: BetonFile, count: int, level: str, seed: int
+) -> list[Image.Image]:
+    """A training batch, with its normalisation undone."""
+    from ..pipeline.plan import Sampling  # these bring in Numba and torch
+    from ..pipeline.stream import Stream, find_device
+
+    sampling = Sampling(count, _TILE, level, seed)
+    stream = Stream({name: file}, sampling, "portable", None, find_device("cpu"))
+    with closing(stream.training(0)) as batches:
+        batch = next(batches)[0].permute(0, 2, 3, 1).numpy()
+    pixels = ((batch * DEVIATION + MEAN) * 255).round().clip(0, 255).astype(np.uint8)
+    return [Image.fromarray(image) for image in pixels]
+
+
+def save_sheet(images: list[Image.Image], path: Path) -> None:
+    kind = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}.get(path.suffix.lower())
+    if kind is None:
+        raise DsbError(f"Cannot save a contact sheet as {path}. End its name in .png or .jpg.")
+    if not images:
+        raise DsbError("That split has no images to show. Choose the other with --split.")
+    columns, cell = min(_COLUMNS, len(images)), _TILE + _GAP
+    rows = -(-len(images) // columns)
+    sheet = Image.new("RGB", (columns * cell + _GAP, rows * cell + _GAP), (40, 40, 40))
+    for number, image in enumerate(images):
+        row, column = divmod(number, columns)
+        x, y = (_TILE - image.width) // 2 + _GAP, (_TILE - image.height) // 2 + _GAP
+        sheet.paste(image, (column * cell + x, row * cell + y))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as partial:
+        sheet.save(partial, kind)

@@ -1,0 +1,75 @@
+"""Results and sources as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..beton.layout import RAW
+from ..beton.manifest import SPLITS, Manifest
+from ..beton.source import Source
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is flush left, and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def describe_result(result: dict[str, Any]) -> str:
+    low, high = result["ci95"]
+    images = f"{np.sum(result['confusion']):,}{' synthetic' if result['synthetic'] else ''}"
+    split = "training" if result.get("split") == "train" else "validation"
+    rows = [["true \\ named", *result["sources"], "accuracy"]]
+    for name, counts in zip(result["sources"], result["confusion"], strict=True):
+        rows.append([name, *map(str, counts), f"{result['per_source'][name]:.1%}"])
+    return (
+        f"\nAccuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}; chance "
+        f"{result['chance']:.1%}) on {images} {split} images\n\n{_table(rows)}\n"
+    )
+
+
+def describe_predictions(named: Sequence[dict[str, Any]]) -> str:
+    rows = [["file", "source", *named[0]["probabilities"]]]
+    for item in named:
+        file = item["file"] if item["file"].isprintable() else ascii(item["file"])
+        rows.append([file, item["source"], *(f"{p:.1%}" for p in item["probabilities"].values())])
+    return _table(rows)
+
+
+def describe_counts(manifest: Manifest) -> str:
+    counts = manifest.counts
+    text = f"{counts['train']:,} training and {counts['val']:,} validation images"
+    skips = ", ".join(f"{count:,} {reason}" for reason, count in manifest.skips.items())
+    text += f" of {counts['found']:,} found; skipped {skips or 'none'}"
+    if manifest.settings["quality"] == "keep" and counts["stored_raw"]:
+        text += f"; {counts['stored_raw']:,} could not be kept and are stored raw"
+    return text
+
+
+def describe_source(source: Source) -> str:
+    lines = [f"source: {source.name}, in {source.folder}"]
+    if manifest := source.manifest:
+        lines += [
+            f"sample: {describe_counts(manifest)}" + ("; synthetic" if manifest.synthetic else ""),
+            f"settings: {source.pixel_settings()}, seed {manifest.settings['seed']}",
+            f"label: {manifest.label} ({manifest.label_kind})",
+        ]
+    else:
+        lines.append("settings and checksums: none recorded, as it has no manifest")
+    for split in SPLITS:
+        if not source.beton_path(split).exists():
+            continue
+        file = source.open(split)
+        line = f"{split}: {len(file):,} images, {file.size / 1e6:,.1f} MB"
+        if len(file):
+            entries = file.entries
+            shorter = np.minimum(entries["width"], entries["height"])
+            line += (
+                f", {(entries['mode'] == RAW).sum():,} raw; shorter side {shorter.min()} to "
+                f"{shorter.max()}, median {np.median(shorter):.0f}"
+            )
+        lines.append(line)
+    return "\n".join(lines)

@@ -1,0 +1,49 @@
+"""Tensors and a few plain facts in a safetensors file: atomic, checksummed, never pickled."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from ..errors import DamagedFileError
+from ..files import atomic_path, check_format_version
+
+FORMAT_VERSION = 1
+
+
+def _checksum(tensors: Mapping[str, torch.Tensor], facts: str) -> str:
+    crc = zlib.crc32(facts.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(name.encode(), crc)
+        crc = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc)
+    return str(crc)
+
+
+def save(path: Path, tensors: Mapping[str, torch.Tensor], facts: dict[str, Any]) -> None:
+    copies = {
+        name: value.detach().to("cpu", copy=True).contiguous() for name, value in tensors.items()
+    }
+    text = json.dumps({"format_version": FORMAT_VERSION, **facts})
+    # One entry, since safetensors writes several in an order that differs from run to run.
+    metadata = {"ffcv_dsbias": f"{_checksum(copies, text)} {text}"}
+    with atomic_path(path) as partial:
+        partial.write_bytes(safetensors.torch.save(copies, metadata))
+
+
+def load(path: Path, remedy: str) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            checksum, text = (file.metadata() or {})["ffcv_dsbias"].split(" ", 1)
+            facts = json.loads(text)
+            check_format_version(path, facts["format_version"], FORMAT_VERSION)
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+        if _checksum(tensors, text) != checksum:
+            raise ValueError("its checksum does not match")
+    except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
+        raise DamagedFileError(f"{path} is missing or damaged ({error}). {remedy}") from None
+    return tensors, facts

@@ -1,0 +1,115 @@
+"""Every config key, with its default. The defaults are the reference recipe."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..pipeline.recipe import ENGINES, LEVELS, MAX_RESOLUTION, MAX_SEED
+from .values import Choice, Names, Real, Switch, Text, Whole
+
+IMAGENET_IMAGES = 1_281_167
+
+
+def _key(default: Any, checker: Any, about: str, free: bool = False) -> Any:
+    """A `free` key does not change the experiment, and so may change when a run resumes."""
+    return dataclasses.field(
+        default=default, metadata={"checker": checker, "about": about, "free": free}
+    )
+
+
+@dataclass(frozen=True)
+class Data:
+    root: str | None = _key(None, Text(), "the workspace, else $DSB_ROOT, else ./dsb-data", True)
+    sources: tuple[str, ...] = _key((), Names(), "the classes, in order")
+    n: int | None = _key(None, Whole(1), "use only each source's first n training images")
+    resolution: int = _key(224, Whole(1, MAX_RESOLUTION), "the side of the model's input")
+    engine: str = _key("auto", Choice(ENGINES), "auto is ffcv where it imports", True)
+    workers: int | None = _key(None, Whole(1, 1024), "loader threads, else one per core", True)
+    allow_mixed_settings: bool = _key(
+        False, Switch(), "accept sources that were written with different settings", True
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    arch: str = _key("convnext_tiny", Text(), "a timm model's name, or alexnet")
+
+
+@dataclass(frozen=True)
+class Augment:
+    level: str = _key("full", Choice(LEVELS), "each adds to the one before")
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: float = _key(300.0, Real(10**6), "the length, in passes over ImageNet-1K")
+    steps: int | None = _key(None, Whole(1, 10**9), "the length in steps; it beats epochs")
+    batch_size: int = _key(4096, Whole(1, 1 << 20), "images in a step")
+    micro_batch: int = _key(128, Whole(1), "images in a forward pass, and so in BatchNorm")
+    seed: int = _key(0, Whole(0, MAX_SEED), "for the weights, the order and the augmentation")
+    learning_rate: float = _key(1e-3, Real(), "at the end of warm-up; not scaled with the batch")
+    final_learning_rate: float = _key(1e-6, Real(), "where the cosine ends")
+    warmup_share: float = _key(20 / 300, Real(1), "the share of the steps that warm up")
+    weight_decay: float = _key(0.3, Real(), "AdamW's, except on biases and 1-D parameters")
+    beta1: float = _key(0.9, Real(1), "AdamW's")
+    beta2: float = _key(0.95, Real(1), "AdamW's")
+    label_smoothing: float = _key(0.1, Real(1), "of the cross-entropy loss")
+    precision: str = _key(
+        "auto", Choice(("auto", "fp32", "bf16", "fp16")), "auto is the fastest native one"
+    )
+    device: str = _key("auto", Text(), "auto, cpu, cuda or cuda:N", True)
+    compile: bool | None = _key(None, Switch(), "use torch.compile; unset, only on CUDA", True)
+    log_every: int = _key(50, Whole(1), "steps between logs", True)
+    eval_every: int = _key(3120, Whole(0), "steps between validations; 0 for the last only", True)
+    checkpoint_every: int = _key(
+        500, Whole(0), "steps between checkpoints; 0 for the last only", True
+    )
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps or round(self.epochs * (IMAGENET_IMAGES // self.batch_size))
+
+    @property
+    def pass_size(self) -> int:
+        return min(self.micro_batch, self.batch_size)
+
+
+@dataclass(frozen=True)
+class Run:
+    dir: str | None = _key(None, Text(), "the run's folder, else ROOT/runs/CONFIG_NAME", True)
+
+
+@dataclass(frozen=True)
+class Config:
+    data: Data
+    model: Model
+    augment: Augment
+    training: Training
+    run: Run
+
+    def flat(self) -> dict[str, Any]:
+        """Plain values by `section.key`."""
+        values = {
+            f"{section}.{key}": value
+            for section, content in dataclasses.asdict(self).items()
+            for key, value in content.items()
+        }
+        return {**values, "data.sources": list(self.data.sources)}
+
+    def experiment(self) -> dict[str, Any]:
+        """The values that decide the result."""
+        fixed = {name for name, key in all_keys() if not key.metadata["free"]} - {"training.epochs"}
+        values = {name: value for name, value in self.flat().items() if name in fixed}
+        values["training.steps"] = self.training.total_steps
+        values["training.micro_batch"] = self.training.pass_size
+        return values
+
+
+SECTIONS: dict[str, Any] = {section.name: section.type for section in dataclasses.fields(Config)}
+
+
+def all_keys() -> Iterator[tuple[str, dataclasses.Field[Any]]]:
+    for section, kind in SECTIONS.items():
+        for key in dataclasses.fields(kind):
+            yield f"{section}.{key.name}", key

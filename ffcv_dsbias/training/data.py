@@ -1,0 +1,63 @@
+"""A run's sources: opened, checked against each other, and streamed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..beton.reader import BetonFile
+from ..beton.source import Source, fingerprint, open_sources, settings_mismatch
+from ..errors import DsbError
+from ..pipeline.plan import Sampling
+from ..pipeline.stream import Stream
+from .config import Config
+
+
+def evaluation_stream(
+    files: dict[str, BetonFile], config: Config, device: torch.device, limit: int | None = None
+) -> Stream:
+    sampling = Sampling(config.training.pass_size, config.data.resolution, "none", 0)
+    return Stream(files, sampling, config.data.engine, config.data.workers, device, limit)
+
+
+class Split:
+    """One split of all of a run's sources."""
+
+    def __init__(self, sources: Sequence[Source], name: str, config: Config) -> None:
+        self._sources, self._name, self._config = sources, name, config
+        self._limit = config.data.n if name == "train" else None
+        self._files = {source.name: source.open(name) for source in sources}
+
+    def for_training(self, device: torch.device) -> Stream:
+        data, training = self._config.data, self._config.training
+        level = self._config.augment.level
+        sampling = Sampling(training.batch_size, data.resolution, level, training.seed)
+        return Stream(self._files, sampling, data.engine, data.workers, device, self._limit)
+
+    def for_evaluation(self, device: torch.device) -> Stream:
+        return evaluation_stream(self._files, self._config, device, self._limit)
+
+    def fingerprints(self) -> dict[str, str]:
+        return {
+            f"{name}/{self._name}": fingerprint(file, self._limit)
+            for name, file in self._files.items()
+        }
+
+    def groups(self) -> np.ndarray:
+        """Each image's patient, or None, in the order of evaluation."""
+        columns = [
+            source.column(self._name, "group") if source.manifest else np.full(len(file), None)
+            for source, file in zip(self._sources, self._files.values(), strict=True)
+        ]
+        return np.concatenate([column[: self._limit] for column in columns])
+
+
+def open_run_sources(config: Config) -> list[Source]:
+    sources = open_sources(Path(str(config.data.root)), config.data.sources)
+    if not config.data.allow_mixed_settings and (mismatch := settings_mismatch(sources)):
+        raise DsbError(
+            f"{mismatch}\nWrite them again with the same --quality and --short-side, "
+            "or pass --data.allow_mixed_settings true."
+        )
+    return sources

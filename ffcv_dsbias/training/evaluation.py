@@ -1,0 +1,67 @@
+"""Runs a model over every image of a stream."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from ..errors import DsbError
+from ..files import atomic_path
+from ..pipeline.stream import Stream
+from .precision import Precision
+from .scoring import score
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Source after source, each in file order."""
+
+    counts: Sequence[int]
+    logits: np.ndarray
+
+    @property
+    def truth(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def score(self, names: Sequence[str], groups: np.ndarray | None = None) -> dict[str, Any]:
+        return score(names, self.truth, self.logits.argmax(axis=1), groups)
+
+    def loss(self) -> float:
+        logits, truth = torch.from_numpy(self.logits), torch.from_numpy(self.truth)
+        return nn.functional.cross_entropy(logits, truth).item()
+
+    def save(self, path: Path, names: Sequence[str]) -> None:
+        columns = {
+            "source": np.array(names)[self.truth],
+            "index": np.concatenate([np.arange(count) for count in self.counts]),
+            "logits": pa.array(list(self.logits), pa.list_(pa.float32())),
+        }
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            pq.write_table(pa.table(columns, metadata={"format_version": "1"}), file)
+
+
+def predict(model: nn.Module, stream: Stream, precision: Precision) -> Predictions:
+    """Always in evaluation mode: these batches hold one source, which BatchNorm would betray."""
+    was_training, outputs = model.training, []
+    model.eval()
+    bar = tqdm(total=sum(stream.counts), desc="evaluating", unit="image", leave=False, delay=3)
+    with bar, closing(stream.each_image_once()) as batches, torch.no_grad(), precision.autocast():
+        for images, _ in batches:
+            outputs.append(model(images).float())
+            bar.update(len(images))
+    model.train(was_training)
+    logits = torch.cat(outputs).cpu().numpy()
+    if not np.isfinite(logits).all():
+        raise DsbError(
+            "The model's outputs are not finite, so it has no accuracy: training diverged. "
+            "Lower training.learning_rate, in a new run.dir."
+        )
+    return Predictions(stream.counts, logits)

@@ -1,0 +1,93 @@
+"""Uses a finished run: scores it on a split, or names the source of image files."""
+
+import dataclasses
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..beton.reader import BetonFile
+from ..beton.source import open_sources
+from ..beton.writer import BetonWriter
+from ..errors import DsbError
+from ..pipeline.stream import find_device
+from ..workspace import resolve_root
+from ..writing.clean import Unusable
+from ..writing.encode import Encoder, Storage
+from . import checkpoint
+from .data import Split, evaluation_stream
+from .evaluation import predict
+from .models import build_model
+from .precision import Precision
+from .run_folder import RunFolder, changed_data
+
+
+class FinishedRun:
+    def __init__(self, path: Path, device: str, root: str | None) -> None:
+        folder = self._folder = RunFolder(path)
+        if not folder.record.is_file():
+            raise DsbError(f"{path} is not a run: it has no run.json. Give a run.dir of dsb-train.")
+        if not folder.result.is_file():
+            raise DsbError(f"{path} is not finished. Resume it: dsb-train --config {folder.config}")
+        config, self._fingerprints, self._storage = folder.read_record()
+        self._root = resolve_root(root or config.data.root)
+        # The engine and the thread count belong to the machine that trained it.
+        data = dataclasses.replace(config.data, engine="auto", workers=None)
+        self._config = dataclasses.replace(config, data=data)
+        self._device = find_device(device)
+        self._precision = Precision.choose(config.training.precision, self._device)
+        self._model = build_model(config.model.arch, len(data.sources), data.resolution)
+        remedy = "Delete result.json and repeat the training command, which saves it again."
+        self._model.load_state_dict(checkpoint.load(folder.model, remedy)[0])
+        self._model.to(self._device)
+
+    def score(self, split_name: str) -> dict[str, Any]:
+        """On centre crops, without augmentation."""
+        names = self._config.data.sources
+        split = Split(open_sources(self._root, names), split_name, self._config)
+        if changes := changed_data(self._fingerprints, split.fingerprints()):
+            raise DsbError(
+                f"Since this run, {' and '.join(changes)}, so the splits may have traded images. "
+                "Give the --root that it was trained on, or write the sources as they were."
+            )
+        predictions = predict(self._model, split.for_evaluation(self._device), self._precision)
+        return {
+            **predictions.score(names, split.groups()),
+            "split": split_name,
+            "synthetic": self._folder.read_result()["synthetic"],
+        }
+
+    def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
+        """The files are stored as the run's images were, so that the model sees the same thing."""
+        settings = self._storage or {"quality": "raw", "short_side": 500}
+        storage = Storage(settings["quality"], settings["short_side"])
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            beton = Path(scratch, "images.beton")
+            _store(files, storage, beton)
+            stream = evaluation_stream({"images": BetonFile(beton)}, self._config, self._device)
+            logits = predict(self._model, stream, self._precision).logits
+        names = self._config.data.sources
+        return [
+            {
+                "file": str(file),
+                "source": names[int(row.argmax())],
+                "probabilities": dict(zip(names, row.tolist(), strict=True)),
+            }
+            for file, row in zip(files, torch.from_numpy(logits).softmax(dim=1), strict=True)
+        ]
+
+
+def _store(files: Sequence[Path], storage: Storage, beton: Path) -> None:
+    with closing(Encoder(storage, beton.parent)) as encoder, beton.open("wb") as output:
+        writer = BetonWriter(output, len(files))
+        for file in files:
+            if not file.is_file():
+                raise DsbError(f"{file} is not a file. Give the paths of image files.")
+            try:
+                writer.add(encoder.prepare(file.read_bytes())[0], label=-1)
+            except Unusable as reason:
+                raise DsbError(f"{file} is no usable image ({reason}). Leave it out.") from None
+        writer.finish()

@@ -1,0 +1,79 @@
+"""metrics.jsonl, TensorBoard, and the clock behind the throughput figures."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from torch.utils.tensorboard import SummaryWriter
+
+from ..files import write_text
+
+T = TypeVar("T")
+
+
+@dataclass
+class Clock:
+    """Totals over the timed steps. It is saved with the checkpoint, and so survives a restart."""
+
+    images: int = 0
+    seconds: float = 0.0
+    waiting: float = 0.0
+
+    @contextmanager
+    def step(self, images: int, counted: bool) -> Iterator[None]:
+        start, waiting = time.perf_counter(), self.waiting
+        yield
+        if counted:
+            self.images += images
+            self.seconds += time.perf_counter() - start
+        else:
+            self.waiting = waiting
+
+    def waited_for(self, items: Iterator[T]) -> Iterator[T]:
+        start = time.perf_counter()
+        for item in items:
+            self.waiting += time.perf_counter() - start
+            yield item
+            start = time.perf_counter()
+
+    def rates(self) -> dict[str, float]:
+        if not self.images:
+            return {}
+        return {
+            "images_per_second": self.images / self.seconds,
+            "data_wait_fraction": self.waiting / self.seconds,
+        }
+
+
+class MetricsLog:
+    """What was logged after `start_step` is dropped, since those steps will be run again."""
+
+    def __init__(self, path: Path, start_step: int) -> None:
+        self._path = path
+        lines = path.read_text(errors="replace").splitlines() if path.exists() else []
+        write_text(path, "".join(f"{line}\n" for line in lines if _within(line, start_step)))
+        self._board = SummaryWriter(str(path.parent), purge_step=start_step + 1, flush_secs=30)
+
+    def write(self, step: int, split: str, values: dict[str, float]) -> None:
+        record = {"format_version": 1, "step": step, "split": split, **values}
+        with self._path.open("a") as file:
+            file.write(json.dumps(record) + "\n")
+        for name, value in values.items():
+            self._board.add_scalar(f"{split}/{name}", value, step)
+
+    def flush(self) -> None:
+        self._board.flush()
+
+    def close(self) -> None:
+        self._board.close()
+
+
+def _within(line: str, step: int) -> bool:
+    try:
+        return json.loads(line)["step"] <= step
+    except (ValueError, KeyError, TypeError):  # cut short by a kill
+        return False

@@ -1,0 +1,36 @@
+"""Mixed precision."""
+
+from dataclasses import dataclass
+
+import torch
+
+from ..errors import DsbError
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Precision:
+    name: str
+    device: torch.device
+
+    @classmethod
+    def choose(cls, requested: str, device: torch.device) -> "Precision":
+        """`auto` is bf16 where that is native, else fp16 on a GPU and fp32 on a CPU."""
+        if device.type == "cuda":
+            native = torch.cuda.get_device_capability(device) >= (8, 0)
+            if requested == "bf16" and not native:
+                raise DsbError("This GPU has no bf16. Set training.precision to auto or fp16.")
+            fallback = "fp16"
+        else:
+            features = torch.cpu.get_capabilities()
+            native = device.type == "cpu" and any(map(features.get, ("avx512_bf16", "amx_bf16")))
+            fallback = "fp32"
+        return cls(("bf16" if native else fallback) if requested == "auto" else requested, device)
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.name != "fp32"
+        return torch.autocast(self.device.type, _DTYPES[self.name] if mixed else None, mixed)
+
+    def scaler(self) -> torch.amp.GradScaler:
+        return torch.amp.GradScaler(self.device.type, enabled=self.name == "fp16")

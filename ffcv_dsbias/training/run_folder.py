@@ -1,0 +1,82 @@
+"""A run's folder, and the record that ties it to one experiment on one set of data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import DamagedFileError, DsbError
+from ..files import exclusive, read_json, write_json, write_text
+from .config import Config
+from .config_file import config_from, to_yaml
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.json"
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoint = path / "checkpoint.safetensors"
+        self.model = path / "model.safetensors"
+        self.predictions = path / "predictions.parquet"
+        self.result = path / "result.json"
+
+    @contextmanager
+    def claimed(self, config: Config, data: dict[str, str], storage: Any) -> Iterator[None]:
+        """Lock the folder for an experiment, unless it holds the work of another."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        busy = f"Another process is running in {self.path}. Wait for it, or change run.dir."
+        with exclusive(self.path / ".lock", busy):
+            if not self.record.exists():
+                self._refuse_foreign_files()
+            elif any(path.exists() for path in (self.checkpoint, self.model, self.result)):
+                self._refuse_changes(config, data)
+            record = {"config": config.flat(), "data": data, "storage": storage}
+            write_json(self.record, {"format_version": FORMAT_VERSION, **record})
+            write_text(self.config, to_yaml(config))
+            yield
+
+    def read_record(self) -> tuple[Config, dict[str, str], dict[str, Any] | None]:
+        """The config, the fingerprints of the data, and how its images were stored."""
+        record = read_json(self.record, FORMAT_VERSION)
+        try:
+            return config_from(record["config"]), dict(record["data"]), record["storage"]
+        except (KeyError, AttributeError, TypeError) as error:
+            raise DamagedFileError(
+                f"{self.record} is damaged or from a newer release ({error!r}). "
+                "Restore it from a copy, or upgrade ffcv-dsbias."
+            ) from None
+
+    def read_result(self) -> dict[str, Any]:
+        return read_json(self.result, FORMAT_VERSION)
+
+    def write_result(self, result: dict[str, Any]) -> None:
+        write_json(self.result, {"format_version": FORMAT_VERSION, **result})
+
+    def _refuse_foreign_files(self) -> None:
+        outputs = self.config, self.metrics, self.checkpoint, self.model, self.predictions
+        for path in (*outputs, self.result):
+            if path.exists():
+                raise DsbError(
+                    f"{path} exists, but {self.path} is not a run (it has no run.json). "
+                    "Move that file, or change run.dir."
+                )
+
+    def _refuse_changes(self, config: Config, data: dict[str, str]) -> None:
+        old_config, old_data, _ = self.read_record()
+        old, new = old_config.experiment(), config.experiment()
+        changes = [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]
+        changes = changes or changed_data(old_data, data)
+        if changes:
+            listed = "".join(f"\n  {change}" for change in changes)
+            raise DsbError(
+                f"{self.path} holds a different experiment:{listed}\n"
+                "Undo the change to go on with it, or give a new --run.dir."
+            )
+
+
+def changed_data(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [f"the data in {name}.beton changed" for name in new if new[name] != old.get(name)]

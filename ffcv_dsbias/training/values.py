@@ -1,0 +1,94 @@
+"""Checkers for config values. fastargs' own read "false" as true and 2.5 as 2."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from fastargs.validation import Checker
+
+from ..workspace import source_names
+
+
+def _number(value: Any) -> Fraction:
+    """Exact, and takes 1e6, 1_000 and 20/300, but not nan or inf."""
+    text = str(value).strip()
+    if len(text.lower().partition("e")[2]) > 4:  # such a power would take for ever
+        raise ValueError(value)
+    return Fraction(text)
+
+
+@dataclass(frozen=True)
+class Whole(Checker):
+    low: int
+    high: int = 10**12
+
+    def check(self, value: Any) -> int:
+        number = _number(value)
+        # "1.000" is a thousand in much of the world.
+        if number.denominator != 1 or str(value).endswith(".000"):
+            raise ValueError(value)
+        if not self.low <= number <= self.high:
+            raise ValueError(value)
+        return int(number)
+
+    def help(self) -> str:
+        bounds = f"from {self.low} to {self.high}" if self.high < 10**12 else f">= {self.low}"
+        return f"a whole number {bounds}, without separators"
+
+
+@dataclass(frozen=True)
+class Real(Checker):
+    """From 0 up to but not including `limit`."""
+
+    limit: float = float("inf")
+
+    def check(self, value: Any) -> float:
+        if not 0 <= (number := float(_number(value))) < self.limit:
+            raise ValueError(value)
+        return number
+
+    def help(self) -> str:
+        below = f" and < {self.limit:g}" if self.limit < float("inf") else ""
+        return f"a number >= 0{below}, such as 0.5 or 1e-3"
+
+
+@dataclass(frozen=True)
+class Choice(Checker):
+    options: Sequence[str]
+
+    def check(self, value: Any) -> str:
+        return self.options[self.options.index(str(value).strip().lower())]
+
+    def help(self) -> str:
+        return f"one of {', '.join(self.options)}"
+
+
+class Switch(Checker):
+    def check(self, value: Any) -> bool:
+        words = ("false", "true", "no", "yes", "off", "on", "0", "1")
+        return words.index(str(value).strip().lower()) % 2 == 1
+
+    def help(self) -> str:
+        return "true or false"
+
+
+class Text(Checker):
+    def check(self, value: Any) -> str:
+        if not (text := os.fspath(value)):
+            raise ValueError(value)
+        return text
+
+    def help(self) -> str:
+        return "text"
+
+
+class Names(Checker):
+    def check(self, value: Any) -> tuple[str, ...]:
+        if not isinstance(value, str | list | tuple):
+            raise ValueError(value)
+        return source_names(value)
+
+    def help(self) -> str:
+        return "a list of sources, or a,b,c"
