@@ -13,8 +13,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import zlib
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -61,26 +63,34 @@ def inflate(folder: Path, entries: int) -> None:
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
+def memory() -> int:
+    """Resident bytes, mapped files (which include shared libraries) aside."""
+    info = psutil.Process().memory_info()
+    return info.rss - getattr(info, "shared", 0)
+
+
 def child(root: str, engine: str) -> None:
     started = time.perf_counter()
     from ffcv_dsbias import Loader
 
-    process, imported = psutil.Process(), time.perf_counter()
-    after_imports = peak = process.memory_info().rss
+    imported, readings, done = time.perf_counter(), [memory()], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            readings.append(memory())
+
+    threading.Thread(target=watch, daemon=True).start()
     first_batch = 0.0
-    for step, _batch in enumerate(Loader(SOURCES, root, batch_size=256, engine=engine)):
+    loader = Loader(SOURCES, root, batch_size=256, engine=engine)
+    for step, _batch in enumerate(islice(loader, 26)):
         first_batch = first_batch or time.perf_counter() - imported
-        for _ in range(0 if step < 20 else 10):  # then a slow consumer, so that the queue fills
-            time.sleep(0.05)
-            peak = max(peak, process.memory_info().rss)
-        peak = max(peak, process.memory_info().rss)
-        if step == 26:
-            break
+        time.sleep(0.5 * (step >= 20))  # then a slow consumer, so that the queue fills
+    done.set()
     figures = {
         "imports, s": imported - started,
         "first batch, s": first_batch,
-        "loader, MB": (peak - after_imports) / 1e6,
-        "whole process, MB": peak / 1e6,
+        "loader's peak, MB": (max(readings) - readings[0]) / 1e6,
+        "with the imports, MB": max(readings) / 1e6,
     }
     print(json.dumps(figures))
 

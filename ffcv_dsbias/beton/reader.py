@@ -15,13 +15,12 @@ NO_CRC = -1
 ENTRY = np.dtype(
     [
         ("offset", "i8"),
-        ("size", "i8"),
+        ("size", "u4"),
         ("crc", "i8"),
         ("width", "u2"),
         ("height", "u2"),
         ("mode", "u1"),
-    ],
-    align=True,
+    ]
 )
 
 
@@ -127,7 +126,7 @@ class BetonFile:
         pixels = entries["width"].astype(np.int64) * entries["height"]
         self._reject(
             (table["offset"] > self.size)
-            | (table["size"] > self.size)
+            | (table["size"] != entries["size"])
             | (entries["offset"] + entries["size"] > self.size)
             | (entries["size"] == 0)
             | (pixels == 0)

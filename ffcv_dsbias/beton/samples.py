@@ -70,3 +70,6 @@ def read_column(path: Path, split: str, column: str) -> np.ndarray:
             f"{path} is missing or damaged ({str(error).strip()}). Restore it from a copy, "
             "or write the source again with `dsb-write --overwrite`."
         ) from None
+    finally:  # Arrow keeps what it frees: about 70 MB for each million rows
+        table = None
+        pa.default_memory_pool().release_unused()

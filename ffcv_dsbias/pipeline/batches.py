@@ -19,6 +19,8 @@ Work = Callable[[Sequence[BetonFile], np.ndarray, int, np.ndarray, np.ndarray, n
 """An engine's (files, plan, side, batch, ticket, faults): it takes slots until none is left."""
 
 _NO_MORE_SLOTS = 1 << 40
+MOST_AHEAD = 4
+_BYTES_AHEAD = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,13 @@ class BatchMaker:
     """One iteration's threads and buffers. An engine's producer thread calls `make`."""
 
     def __init__(
-        self, work: Work, files: Sequence[BetonFile], side: int, workers: int, device: torch.device
+        self,
+        work: Work,
+        files: Sequence[BetonFile],
+        size: int,
+        side: int,
+        workers: int,
+        device: torch.device,
     ) -> None:
         self.failure: BaseException | None = None
         self._work, self._files, self._side = work, files, side
@@ -68,8 +76,13 @@ class BatchMaker:
         self._recycler = _Recycler()
         self._ticket = np.zeros(1, np.int64)
         self._stopping = False
+        # Counts the batch being made too, which a full queue would not.
+        ahead = min(max(_BYTES_AHEAD // (size * side * side * 12), 1), MOST_AHEAD)
+        self.room = threading.Semaphore(ahead)
 
     def make(self, plan: np.ndarray) -> Batch:
+        """Waits for room, which the consumer releases as it takes each batch."""
+        self.room.acquire()
         side = self._side
         ticket = self._ticket = np.zeros(1, np.int64)
         self._quit_if_stopping()
@@ -118,6 +131,7 @@ class BatchMaker:
             return
         self._stopping = True
         self._ticket[0] = _NO_MORE_SLOTS
+        self.room.release()
         self._recycler.close()
         while producer.is_alive() or not producer.output_queue.empty():
             with suppress(queue.Empty):

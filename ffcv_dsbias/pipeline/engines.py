@@ -23,10 +23,8 @@ class Engine(Protocol):
     @property
     def work(self) -> Work: ...
 
-    def start(
-        self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int
-    ) -> Iterable[tuple[Batch]]:
-        """A running thread that keeps up to `ahead` batches in its `output_queue`."""
+    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> Iterable[tuple[Batch]]:
+        """A running thread that puts the batches in its `output_queue`."""
 
 
 def open_engine(name: str, file: BetonFile) -> Engine:

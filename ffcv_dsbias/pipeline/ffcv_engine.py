@@ -20,7 +20,7 @@ from ffcv.pipeline import Compiler, PipelineSpec
 from ffcv.pipeline.operation import Operation
 
 from ..beton.reader import BetonFile
-from .batches import Batch, BatchMaker
+from .batches import MOST_AHEAD, Batch, BatchMaker
 from .turbojpeg import NativeWork
 
 _GLOBALS_LOCK = threading.Lock()
@@ -92,11 +92,12 @@ class FfcvEngine:
                 os_cache=True,
                 seed=0,
                 indices=[0],
+                batches_ahead=MOST_AHEAD,
                 pipelines=pipelines,
             )
+        del self._loader.reader.alloc_table  # only the memory manager reads it
 
-    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int) -> _Producer:
-        self._loader.batches_ahead = ahead
+    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> _Producer:
         # As near as Numba allows to what torch has, for the moment until that is restored.
         self._loader.num_workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
         return _Producer(self._loader, plans, maker)

@@ -56,14 +56,14 @@ class PortableEngine:
                 faults[partner] = _load(files[sources[partner]], plan, partner, side, other)
             write_pair(plan, slot, side, own, other, batch)
 
-    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int) -> "_Producer":
-        return _Producer(plans, maker, ahead)
+    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> "_Producer":
+        return _Producer(plans, maker)
 
 
 class _Producer(threading.Thread):
-    def __init__(self, plans: Iterator[np.ndarray], maker: BatchMaker, ahead: int) -> None:
+    def __init__(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> None:
         super().__init__(daemon=True)
-        self.output_queue: queue.Queue[tuple[Batch] | None] = queue.Queue(ahead)
+        self.output_queue: queue.Queue[tuple[Batch] | None] = queue.Queue()
         self._plans, self._maker = plans, maker
         self.start()
 

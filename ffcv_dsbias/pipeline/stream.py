@@ -18,8 +18,6 @@ from .recipe import ENGINES, MIXING_GROUP
 
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
 
-_QUEUED_BYTES = 256 << 20
-
 
 def find_device(name: str | torch.device) -> torch.device:
     """`auto` is the GPU where there is one."""
@@ -77,13 +75,13 @@ class Stream:
 
     def _run(self, plans: Iterator[np.ndarray], size: int, soft: bool) -> Batches:
         side = self._sampling.resolution
-        maker = BatchMaker(self.engine.work, self.files, side, self._workers, self._device)
-        ahead = min(max(_QUEUED_BYTES // (size * side * side * 12), 1), 4)
-        producer = self.engine.start(plans, maker, ahead)
+        maker = BatchMaker(self.engine.work, self.files, size, side, self._workers, self._device)
+        producer = self.engine.start(plans, maker)
         # A finalizer, so that it also runs at exit, while the threads can still be ended.
         stop = weakref.finalize(maker, maker.stop, producer)
         try:
             for (batch,) in producer:
+                maker.room.release()
                 yield self._deliver(batch, soft)
             if maker.failure:
                 raise maker.failure

@@ -1,0 +1,22 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint setup benchmark
+
+demo: setup
+	$(BIN)/dsb demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup:
+	@PYTHON="$(PYTHON)" sh scripts/setup.sh
+
+benchmark: setup
+	$(BIN)/python benchmarks/throughput.py $(if $(IMAGES),--images "$(IMAGES)")

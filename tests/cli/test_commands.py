@@ -1,0 +1,124 @@
+import json
+import shlex
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+
+from ffcv_dsbias import train, write
+from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.cli.main import main
+
+from support import fill_folder, flip_bit, keys, python, stored
+
+
+@pytest.fixture
+def dsb(capsys):
+    def dsb(*words, status=0):
+        capsys.readouterr()
+        try:
+            code = main([str(word) for word in words])
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return err if status else out
+
+    return dsb
+
+
+def test_help_imports_neither_torch_nor_numba():
+    code = """
+import contextlib, sys
+from ffcv_dsbias.cli.main import main
+for words in ([], ["write"], ["train"], ["eval"], ["inspect"], ["demo"]):
+    with contextlib.suppress(SystemExit):
+        main([*words, "--help"])
+assert not {"torch", "numba"} & set(sys.modules)
+"""
+    assert python(code).stdout.count("usage: dsb") == 6
+
+
+def test_the_commands_that_missing_data_prints_make_the_run_work(dsb, tmp_path):
+    command = ["train", "--config", "small_cpu.yaml", "--data.root", tmp_path / "it's $here"]
+    command += ["--data.resolution=16", "--training.steps", 2, "--training.compile", "false"]
+    printed = [line for line in dsb(*command, status=2).splitlines() if "  dsb-write" in line]
+    assert len(printed) == 3
+    for seed, line in enumerate(printed):
+        images = fill_folder(tmp_path / str(seed), 12, seed)
+        out = dsb("write", *shlex.split(line.replace("IMAGE_FOLDER", str(images)))[1:])
+        assert "10 training and 2 validation" in out
+    assert "on 6 validation images" in dsb(*command)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("trian", "Did you mean train"),
+        ("write --source a", "already written"),
+        ("write --source a --quality 101", "1 to 100, keep or raw"),
+        ("write --source a --n 0", "--n must be"),
+        ("write --source a/b", "cannot name a source"),
+        ("write --source new --path nowhere", "does not exist"),
+        ("write --source new --path beton", "has 0 images"),
+        ("write --source new --path raw/a --root beton/a/val.beton", "Check the path"),
+        ("train --config small_cpu --training.step 3", "Did you mean training.steps"),
+        ("train --config small_cpu --training.steps", "needs a value"),
+        ("train --config small_cpu --data.sources a b", "a,b,c"),
+        ("inspect aa", "Did you mean a?"),
+        ("inspect a --out sheet.txt", ".png or .jpg"),
+        ("eval beton", "not a run"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_cause(dsb, own_root, monkeypatch, words, message):
+    monkeypatch.chdir(own_root)
+    monkeypatch.setenv("DSB_ROOT", ".")
+    assert message in dsb(*words.split(), status=2)
+
+
+def test_inspect_prints_facts_and_saves_sheets(dsb, root, tmp_path):
+    out = dsb("inspect", "a", "--root", root, "--out", tmp_path / "plain.png", "--count", 1)
+    assert "train: 20 images" in out and "quality 90" in out and "all match" in out
+    sheet, first = Image.open(tmp_path / "plain.png"), stored(root / "beton/a")[0]
+    x, y = 4 + (160 - first.width) // 2, 4 + (160 - first.height) // 2
+    np.testing.assert_array_equal(sheet.crop((x, y, x + first.width, y + first.height)), first)
+    dsb(
+        "inspect", "--source", "a", "--root", root, "--out", tmp_path / "x.png", "--augment", "full"
+    )
+    assert Image.open(tmp_path / "x.png").size == (8 * 164 + 4, 4 * 164 + 4)
+
+
+def test_inspect_names_a_damaged_sample_and_its_original(dsb, own_root):
+    path = own_root / "beton/a/train.beton"
+    flip_bit(path, BetonFile(path).entries[17]["offset"] + 700)
+    key = keys(path.parent, "train")[17]
+    assert f"sample 17 ('{key}')" in dsb("inspect", "a", "--root", own_root, status=2)
+
+
+def test_eval_repeats_the_runs_score_and_names_files_as_validation_did(dsb, tiny, root, own_root):
+    result, run = train("small_cpu.yaml", {**tiny, "data.n": 9}), tiny["run.dir"]
+    again = json.loads(dsb("eval", run, "--json", "--device", "cpu"))
+    assert all(again[key] == result[key] for key in ("accuracy", "ci95", "confusion"))
+    assert "on 27 training images" in dsb("eval", run, "--split", "train")
+
+    files = [root / "raw/a" / key for key in keys(root / "beton/a", "val")]
+    named = json.loads(dsb("eval", run, "--json", "--device", "cpu", *files))
+    logits = torch.tensor(pq.read_table(run / "predictions.parquet")["logits"].to_pylist()[:7])
+    probabilities = torch.tensor([list(item["probabilities"].values()) for item in named])
+    torch.testing.assert_close(probabilities, logits.softmax(dim=1))
+    assert [item["source"] for item in named] == ["abc"[i] for i in logits.argmax(dim=1)]
+    assert str(files[0]) in dsb("eval", run, files[0])
+
+    assert "no usable image" in dsb("eval", run, run / "result.json", status=2)
+    write("a", root=own_root, seed=5, overwrite=True)
+    assert "a/val.beton changed" in dsb("eval", run, "--root", own_root, status=2)
+
+
+def test_the_demo_finds_its_planted_differences(dsb, tmp_path):
+    out = dsb("demo", "--root", tmp_path)
+    result = json.loads((tmp_path / "demo/runs/demo/result.json").read_text())
+    assert result["accuracy"] > 0.9 and result["synthetic"]
+    assert f"Accuracy {result['accuracy']:.1%}" in out and "300 synthetic" in out
+    assert dsb("demo", "--root", tmp_path) == out

@@ -1,0 +1,56 @@
+import shutil
+
+import pytest
+import torch
+
+from ffcv_dsbias import write
+
+from support import fill_folder, need_ffcv
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _no_workspace_from_the_environment(monkeypatch):
+    monkeypatch.delenv("DSB_ROOT", raising=False)
+
+
+@pytest.fixture(params=["ffcv", "portable"])
+def engine(request):
+    if request.param == "ffcv":
+        need_ffcv()
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    """A workspace with sources a, b and c of unequal sizes. Tests must not change it."""
+    root = tmp_path_factory.mktemp("workspace")
+    for seed, (name, n, n_val) in enumerate([("a", 20, 7), ("b", 13, 5), ("c", 16, 6)]):
+        fill_folder(root / "raw" / name, n + n_val, seed)
+        write(name, root=root, n=n, n_val=n_val)
+    return root
+
+
+@pytest.fixture
+def own_root(root, tmp_path):
+    """A copy of it, to change."""
+    return shutil.copytree(root, tmp_path / "workspace")
+
+
+@pytest.fixture
+def tiny(root, tmp_path):
+    """Overrides that make small_cpu.yaml take a moment."""
+    return {
+        "data.root": root,
+        "data.sources": "a,b,c",
+        "data.resolution": 32,
+        "training.steps": 4,
+        "training.batch_size": 12,
+        "training.device": "cpu",
+        "training.precision": "fp32",
+        "run.dir": tmp_path / "run",
+    }

@@ -1,0 +1,181 @@
+"""The public Loader's promises."""
+
+import gc
+import os
+import threading
+import time
+import weakref
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from ffcv_dsbias import DsbError, Loader, write
+from ffcv_dsbias.pipeline import batches as batch_making
+from ffcv_dsbias.pipeline.plan import Planner
+
+from support import batches, need_ffcv, python
+
+SMALL = {"batch_size": 6, "resolution": 16}
+
+
+def loader_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("dsb-loader")]
+
+
+def test_batches_are_channels_last_floats_with_hard_or_soft_targets(root, engine):
+    ((images, soft),) = batches(1, ["a", "b", "c"], root, engine=engine, **SMALL)
+    assert (images.shape, images.dtype) == ((6, 3, 16, 16), torch.float32)
+    assert images.is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(soft.sum(dim=1), torch.ones(6))
+    ((_, hard),) = batches(1, "a,b,c", root, augment="crop", engine=engine, **SMALL)
+    assert (hard.dtype, sorted(hard.tolist())) == (torch.int64, [0, 0, 1, 1, 2, 2])
+
+
+def test_validation_yields_every_image_once_with_targets_in_the_order_given(root, engine):
+    loader = Loader("c,a", root, "val", engine=engine, **SMALL)
+    images, targets = (torch.cat(parts) for parts in zip(*loader, strict=True))
+    assert (len(loader), loader.engine, targets.tolist()) == (3, engine, [0] * 6 + [1] * 7)
+    assert len(images.flatten(1).unique(dim=0)) == 13
+    ((alone, _),) = Loader("a", root, "val", resolution=16, engine=engine)
+    assert torch.equal(images[6:], alone)
+
+
+def test_each_iteration_starts_at_start_step_and_the_seed_matters(root, engine):
+    loader = Loader("a,b", root, engine=engine, start_step=40, **SMALL)
+    expected = batches(41, "a,b", root, engine=engine, **SMALL)[40]
+    first, second = iter(loader), iter(loader)
+    torch.testing.assert_close([next(first), next(second)], [expected] * 2, rtol=0, atol=0)
+    ((other, _),) = batches(1, "a,b", root, engine=engine, start_step=40, seed=1, **SMALL)
+    assert not torch.equal(other, expected[0])
+
+
+def test_the_caller_owns_what_it_keeps_even_as_a_view(root, engine):
+    stream = iter(Loader("a,b", root, engine=engine, **SMALL))
+    views = [next(stream)[0][2, 1], next(stream)[0].numpy()[1:], next(stream)[0].detach()]
+    copies = [np.array(view.tolist()) for view in views]
+    for _ in range(30):
+        next(stream)[0].zero_()
+    for view, copy in zip(views, copies, strict=True):
+        np.testing.assert_array_equal(view.tolist(), copy)
+
+
+def test_leaving_a_loop_early_frees_threads_buffers_and_files(root, engine, monkeypatch):
+    handed_out, take = [], batch_making._Recycler.take
+
+    def watched_take(self, count):
+        array = take(self, count)
+        handed_out.append(weakref.ref(array.base.obj))
+        return array
+
+    monkeypatch.setattr(batch_making._Recycler, "take", watched_take)
+    gc.collect()
+    files = psutil.Process().num_fds()
+    gc.disable()  # none of it may wait for the cycle collector
+    try:
+        loader = Loader("a,b,c", root, engine=engine, **SMALL)
+        assert not loader_threads()
+        for wait in (0, 0.1):
+            for _batch in loader:
+                time.sleep(wait)
+                break
+            assert not loader_threads()
+        del loader, _batch
+        assert handed_out and all(reference() is None for reference in handed_out)
+        assert psutil.Process().num_fds() == files
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(Planner, "_look_up"), (batch_making._Recycler, "take")]
+)
+def test_an_error_in_the_producer_reaches_the_caller(root, engine, monkeypatch, owner, name):
+    monkeypatch.setattr(owner, name, lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        batches(1, "a", root, engine=engine, **SMALL)
+    assert not loader_threads()
+
+
+def test_an_error_in_a_worker_reaches_the_caller(root, engine):
+    loader = Loader("a", root, engine=engine, **SMALL)
+    loader._stream.engine.work = lambda *_: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        next(iter(loader))
+    assert not loader_threads()
+
+
+def test_reading_works_where_there_is_no_preadv(root, monkeypatch):
+    expected = batches(2, "a,b", root, engine="portable", **SMALL)
+    monkeypatch.delattr(os, "preadv")
+    torch.testing.assert_close(batches(2, "a,b", root, engine="portable", **SMALL), expected)
+
+
+def test_ffcv_changes_no_global_setting_and_a_live_loop_does_not_block_exit(root):
+    need_ffcv()
+    code = """
+import sys, threading, numba, torch
+from ffcv_dsbias import Loader
+torch.set_num_threads(77)
+before = numba.get_num_threads()
+stream = iter(Loader("a", sys.argv[1], resolution=16, engine="ffcv", workers=99))
+next(stream)
+from ffcv.pipeline import Compiler
+thread = threading.Thread(target=lambda: print(torch.get_num_threads(), end=" "))
+thread.start(), thread.join()
+print(torch.get_num_threads(), numba.get_num_threads() == before, Compiler.is_enabled)
+"""
+    assert python(code, root).stdout == "77 77 True True\n"
+
+
+def test_without_ffcv_auto_falls_back_and_says_so_once(root):
+    code = """
+import sys
+sys.modules["ffcv"] = None
+from ffcv_dsbias import DsbError, Loader
+print(Loader("a", sys.argv[1]).engine, Loader("b", sys.argv[1]).engine)
+try:
+    Loader("a", sys.argv[1], engine="ffcv")
+except DsbError as error:
+    print(error)
+"""
+    done = python(code, root)
+    assert done.stdout.startswith("portable portable\n") and "'.[ffcv]'" in done.stdout
+    assert done.stderr.count("portable engine") == 1
+
+
+def test_mixed_storage_settings_draw_a_warning(own_root):
+    write("a", root=own_root, quality=50, overwrite=True)
+    with pytest.warns(UserWarning, match="different settings"):
+        Loader("a,b", own_root, engine="portable")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sources": "a,zz"}, "dsb-write --source zz"),
+        ({"sources": "a,a"}, "listed twice"),
+        ({"sources": ["../a"]}, "cannot name a source"),
+        ({"sources": []}, "No sources"),
+        ({"split": "test"}, "one of train, val"),
+        ({"augment": "ful"}, "Did you mean full"),
+        ({"engine": "dali"}, "one of auto"),
+        ({"batch_size": 0}, "batch_size must be"),
+        ({"resolution": 2.5}, "resolution must be"),
+        ({"workers": -1}, "workers must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"device": "gpu"}, "device 'gpu' cannot be used"),
+    ],
+)
+def test_bad_arguments_are_named(root, options, message):
+    with pytest.raises(DsbError, match=message):
+        Loader(**{"sources": "a", "root": root, **options})
+
+
+@pytest.mark.gpu
+def test_cuda_batches_equal_the_cpus(root, engine):
+    on_gpu = batches(20, "a,b,c", root, engine=engine, device="cuda", **SMALL)
+    assert on_gpu[0][0].is_cuda and on_gpu[0][0].is_contiguous(memory_format=torch.channels_last)
+    expected = batches(20, "a,b,c", root, engine=engine, **SMALL)
+    torch.testing.assert_close(on_gpu, expected, rtol=0, atol=0, check_device=False)

@@ -1,0 +1,123 @@
+"""Whole batches, against Pillow, torchvision and timm given the same parameters."""
+
+import platform
+from itertools import islice
+
+import numpy as np
+import pytest
+import timm.data
+import torch
+from PIL import Image
+
+from ffcv_dsbias import Loader, write
+from ffcv_dsbias.beton.source import open_sources
+from ffcv_dsbias.pipeline.plan import Sampling
+from ffcv_dsbias.pipeline.stream import Stream
+
+from support import (
+    STD,
+    batches,
+    bicubic,
+    levels,
+    need_ffcv,
+    picture,
+    python,
+    real,
+    stored,
+    timm_operation,
+)
+
+
+def by_pillow(image, row, side):
+    x, y = row["box_x"], row["box_y"]
+    image = bicubic(image.crop((x, y, x + row["box_width"], y + row["box_height"])), side, side)
+    if row["flip"]:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    for operation, argument in zip(row["operation"], row["argument"], strict=True):
+        if operation >= 0:
+            image = timm_operation(image, operation, argument)
+    return np.asarray(image, float)
+
+
+def mixed(images, plan):
+    result = images.copy()
+    for slot, row in enumerate(plan):
+        if row["cutmix"]:
+            y, x = row["patch_y"], row["patch_x"]
+            patch = np.s_[y : y + row["patch_height"], x : x + row["patch_width"]]
+            result[slot][patch] = images[row["partner"]][patch]
+        else:
+            result[slot] = row["share"] * images[slot] + (1 - row["share"]) * images[row["partner"]]
+    return result
+
+
+def errors(root, names, sampling, engine, steps):
+    """Each image's mean error in grey levels, and its row of the plan."""
+    files = {source.name: source.open("train") for source in open_sources(root, names)}
+    originals = [stored(root / "beton" / name) for name in names]
+    stream = Stream(files, sampling, engine, 3, torch.device("cpu"))
+    plans, found = list(islice(stream.planner.training(0, sampling.batch_size), steps)), []
+    for plan, (images, targets) in zip(plans, stream.training(0), strict=False):
+        side, truth = sampling.resolution, torch.from_numpy(plan["source"].copy())
+        expected = np.stack([by_pillow(originals[r["source"]][r["index"]], r, side) for r in plan])
+        found.append(np.abs(levels(images) - mixed(expected, plan)).mean(axis=(1, 2, 3)))
+        if sampling.augment == "full":
+            truth = timm.data.mixup.mixup_target(truth, len(names), float(plan["share"][0]))
+        torch.testing.assert_close(targets, truth)
+    return np.concatenate(found), np.concatenate(plans)
+
+
+@pytest.mark.parametrize(("level", "side"), [("crop", 37), ("randaug", 64), ("full", 33)])
+def test_training_batches_match_pillow_and_timm(root, engine, level, side):
+    error, plan = errors(root, ["a", "b", "c"], Sampling(15, side, level, 1), engine, steps=16)
+    warped = (plan["operation"] >= 10).any(axis=1).reshape(16, 15)
+    exact = ~(warped | warped[:, ::-1]).ravel()
+    assert error[exact].max() < 0.001 and error.mean() < 0.02
+
+
+@pytest.mark.parametrize("quality", [90, "keep"])
+def test_the_full_recipe_matches_on_photographs(tmp_path, engine, quality):
+    for name in ("imagenet", "caltech101"):
+        write(name, path=real(f"photos/{name}"), root=tmp_path, n=40, quality=quality)
+    error, _ = errors(tmp_path, ["imagenet", "caltech101"], Sampling(20, 224, "full", 0), engine, 4)
+    assert error.mean() < 0.01
+
+
+@pytest.mark.parametrize("side", [224, 64, 31])
+def test_validation_matches_timms_transform_on_odd_shapes(tmp_path, engine, side):
+    (tmp_path / "raw/a").mkdir(parents=True)
+    sizes = [(1, 1), (3, 40), (256, 256), (333, 500), (499, 375), (2000, 90), (70, 45), (45, 71)]
+    for seed, size in enumerate([*sizes, (50, 50)]):
+        picture(seed, *size).save(tmp_path / f"raw/a/{seed}.png")
+    folder = write("a", root=tmp_path, n=1, n_val=8)
+    transform = timm.data.create_transform(side, interpolation="bicubic", crop_pct=0.875)
+    expected = torch.stack([transform(image) for image in stored(folder, "val")])
+    ((images, _),) = Loader("a", tmp_path, "val", resolution=side, engine=engine)
+    assert ((images - expected).abs().mean(dim=(1, 2, 3)) * 255 * STD.max()).max() < 0.3
+
+
+def test_the_pixels_depend_on_neither_the_engine_nor_the_workers(root):
+    need_ffcv()
+    first, *others = (
+        batches(3, "a,b,c", root, batch_size=130, resolution=24, engine=engine, workers=workers)
+        for engine, workers in (("ffcv", 1), ("ffcv", 7), ("portable", 1), ("portable", 4))
+    )
+    for other in others:
+        torch.testing.assert_close(first, other, rtol=0, atol=0)
+
+
+def test_kernels_built_for_plain_sse2_give_the_same_pixels(root, tmp_path, monkeypatch):
+    if platform.machine() != "x86_64":
+        pytest.skip("the target is an x86 one")
+    monkeypatch.setenv("NUMBA_CPU_NAME", "x86-64")
+    monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    code = """
+import sys, torch, ffcv_dsbias
+options = dict(resolution=40, augment="randaug", engine="portable")
+loader = ffcv_dsbias.Loader("a,b,c", sys.argv[1], **options)
+torch.save(next(iter(loader))[0], sys.argv[2])
+"""
+    python(code, root, tmp_path / "batch.pt")
+    ((here, _),) = batches(1, "a,b,c", root, resolution=40, augment="randaug", engine="portable")
+    assert np.abs(levels(torch.load(tmp_path / "batch.pt")) - levels(here)).mean() < 0.001

@@ -1,0 +1,138 @@
+"""Images, oracles and helpers that several test files use."""
+
+import io
+import os
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from ffcv_dsbias import Loader
+from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.kernels.native import allocate
+from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+DATA = REPOSITORY.parent / "shared" / "data"
+MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+
+
+def real(relative):
+    if not (DATA / relative).exists():
+        pytest.skip(f"the real images in {DATA / relative} are absent")
+    return DATA / relative
+
+
+def need_ffcv():
+    if problem := ffcv_problem():
+        if os.environ.get("DSB_REQUIRE_FFCV") == "1":
+            pytest.fail(f"FFCV is required: {problem}")
+        pytest.skip(f"FFCV cannot be used: {problem}")
+
+
+def picture(seed, width=None, height=None):
+    """Smooth colour, hard edges and noise."""
+    random = np.random.default_rng(seed)
+    width, height = width or int(random.integers(40, 130)), height or int(random.integers(40, 130))
+    coarse = Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8))
+    pixels = np.asarray(coarse.resize((width, height), Image.BICUBIC)).astype(float)
+    pixels[height // 3 : height // 2, width // 4 : width // 2] = random.integers(0, 256, 3)
+    pixels += random.normal(0, 8, pixels.shape)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def fill_folder(folder, count, seed=0, suffix=".jpg", **size):
+    for i in range(count):
+        path = folder / f"part{i % 3}" / f"{i:03}{suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        picture([seed, i], **size).save(path)
+    return folder
+
+
+def jpeg_of(image, **options):
+    file = io.BytesIO()
+    image.save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+def decoded(data):
+    return np.asarray(Image.open(io.BytesIO(bytes(data))).convert("RGB"))
+
+
+def padded(data):
+    """Bytes or pixels in a buffer that kernels may run past."""
+    flat = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else np.asarray(data).ravel()
+    buffer = allocate(flat.size)
+    buffer[:] = 0xFF
+    buffer[: flat.size] = flat
+    return buffer
+
+
+def bicubic(image, width, height):
+    """Pillow's resize with the rows first, which Pillow 13 does only for some shapes."""
+    return image.resize((width, image.height), Image.BICUBIC).resize((width, height), Image.BICUBIC)
+
+
+def stored(folder, split="train"):
+    """A written split's images, decoded by Pillow."""
+    file, images = BetonFile(folder / f"{split}.beton"), []
+    for index, entry in enumerate(file.entries):
+        data, size = file.read_verified(index), (int(entry["width"]), int(entry["height"]))
+        raw = entry["mode"] == 1
+        images.append(Image.frombytes("RGB", size, data) if raw else Image.fromarray(decoded(data)))
+    return images
+
+
+def rows(folder, split=None):
+    table = pq.read_table(folder / "samples.parquet").to_pylist()
+    return [row for row in table if split in (None, row["split"])]
+
+
+def keys(folder, split=None):
+    return [row["key"] for row in rows(folder, split)]
+
+
+def levels(images):
+    """A normalised batch as grey levels, N x H x W x 3."""
+    return (images.permute(0, 2, 3, 1).numpy() * STD + MEAN) * 255
+
+
+def batches(count, *arguments, **options):
+    return list(islice(Loader(*arguments, **options), count))
+
+
+def flip_bit(path, offset, bit=4):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1 << bit]))
+
+
+def python(code, *arguments, **options):
+    """Run code in a new process, and return what it printed."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+# In the order of the recipe's operation numbers.
+TIMM_OPERATIONS = [
+    *("AutoContrast", "Equalize", "Invert", "PosterizeIncreasing", "SolarizeIncreasing"),
+    *("SolarizeAdd", "ColorIncreasing", "ContrastIncreasing", "BrightnessIncreasing"),
+    *("SharpnessIncreasing", "Rotate", "ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
+]
+
+
+def timm_operation(image, operation, argument):
+    from timm.data.auto_augment import NAME_TO_OP
+
+    arguments = [] if operation < 3 else [int(argument)] if operation < 6 else [float(argument)]
+    function = NAME_TO_OP[TIMM_OPERATIONS[operation]]
+    return function(image, *arguments, fillcolor=(124, 116, 104), resample=Image.BICUBIC)

@@ -1,0 +1,81 @@
+import copy
+
+import pytest
+import torch
+from timm.data.mixup import mixup_target
+from timm.loss import SoftTargetCrossEntropy
+
+from ffcv_dsbias import DsbError
+from ffcv_dsbias.training.config import Training
+from ffcv_dsbias.training.learner import Learner
+from ffcv_dsbias.training.models import build_model
+from ffcv_dsbias.training.precision import Precision
+
+FP32 = Precision("fp32", torch.device("cpu"))
+
+
+def test_accumulated_steps_equal_a_plain_loop_on_the_whole_batch():
+    torch.manual_seed(0)
+    model = build_model("test_vit", 3, 32).double()
+    plain = copy.deepcopy(model)
+    named = dict(plain.named_parameters())
+    exempt = {name for name in named if named[name].ndim < 2} | {"pos_embed", "cls_token"}
+    optimizer = torch.optim.AdamW(
+        [
+            {"params": [named[name] for name in exempt], "weight_decay": 0},
+            {"params": [named[name] for name in set(named) - exempt], "weight_decay": 0.3},
+        ],
+        lr=1e-3,
+        betas=(0.9, 0.95),
+    )
+    constant = Training(steps=3, batch_size=10, micro_batch=4, final_learning_rate=1e-3)
+    learner = Learner(model, constant, FP32)
+    for step in range(3):
+        images, labels = torch.randn(10, 3, 32, 32).double(), torch.randint(3, (10,))
+        soft = mixup_target(labels, 3, 0.7)
+        loss = learner.step(step, zip(images.split(8), soft.split(8), strict=True))
+        expected = SoftTargetCrossEntropy()(plain(images), mixup_target(labels, 3, 0.7, 0.1))
+        optimizer.zero_grad()
+        expected.backward()
+        optimizer.step()
+        assert loss.item() == pytest.approx(expected.item(), rel=1e-5)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=2e-5)
+
+
+def test_a_step_never_reads_a_value_from_the_device():
+    """CPU kernels read scalars inside themselves; a read by our code would have no parent."""
+    learner = Learner(build_model("test_resnet", 3, 32), Training(steps=9, batch_size=4), FP32)
+    batch = torch.zeros(4, 3, 32, 32), torch.zeros(4, dtype=torch.long)
+    with torch.profiler.profile() as profile:
+        learner.step(0, iter([batch]))
+    reads = [event for event in profile.events() if event.name == "aten::item"]
+    assert profile.events() and all(event.cpu_parent for event in reads)
+
+
+@pytest.mark.parametrize(
+    ("capability", "expected"), [((7, 0), "fp16"), ((8, 0), "bf16"), ((9, 0), "bf16")]
+)
+def test_a_gpu_gets_bf16_where_it_is_native(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert Precision.choose("auto", torch.device("cuda")).name == expected
+
+
+@pytest.mark.parametrize(("native", "expected"), [(False, "fp32"), (True, "bf16")])
+def test_so_does_a_cpu(monkeypatch, native, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    assert Precision.choose("auto", torch.device("cpu")).name == expected
+
+
+@pytest.mark.parametrize("arch", ["alexnet", "resnet50", "convnext_tiny", "vit_small_patch16_224"])
+def test_the_papers_models_build_channels_last_at_any_resolution(arch):
+    model = build_model(arch, 3, 64)
+    assert model(torch.zeros(2, 3, 64, 64)).shape == (2, 3)
+    kernels = [weight for weight in model.parameters() if weight.ndim == 4]
+    assert all(weight.is_contiguous(memory_format=torch.channels_last) for weight in kernels)
+
+
+def test_a_model_that_cannot_be_built_is_explained():
+    with pytest.raises(DsbError, match="Did you mean resnet50"):
+        build_model("resnet_50", 3, 64)
+    with pytest.raises(DsbError, match=r"alexnet cannot be built for 16 px.*data\.resolution"):
+        build_model("alexnet", 3, 16)
