@@ -147,7 +147,7 @@ def report(accuracies: dict[str, list[float]], control: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--photos", type=Path, default=PHOTOS, help="a folder for each source")
-    parser.add_argument("--sources", default="imagenet,caltech101,osie")
+    parser.add_argument("--sources", default="caltech101,bsds500,osie")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--work", type=Path, help="keep the runs here, to resume")

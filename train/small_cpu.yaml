@@ -10,7 +10,6 @@ model:
 training:
   steps: 600
   batch_size: 64
-  learning_rate: 3.0e-3
   log_every: 20
   eval_every: 100
   checkpoint_every: 100

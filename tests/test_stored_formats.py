@@ -1,0 +1,28 @@
+"""Files in tests/stored were written by earlier releases. Never write them again."""
+
+import pytest
+
+from ffcv_dsbias.beton.source import Source, fingerprint
+from ffcv_dsbias.training import checkpoint
+from ffcv_dsbias.training.config_file import load_config
+from ffcv_dsbias.training.run_folder import RunFolder
+
+from support import REPOSITORY, batches, levels
+
+V1 = REPOSITORY / "tests/stored/v1"
+
+
+def test_a_version_1_source_is_whole_and_gives_the_stream_that_runs_resume_on(engine):
+    assert list(Source(V1, "tiny").find_damage()) == []
+    ((images, _),) = batches(1, "tiny", V1, batch_size=4, resolution=8, start_step=5, engine=engine)
+    expected = [81.16, 137.04, 123.83, 97.84]
+    assert levels(images).mean(axis=(1, 2, 3)) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_version_1_run_opens_and_still_recognises_its_data():
+    config, data, storage = RunFolder(V1 / "run").read_record()
+    assert config.experiment() == load_config(V1 / "run/config.yaml", {}).experiment()
+    assert data == {"tiny/train": fingerprint(Source(V1, "tiny").open("train"), None)}
+    assert (config.training.steps, storage["quality"]) == (600, 90)
+    tensors, facts = checkpoint.load(V1 / "checkpoint.safetensors", "")
+    assert (tensors["model/weight"].tolist(), facts["step"]) == ([0, 1, 2], 7)
