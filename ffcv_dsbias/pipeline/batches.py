@@ -120,7 +120,10 @@ class BatchMaker:
         try:
             yield
         except BaseException as error:
-            self.failure = None if self._stopping else error
+            if self._stopping:
+                error.__traceback__ = None  # its frames hold a batch, in a reference cycle
+            else:
+                self.failure = error
             output.put(None)
 
     def stop(self, producer: Any) -> None:

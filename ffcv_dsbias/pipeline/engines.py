@@ -15,6 +15,10 @@ _INSTALL = (
     "To get it, install libopencv-dev, libturbojpeg0-dev, pkg-config and libgl1, then run "
     "`pip install '.[ffcv]'` in a checkout; docs/install.md has a route that needs no root."
 )
+_PRELOAD = (
+    "Another package has loaded its own copy of a library that FFCV needs. In a conda environment, "
+    'export LD_PRELOAD="$CONDA_PREFIX/lib/libstdc++.so.6 $CONDA_PREFIX/lib/libjpeg.so.8".'
+)
 
 
 class Engine(Protocol):
@@ -36,13 +40,15 @@ def open_engine(name: str, file: BetonFile) -> Engine:
         from .ffcv_engine import FfcvEngine
 
         return FfcvEngine(file)
+    clash = "GLIBCXX" in problem or "undefined symbol" in problem
+    remedy = _PRELOAD if clash else _INSTALL
     if name == "ffcv":
         raise DsbError(
-            f"The ffcv engine needs FFCV, which cannot be used here ({problem}). {_INSTALL} "
+            f"The ffcv engine needs FFCV, which cannot be used here ({problem}). {remedy} "
             "Or choose the engine `portable`, which gives the same pixels."
         )
     say_once(
         f"FFCV cannot be used here ({problem}), so the portable engine runs instead. "
-        f"It gives the same pixels. {_INSTALL}"
+        f"It gives the same pixels. {remedy}"
     )
     return PortableEngine()

@@ -20,7 +20,7 @@ class Learner:
         model.to(self.device)
         exempt: set[str] = getattr(model, "no_weight_decay", set)()
         self.optimizer = torch.optim.AdamW(
-            param_groups_weight_decay(model, training.weight_decay, exempt),
+            param_groups_weight_decay(model, training.weight_decay, no_weight_decay_list=exempt),
             betas=(training.beta1, training.beta2),
             eps=1e-8,
             fused=self.device.type in ("cuda", "cpu"),
