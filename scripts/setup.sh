@@ -50,6 +50,7 @@ if [ ! -x .venv/bin/pip ]; then
     "$python" -m venv .venv
 fi
 
+export PIP_USE_PEP517=1 # or older pips build FFCV and fastargs by a deprecated route
 extras=dev
 if can_build_ffcv; then extras=dev,ffcv; fi
 wanted="$extras $(cat pyproject.toml setup.py | cksum)"

@@ -18,6 +18,14 @@ def _no_workspace_from_the_environment(monkeypatch):
     monkeypatch.delenv("DSB_ROOT", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _torch_keeps_its_threads():
+    """Stock FFCV changes their number, and with it the rounding of a training step."""
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(params=["ffcv", "portable"])
 def engine(request):
     if request.param == "ffcv":

@@ -2,6 +2,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import ffcv_dsbias
 
@@ -31,3 +35,28 @@ from ffcv_dsbias.workspace import shipped
 print(load_config("rn50_ycd.yaml", {}).model.arch, source_id("wit"), shipped("train").parents[1])
 """
     assert python(code, site, cwd=tmp_path).stdout == f"resnet50 3 {site}\n"
+
+
+def test_the_main_job_needs_only_the_declared_dependencies(root, tmp_path):
+    """Whatever only an extra brings is hidden."""
+    declared, waiting = set(), ["ffcv-dsbias"]
+    while waiting:
+        if (name := canonicalize_name(waiting.pop())) not in declared:
+            declared.add(name)
+            needs = map(Requirement, metadata.requires(name) or [])
+            waiting += [n.name for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
+    hidden = [
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if not declared & set(map(canonicalize_name, owners))
+        and not any(owner.startswith(("nvidia", "cuda")) for owner in owners)  # torch's extras
+    ]
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(sys.argv[2:]))
+from ffcv_dsbias import train, write
+write("a", path=sys.argv[1] + "/raw/a", short_side=32)
+options = {"root": sys.argv[1], "sources": "a,b", "resolution": 32}
+print(train("small_cpu", {"data": options, "training.steps": 1, "run.dir": "run"})["engine"])
+"""
+    assert python(code, root, *hidden, cwd=tmp_path).stdout == "portable\n"

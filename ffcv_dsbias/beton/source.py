@@ -1,17 +1,21 @@
 """A written source: the folder ROOT/beton/NAME."""
 
 import hashlib
+import io
 import shlex
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 from tqdm import tqdm
 
 from ..errors import DamagedFileError, DsbError, did_you_mean
 from ..workspace import source_folder
+from .layout import RAW
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS, Manifest
-from .reader import BetonFile
+from .reader import NO_CRC, BetonFile
 from .samples import read_column
 from .writer import sha256_of
 
@@ -40,7 +44,7 @@ class Source:
         if not path.is_file():
             raise DsbError(
                 f"{path} is missing. Restore it, or write the source again with "
-                f"`dsb-write --source {self.name} --overwrite`."
+                "`dsb-write --overwrite`."
             )
         file = BetonFile(path)
         if self.manifest:
@@ -56,9 +60,11 @@ class Source:
         return read_column(self.folder / SAMPLES, split, name)
 
     def pixel_settings(self) -> str:
-        if not self.manifest:
-            return "unknown (no manifest)"
-        return ", ".join(f"{key} {self.manifest.settings[key]}" for key in PIXEL_SETTINGS)
+        if self.manifest:
+            return ", ".join(f"{key} {self.manifest.settings[key]}" for key in PIXEL_SETTINGS)
+        files = [self.open(split) for split in SPLITS if self.beton_path(split).is_file()]
+        seen = {_encoding(file, index) for file in files for index in _spread(len(file))}
+        return f"no manifest; its images are {' and '.join(sorted(seen))}"
 
     def find_damage(self) -> Iterator[str]:
         """Read everything, and describe each thing that fails its checksum."""
@@ -85,6 +91,22 @@ class Source:
                 file.read_verified(index)
             except DamagedFileError:
                 yield f"{file.path}, sample {index} ({keys[index]!r}) does not match its CRC-32"
+
+
+def _spread(count: int) -> list[int]:
+    """Up to 64 indices, evenly spaced."""
+    return sorted({i * count // 64 for i in range(64)}) if count else []
+
+
+def _encoding(file: BetonFile, index: int) -> str:
+    if file.entries["mode"][index] == RAW:
+        return "raw"
+    try:
+        image = JpegImageFile(io.BytesIO(file.read_verified(index)))
+    except (OSError, SyntaxError):
+        raise file.damage("it is not a valid JPEG", index) from None
+    tables = repr((image.quantization, get_sampling(image))).encode()
+    return f"JPEG with tables {zlib.crc32(tables):08x}"
 
 
 def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
@@ -120,4 +142,7 @@ def fingerprint(file: BetonFile, count: int | None) -> str:
     digest = hashlib.sha256()
     for name in ("size", "crc", "width", "height", "mode"):
         digest.update(np.ascontiguousarray(file.entries[name][:count]).data)
+    for index in _spread(len(file.entries[:count])):
+        if file.entries["crc"][index] == NO_CRC:  # raw images of one size have equal entries
+            digest.update(file.read_verified(index))
     return digest.hexdigest()

@@ -4,6 +4,7 @@ One FFCV Loader serves all the sources, since each batch mixes them: its batches
 plans, and the operation reads whichever file a row names. Call `ffcv_problem` first.
 """
 
+import importlib.util
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -15,7 +16,6 @@ import ffcv.loader.loader
 import numba
 import numpy as np
 import torch
-from ffcv.loader.epoch_iterator import EpochIterator
 from ffcv.pipeline import Compiler, PipelineSpec
 from ffcv.pipeline.operation import Operation
 
@@ -24,6 +24,21 @@ from .batches import MOST_AHEAD, Batch, BatchMaker
 from .turbojpeg import NativeWork
 
 _GLOBALS_LOCK = threading.Lock()
+
+
+def _epoch_iterator_without_cuda() -> Any:
+    """From a private copy of its module, so that stock loaders keep their streams.
+
+    Wherever there is a GPU, FFCV's own would take memory on the first one, even for a CPU run.
+    """
+    spec: Any = importlib.util.find_spec("ffcv.loader.epoch_iterator")
+    module: Any = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.IS_CUDA = False
+    return module.EpochIterator
+
+
+EpochIterator: Any = _epoch_iterator_without_cuda()
 
 
 class _MakeBatch(Operation):

@@ -53,7 +53,7 @@ class Stream:
             if limit is not None and len(file) < limit:
                 raise DsbError(
                     f"data.n is {limit:,}, but {file.path} has only {len(file):,} images. Lower "
-                    f"it, or run `dsb-write --source {name} --n {limit} --overwrite`."
+                    f"it, or write {name} again with `dsb-write --n {limit} --overwrite`."
                 )
         self.files: Sequence[BetonFile] = list(files.values())
         entries = [file.entries[:limit] for file in self.files]

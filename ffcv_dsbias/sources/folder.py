@@ -1,7 +1,7 @@
 """A folder tree of image files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import DsbError
@@ -9,6 +9,7 @@ from ..errors import DsbError
 _IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".gif", ".bmp", ".webp", ".avif", ".tif"}
     | {".tiff", ".ppm", ".pgm", ".jp2"}
+    | {".heic", ".heif", ".jxl", ".dcm", ".dicom"}  # not decoded, but counted as skipped
 )
 # Not worth opening: scraped sets have one or two of these beside every image.
 _SIDECAR_SUFFIXES = frozenset({".txt", ".json", ".xml", ".csv", ".cls", ".parquet"})
@@ -18,19 +19,20 @@ _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 class Folder:
     """Keys are paths relative to the folder, with forward slashes."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, left_out: Iterable[Path] = ()) -> None:
         self.path = path
+        self._left_out = frozenset(map(os.path.realpath, left_out)) - {os.path.realpath(path)}
 
     def keys(self) -> Iterator[str]:
         """Every image, in no particular order. Hidden files and folders are left out."""
-        yield from self._walk(str(self.path), "", frozenset())
+        yield from self._walk(str(self.path), "", self._left_out)
 
     def read(self, key: str) -> bytes:
         return (self.path / key).read_bytes()
 
-    def _walk(self, folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    def _walk(self, folder: str, prefix: str, closed: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
-        if real in ancestors:  # a link that loops
+        if real in closed:  # left out, or a link that loops
             return
         try:
             with os.scandir(folder) as entries:
@@ -39,7 +41,7 @@ class Folder:
                         continue
                     if _is_folder(entry):
                         key = f"{prefix}{entry.name}/"
-                        yield from self._walk(entry.path, key, ancestors | {real})
+                        yield from self._walk(entry.path, key, closed | {real})
                     elif _is_image(entry):
                         yield prefix + entry.name
         except OSError as error:

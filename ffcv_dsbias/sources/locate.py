@@ -34,4 +34,5 @@ def find_images(root: Path, name: str, path: StrPath | None) -> Folder:
             f"Looked for the images of {name} in {found} ({origin}), but {problem}. "
             "Pass --path with a folder of image files, nested in any way."
         )
-    return Folder(found)
+    # The workspace may lie inside the source, and these hold pictures that we made.
+    return Folder(found, left_out=[root / "sheets", root / "demo"])

@@ -13,6 +13,7 @@ from ..errors import DsbError, did_you_mean, say_once
 from ..files import check_format_version, read_yaml
 from ..workspace import StrPath, resolve_root, shipped
 from .config import SECTIONS, Config, all_keys
+from .values import Text
 
 FORMAT_VERSION = 1
 _UNSET = ("", "~", "null", "none")
@@ -22,9 +23,10 @@ def load_config(file: StrPath, overrides: Mapping[str, Any]) -> Config:
     """With `data.root` and `run.dir` filled in and absolute."""
     path = _find(Path(file).expanduser(), Path(), ())
     given = _flatten(overrides, "the overrides")
-    config = config_from({**_read(path, ()), **given})
-    if "training.epochs" in given and config.training.steps:
-        say_once("training.steps beats training.epochs. To use epochs, add --training.steps null.")
+    written = _read(path, ())
+    if path.name == "config.yaml" and path.with_name("run.json").exists():
+        written["run.dir"] = path.parent  # the run may have been moved or copied
+    config = config_from(_over(written, given))
     if len(config.data.sources) < 2:
         raise DsbError("data.sources must name at least two sources, as in --data.sources a,b,c.")
     if config.training.total_steps < 1:
@@ -45,11 +47,7 @@ def config_from(values: Mapping[str, Any]) -> Config:
     for name, key in keys.items():
         section = fastargs.Section(name.partition(".")[0], config_descriptor=parser)
         section.params(**{key.name: fastargs.Param(key.metadata["checker"])})
-    values = {
-        name: value
-        for name, value in values.items()
-        if value is not None and not (keys[name].default is None and str(value).lower() in _UNSET)
-    }
+    values = {name: value for name, value in values.items() if not _is_unset(keys[name], value)}
     for name, error in parser.collect(values).validate(mode="errordict").items():
         if isinstance(error.__context__, DsbError):
             raise DsbError(f"{'.'.join(name)}: {error.__context__}")
@@ -62,6 +60,12 @@ def config_from(values: Mapping[str, Any]) -> Config:
             for name, kind in SECTIONS.items()
         }
     )
+
+
+def _is_unset(key: dataclasses.Field[Any], value: Any) -> bool:
+    # As a path, `~` is the home folder, and `none` may be named after an augmentation level.
+    words = ("", "null") if isinstance(key.metadata["checker"], Text) else _UNSET
+    return value is None or (key.default is None and str(value).lower() in words)
 
 
 def to_yaml(config: Config) -> str:
@@ -103,7 +107,14 @@ def _read(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
             raise DsbError(f"In {path}, `extends` must name one file.")
         chain = (*extending, path)
         inherited = _read(_find(Path(parent).expanduser(), path.parent, chain), chain)
-    return {**inherited, **_flatten(content, str(path))}
+    return _over(inherited, _flatten(content, str(path)))
+
+
+def _over(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    steps = str(inherited.get("training.steps")).lower()
+    if "training.epochs" in own and "training.steps" not in own and steps not in _UNSET:
+        say_once("training.steps beats training.epochs. To use epochs, set training.steps to null.")
+    return {**inherited, **own}
 
 
 def _flatten(content: Mapping[str, Any], origin: str) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class FinishedRun:
         data = dataclasses.replace(config.data, engine="auto", workers=None)
         self._config = dataclasses.replace(config, data=data)
         self._device = find_device(device)
-        self._precision = Precision.choose(config.training.precision, self._device)
+        self._precision = Precision.for_evaluation(config.training.precision, self._device)
         self._model = build_model(config.model.arch, len(data.sources), data.resolution)
         remedy = "Delete result.json and repeat the training command, which saves it again."
         self._model.load_state_dict(checkpoint.load(folder.model, remedy)[0])

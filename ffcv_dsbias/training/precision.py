@@ -28,6 +28,14 @@ class Precision:
             fallback = "fp32"
         return cls(("bf16" if native else fallback) if requested == "auto" else requested, device)
 
+    @classmethod
+    def for_evaluation(cls, trained: str, device: torch.device) -> "Precision":
+        """A run can be scored on a GPU that could not have trained it."""
+        try:
+            return cls.choose(trained, device)
+        except DsbError:
+            return cls("fp32", device)
+
     def autocast(self) -> torch.autocast:
         mixed = self.name != "fp32"
         return torch.autocast(self.device.type, _DTYPES[self.name] if mixed else None, mixed)

@@ -40,6 +40,8 @@ def run(config: Config) -> dict[str, Any]:
     sources = open_run_sources(config)
     train_split, val_split = Split(sources, "train", config), Split(sources, "val", config)
     device = find_device(training.device)
+    if device.type not in ("cpu", "cuda"):
+        raise DsbError(f"training.device must be auto, cpu, cuda or cuda:N, not {device}.")
     precision = Precision.choose(training.precision, device)
     train_stream, val_stream = train_split.for_training(device), val_split.for_evaluation(device)
     groups = val_split.groups()

@@ -52,7 +52,13 @@ def clean(data: bytes) -> tuple[Image.Image, Original]:
     except (Unusable, MemoryError):  # the state of the machine must not change the sample
         raise
     except Exception:  # decoders raise OSError, SyntaxError, ValueError, struct.error and more
-        raise Unusable("unreadable") from None
+        raise Unusable("unsupported" if _has_no_decoder(data) else "unreadable") from None
+
+
+def _has_no_decoder(data: bytes) -> bool:
+    heif = data[4:8] == b"ftyp" and data[8:11] != b"avi"
+    jpeg_xl = data[:2] == b"\xff\x0a" or data[4:8] == b"JXL "
+    return heif or jpeg_xl or data[128:132] == b"DICM"
 
 
 def _turn_upright(image: Image.Image) -> Image.Transpose | None:
@@ -64,7 +70,9 @@ def _turn_upright(image: Image.Image) -> Image.Transpose | None:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits to white
-        deep = np.asarray(image).clip(0, 65535).astype(np.uint32)
+        deep = np.asarray(image).astype(np.uint32)
+        if deep.max() > 65535:  # 32 bits, or signed
+            raise Unusable("unsupported")
         grey = ((deep + 128) // 257).astype(np.uint8)
         if "transparency" in image.info:
             grey[deep == image.info["transparency"]] = 255

@@ -120,6 +120,7 @@ def _too_few(
         f"{images.path} has only {held}, and {n_val + (n or 1)} are needed: "
         f"{n or 'at least 1'} for training and {n_val} for validation. "
         "Lower --n or --n-val, or add images."
+        + (" Convert unsupported files to PNG first." if skips["unsupported"] else "")
     )
 
 

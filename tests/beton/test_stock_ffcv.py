@@ -7,6 +7,7 @@ import pytest
 
 from ffcv_dsbias import Loader, write
 from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.beton.source import Source, fingerprint, settings_mismatch
 
 from support import bicubic, fill_folder, levels, need_ffcv, picture, python, stored
 
@@ -72,6 +73,25 @@ def test_we_read_what_its_writer_writes(tmp_path, mode, engine):
     expected = [bicubic(image, 32, 32).crop((2, 2, 30, 30)) for image in originals]
     np.testing.assert_allclose(levels(images), np.stack(expected), atol=0.01)
     assert targets.tolist() == [0] * 9
+
+
+def test_its_files_are_told_apart_by_their_encoding_and_their_pixels(tmp_path):
+    from ffcv import DatasetWriter
+    from ffcv.fields import RGBImageField
+
+    def source(name, seed, *mode, **options):
+        (folder := tmp_path / "beton" / name).mkdir(parents=True)
+        items = [(np.asarray(picture([seed, i], 20, 20)),) for i in range(3)]
+        fields = {"image": RGBImageField(*mode, **options)}
+        DatasetWriter(str(folder / "val.beton"), fields, num_workers=1).from_indexed_dataset(items)
+        return Source(tmp_path, name)
+
+    fine, also_fine = source("a", 0, "jpg"), source("b", 1, "jpg")
+    coarse, raw = source("c", 2, "jpg", jpeg_quality=50), source("d", 3, "raw")
+    assert settings_mismatch([fine, also_fine]) is None
+    assert settings_mismatch([fine, coarse]) and settings_mismatch([fine, raw])
+    other = source("e", 4, "raw")
+    assert fingerprint(raw.open("val"), None) != fingerprint(other.open("val"), None)
 
 
 def test_our_kernels_compile_and_stock_ffcv_runs_in_one_process(root, tmp_path, monkeypatch):

@@ -117,6 +117,7 @@ def test_ffcv_changes_no_global_setting_and_a_live_loop_does_not_block_exit(root
     code = """
 import sys, threading, numba, torch
 from ffcv_dsbias import Loader
+torch.cuda.is_available = lambda: True  # touching CUDA would now raise, or take a GPU's memory
 torch.set_num_threads(77)
 before = numba.get_num_threads()
 stream = iter(Loader("a", sys.argv[1], resolution=16, engine="ffcv", workers=99))
@@ -125,6 +126,7 @@ from ffcv.pipeline import Compiler
 thread = threading.Thread(target=lambda: print(torch.get_num_threads(), end=" "))
 thread.start(), thread.join()
 print(torch.get_num_threads(), numba.get_num_threads() == before, Compiler.is_enabled)
+assert not torch.cuda.is_initialized()
 """
     assert python(code, root).stdout == "77 77 True True\n"
 

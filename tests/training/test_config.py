@@ -1,6 +1,7 @@
 import pytest
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.errors import say_once
 from ffcv_dsbias.training.config import all_keys
 from ffcv_dsbias.training.config_file import config_from, load_config, to_yaml
 from ffcv_dsbias.training.schedule import learning_rate
@@ -99,6 +100,20 @@ def test_a_circle_of_extends_and_a_missing_file_are_named(tmp_path):
         load_config(tmp_path / "a.yaml", {})
     with pytest.raises(DsbError, match=r"Did you mean rn50_ycd\.yaml"):
         load_config("rn50.yaml", {})
+
+
+def test_a_path_is_unset_only_by_null(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    config = load_config("small_cpu", {"run.dir": "none", "data.root": "~"})
+    assert (config.run.dir, config.data.root) == (str(tmp_path / "none"), str(tmp_path / "home"))
+
+
+def test_epochs_that_inherited_steps_would_beat_draw_a_notice(tmp_path, caplog):
+    say_once.cache_clear()
+    (tmp_path / "mine.yaml").write_text("extends: small_cpu.yaml\ntraining: {epochs: 2}")
+    assert load_config(tmp_path / "mine.yaml", {}).training.total_steps == 600
+    assert "beats training.epochs" in caplog.text
 
 
 def test_the_manual_lists_every_key():

@@ -108,6 +108,13 @@ def test_a_changed_experiment_or_changed_data_is_refused(tiny, own_root, monkeyp
     assert train("small_cpu.yaml", moved)["steps"] == 4
 
 
+def test_a_run_that_was_moved_resumes_where_it_now_lies(tiny, tmp_path, monkeypatch):
+    crash_at(monkeypatch, 3, tiny)
+    moved = tiny["run.dir"].rename(tmp_path / "moved")
+    train(moved / "config.yaml")
+    assert (moved / "result.json").exists() and not tiny["run.dir"].exists()
+
+
 def test_a_finished_run_is_not_trained_again(tiny, monkeypatch):
     result = train("small_cpu.yaml", tiny)
     monkeypatch.delattr(Learner, "step")

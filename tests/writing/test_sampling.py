@@ -105,3 +105,9 @@ def test_images_are_looked_for_in_sources_yaml_and_then_in_raw(images, tmp_path,
         write("no")
     (tmp_path / "sources.yaml").write_bytes("\ufeffno: images\r\n".encode())
     assert len(rows(write("no"))) == 36
+
+
+def test_a_workspace_inside_the_source_adds_none_of_its_own_pictures(images):
+    fill_folder(images / "dsb-data/sheets", 2, seed=8)
+    fill_folder(images / "dsb-data/demo/raw", 2, seed=9)
+    assert len(rows(write("a", path=images, root=images / "dsb-data"))) == 36

@@ -115,3 +115,14 @@ def test_every_valid_png_is_stored_or_is_a_duplicate(tmp_path):
     suite = real("formats/pngsuite")
     folder = write("a", path=suite, root=tmp_path, n_val=0)
     assert len(keys(folder)) == len({path.read_bytes() for path in suite.glob("*.png")})
+
+
+def test_what_has_no_decoder_or_no_agreed_scale_is_counted_as_unsupported(tmp_path):
+    (folder := tmp_path / "raw/a").mkdir(parents=True)
+    (folder / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
+    (folder / "scan.dcm").write_bytes(bytes(128) + b"DICM")
+    (folder / "new.jxl").write_bytes(b"\xff\x0a" + bytes(99))
+    for name, value in (("deep", 70_000), ("signed", -5)):
+        Image.fromarray(np.full((4, 4), value, np.int32)).save(folder / f"{name}.tif")
+    with pytest.raises(DsbError, match=r"5 unsupported.*Convert"):
+        write("a", root=tmp_path)
