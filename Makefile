@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup benchmark
+.PHONY: demo test lint setup benchmark gpu-suite
 
 demo: setup
 	$(BIN)/dsb demo
@@ -20,3 +20,6 @@ setup:
 
 benchmark: setup
 	$(BIN)/python benchmarks/throughput.py $(if $(IMAGES),--images "$(IMAGES)")
+
+gpu-suite: setup
+	$(BIN)/python benchmarks/throughput.py --gpu-suite --out gpu-suite.json

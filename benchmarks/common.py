@@ -1,6 +1,6 @@
 """What the benchmarks share: finding the photographs, tables, and the machine's description."""
 
-import json
+import functools
 import platform
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.files import write_json
 from ffcv_dsbias.host import allowed_cores
 
 PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
@@ -27,12 +28,13 @@ def run(main: Callable[[], None]) -> None:
         raise SystemExit(2) from None
 
 
+@functools.cache
 def machine() -> dict[str, Any]:
     processor = platform.processor()
     if (info := Path("/proc/cpuinfo")).exists():
         names = [line for line in info.read_text().splitlines() if line.startswith("model name")]
         processor = names[0].partition(":")[2].strip() if names else processor
-    wanted = {"torch", "timm", "pillow", "numba", "ffcv", "simplejpeg"}
+    wanted = {"torch", "timm", "pillow", "numba", "ffcv", "simplejpeg", "triton", "torchcodec"}
     versions = {d.name.lower(): d.version for d in metadata.distributions() if d.name}
     return {
         "processor": processor,
@@ -50,7 +52,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         print(f"| {' | '.join(cells)} |")
 
 
-def save(path: Path, figures: dict[str, Any]) -> None:
+def save(path: Path, figures: dict[str, Any], quiet: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"machine": machine(), **figures}, indent=2) + "\n")
-    print(f"\nSaved {path}")
+    write_json(path, {"machine": machine(), **figures})
+    if not quiet:
+        print(f"\nSaved {path}")

@@ -1,15 +1,16 @@
-"""What we are compared with: stock FFCV, and the reference recipe's timm and Pillow code path."""
+"""What we are compared with: stock FFCV, DALI, and the paper's timm and Pillow code path."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import timm.data
+import timm.loss
 import torch
 from PIL import Image
 
-Batches = Iterator[tuple[torch.Tensor, torch.Tensor]]
+Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
 
 
 def open_shrunk(path: Path, short_side: int = 500) -> Image.Image:
@@ -80,13 +81,64 @@ def timm_mixup(classes: int) -> Any:
 
 
 def timm_batches(
-    files: Sequence[Path], batch_size: int, side: int, workers: int, count: int
+    files: Sequence[Path], batch_size: int, side: int, workers: int, count: int, device: Any = "cpu"
 ) -> Batches:
-    """`count` batches of the full recipe from a PyTorch DataLoader."""
+    """`count` batches of the full recipe from a PyTorch DataLoader, mixed on the device."""
     transform, mixup = timm_transform(side, training=True), timm_mixup(3)
-    items = [(files[i % len(files)], i % 3) for i in range(batch_size * count)]
+    items = [(file, i % 3) for i, file in enumerate(files)]
     dataset = Images(items, lambda file: transform(Image.open(file).convert("RGB")))
     for images, labels in torch.utils.data.DataLoader(
-        dataset, batch_size, shuffle=True, num_workers=workers, multiprocessing_context="fork"
+        dataset,
+        batch_size,
+        sampler=torch.utils.data.RandomSampler(dataset, num_samples=batch_size * count),
+        num_workers=workers,
+        pin_memory=torch.device(device).type == "cuda",
+        multiprocessing_context="fork",
     ):
-        yield mixup(images, labels)
+        yield mixup(images.to(device, non_blocking=True), labels.to(device, non_blocking=True))
+
+
+def papers_passes(model: Any, batches: Batches, passes: int, precision: Any) -> Iterator[int]:
+    """The paper's loop, in eager mode, with an update after `passes`. It yields each one's size.
+
+    It gets our mixed precision, and is spared the original's wait for the GPU after each pass.
+    """
+    optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.95), weight_decay=0.3)
+    criterion, scaler = timm.loss.SoftTargetCrossEntropy(), precision.scaler()
+    for number, (images, targets) in enumerate(batches, start=1):
+        with precision.autocast():
+            loss = criterion(model(images), targets) / passes
+        scaler.scale(loss).backward()
+        if number % passes == 0:
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+        yield len(images)
+
+
+def dali_batches(
+    files: Sequence[Path], batch_size: int, side: int, workers: int, device: torch.device
+) -> Iterator[int]:
+    """Crop while decoding, bicubic resize, flip and normalise. It yields each batch's size."""
+    from nvidia.dali import fn, pipeline_def, types
+
+    gpu = device.type == "cuda"
+
+    @pipeline_def(batch_size=batch_size, num_threads=workers, device_id=device.index)
+    def pipeline() -> Any:
+        jpegs, _ = fn.readers.file(files=list(map(str, files)), random_shuffle=True)
+        crops = fn.decoders.image_random_crop(jpegs, device="mixed" if gpu else "cpu")
+        resized = fn.resize(crops, size=[side, side], interp_type=types.INTERP_CUBIC)
+        return fn.crop_mirror_normalize(
+            resized,
+            mirror=fn.random.coin_flip(),
+            mean=[255 * mean for mean in timm.data.IMAGENET_DEFAULT_MEAN],
+            std=[255 * spread for spread in timm.data.IMAGENET_DEFAULT_STD],
+            dtype=types.FLOAT16 if gpu else types.FLOAT,
+            output_layout="HWC",
+        )
+
+    built = pipeline()
+    built.build()
+    while True:
+        yield len(built.run()[0])

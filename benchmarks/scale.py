@@ -15,52 +15,29 @@ import sys
 import tempfile
 import threading
 import time
-import zlib
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
 from PIL import Image
 
 from ffcv_dsbias import write
-from ffcv_dsbias.beton import layout
 from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.beton.source import Source
 
 from common import PHOTOS, print_table, require_folder, run, save
+from large_files import inflate
 
 SOURCES = ("a", "b", "c")
 _SHARE_OF_TALL = 50
 
 
-def inflate(folder: Path, entries: int) -> None:
-    """Give a written source's training split `entries` entries, by repeating its images."""
-    path, samples = folder / "train.beton", folder / "samples.parquet"
-    real, content = BetonFile(path).entries, path.read_bytes()
-    tall = int(real["height"].argmax())
-    chosen = np.resize(np.delete(np.arange(len(real)), tall), entries)
-    chosen[::_SHARE_OF_TALL] = tall
-
-    row_type = layout.row_type([layout.IMAGE_FIELD, layout.INT_FIELD])
-    rows, table = np.zeros(entries, row_type), np.zeros(entries, layout.ALLOCATION)
-    start = layout.HEADER.itemsize + 2 * layout.FIELD.itemsize
-    for name in ("mode", "width", "height"):
-        rows["f0"][name] = real[name][chosen]
-    rows["f0"]["offset"] = table["offset"] = real["offset"][chosen] + rows.nbytes
-    table["sample"], table["size"] = np.arange(entries), real["size"][chosen]
-    header = np.frombuffer(content, layout.HEADER, 1).copy()
-    data = content[start : int(header["table_offset"][0])]
-    header["samples"], header["table_offset"] = entries, start + rows.nbytes + len(data)
-    front = header.tobytes() + content[header.nbytes : start] + rows.tobytes()
-    path.write_bytes(front + data + table.tobytes())
-
-    repeated = pq.read_table(samples).take(chosen)
-    pq.write_table(repeated.set_column(1, "index", pa.array(np.arange(entries))), samples)
-    manifest = json.loads((folder / "manifest.json").read_text())
-    manifest["checksums"]["train.beton"]["index_crc"] = zlib.crc32(front + table.tobytes())
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+def with_many_tall(folder: Path, entries: int) -> np.ndarray:
+    heights = BetonFile(folder / "train.beton").entries["height"]
+    chosen = np.resize(np.delete(np.arange(len(heights)), heights.argmax()), entries)
+    chosen[::_SHARE_OF_TALL] = heights.argmax()
+    return chosen
 
 
 def memory() -> int:
@@ -86,7 +63,10 @@ def child(root: str, engine: str) -> None:
         first_batch = first_batch or time.perf_counter() - imported
         time.sleep(0.5 * (step >= 20))  # then a slow consumer, so that the queue fills
     done.set()
+    opening = time.perf_counter()
+    Source(Path(root), SOURCES[0]).open("train")
     figures = {
+        "opening a file, s": time.perf_counter() - opening,
         "imports, s": imported - started,
         "first batch, s": first_batch,
         "loader's peak, MB": (max(readings) - readings[0]) / 1e6,
@@ -123,7 +103,8 @@ def main() -> None:
         for quality in args.qualities.split(","):
             root = Path(work, quality)
             for name in SOURCES:
-                inflate(write(name, path=images, root=root, n_val=0, quality=quality), args.entries)
+                folder = write(name, path=images, root=root, n_val=0, quality=quality)
+                inflate(folder, with_many_tall(folder, args.entries), share_bytes=True)
             for engine in args.engines.split(","):
                 results[f"{engine}, quality {quality}"] = measure(root, engine, args.repeats)
     print_table(
@@ -133,7 +114,7 @@ def main() -> None:
             for name, row in results.items()
         ],
     )
-    print("Targets: the first batch within 3 s of the imports; the loader under 1,000 MB.")
+    print("Targets: opening under 1 s, the first batch under 3 s, the loader under 1,000 MB.")
     save(args.out, {"entries": args.entries, "results": results})
 
 

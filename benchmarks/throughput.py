@@ -1,156 +1,64 @@
-"""Images per second of the loader and the writer, beside their peers on the same cores.
+"""Images per second, beside the peers', as tables and JSON.
 
-    python benchmarks/throughput.py [--images FOLDER] [--out throughput.json]
-
-Every contestant runs once in each round, so a busy machine slows them alike. A rate is the median
-of the rounds, and a ratio is the median of each round's ratio.
+python benchmarks/throughput.py [--images FOLDER]
+    the CPU loader and the writer against stock FFCV and timm
+python benchmarks/throughput.py --config FILE [--section.key VALUE ...]
+    a config's loader, model and both together, which one limits, and the hours a run takes
+python benchmarks/throughput.py --gpu-suite
+    the `gpu` tests, and that for the paper's two configs, on generated images
 """
 
 import argparse
-import contextlib
-import io
-import statistics
-import tempfile
-import time
-from collections.abc import Callable, Iterable
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import pyarrow.parquet as pq
-from tqdm import tqdm
-
-from ffcv_dsbias import DsbError, Loader, write
+from ffcv_dsbias.cli.train import overrides_in
 from ffcv_dsbias.host import allowed_cores
-from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
 
-import peers
-from common import PHOTOS, print_table, require_folder, run, save
-
-SIDE = 224
-CROP, FULL = "crop + flip + normalise", "full recipe"
-STOCK, TIMM = "stock FFCV Loader, crop + flip", "timm + Mixup in a DataLoader"
-WRITE, STOCK_WRITE = "dsb-write", "FFCV's DatasetWriter"
-COMPARISONS = [  # ours, peer, must reach, aim
-    (f"{CROP}, ffcv", STOCK, 2.0, 3.5),
-    (f"{FULL}, ffcv", TIMM, 4.0, 7.0),
-    (f"{FULL}, ffcv", STOCK, 1.3, 2.5),
-    (WRITE, STOCK_WRITE, 1.0, 1.5),
-    (f"{CROP}, ffcv", f"{CROP}, portable", 1.0, 1.0),
-    (f"{FULL}, ffcv", f"{FULL}, portable", 1.0, 1.0),
-]
-
-
-def steady_rate(batches: Iterable[Any], skip: int, count: int) -> float:
-    """The rate after the first `skip` batches, so that starting threads or processes is left out.
-
-    They are taken as fast as they come, so nothing is prefetched when the clock starts.
-    """
-    stream = iter(batches)
-    for _ in islice(stream, skip):
-        pass
-    start = time.perf_counter()
-    images = sum(len(batch[0]) for batch in islice(stream, count))
-    return images / (time.perf_counter() - start)
-
-
-def quiet_rate(job: Callable[[], Any], images: int) -> float:
-    with contextlib.redirect_stderr(io.StringIO()):
-        start = time.perf_counter()
-        job()
-        return images / (time.perf_counter() - start)
-
-
-def contestants(args: argparse.Namespace, work: Path) -> tuple[dict[str, Callable[[], float]], int]:
-    workers, batch = args.workers, args.batch_size
-    # DataLoader workers deliver in bursts of one batch each, so count whole bursts.
-    skip, count = workers, -(-args.batches // workers) * workers
-
-    sample = write("sample", path=args.images, root=work, n=args.n, n_val=0, workers=workers)
-    keys = pq.read_table(sample / "samples.parquet")["key"].to_pylist()
-    files = [args.images / key for key in keys]
-    # Each peer reads what its own users would: the same images, already shrunk, without markers.
-    shrunk = [work / f"{i}.jpg" for i in range(len(files))]
-    for file, target in zip(files, shrunk, strict=True):
-        peers.open_shrunk(file).save(target, quality=90)
-
-    # A short job would mostly time the start of FFCV's processes. Copies differ in a trailing
-    # number, or we would skip them as duplicates.
-    (work / "copies").mkdir()
-    copies = [work / "copies" / f"{i}.jpg" for i in range(max(args.write_images, len(files)))]
-    for i, target in enumerate(copies):
-        target.write_bytes(files[i % len(files)].read_bytes() + str(i).encode())
-
-    def ours(augment: str, engine: str) -> Callable[[], float]:
-        loader = Loader(
-            ["sample"], work, "train", batch, SIDE, augment, engine=engine, workers=workers
-        )
-        return lambda: steady_rate(loader, skip, 3 * count)
-
-    def our_write() -> None:
-        write("copies", path=work / "copies", root=work, n_val=0, workers=workers, overwrite=True)
-
-    quiet_rate(lambda: peers.stock_write(files, work / "stock.beton", workers), len(files))
-    stock = peers.stock_batches(work / "stock.beton", batch, SIDE, workers, skip + count)
-    return {
-        f"{CROP}, ffcv": ours("crop", "ffcv"),
-        f"{CROP}, portable": ours("crop", "portable"),
-        STOCK: lambda: steady_rate(stock, skip, count + 1),  # one more lets its thread end
-        f"{FULL}, ffcv": ours("full", "ffcv"),
-        f"{FULL}, portable": ours("full", "portable"),
-        TIMM: lambda: steady_rate(
-            peers.timm_batches(shrunk, batch, SIDE, workers, skip + count), skip, count
-        ),
-        WRITE: lambda: quiet_rate(our_write, len(copies)),
-        STOCK_WRITE: lambda: quiet_rate(
-            lambda: peers.stock_write(copies, work / "copies.beton", workers), len(copies)
-        ),
-    }, len(files)
-
-
-def report(rounds: dict[str, list[float]]) -> dict[str, Any]:
-    rates = {name: statistics.median(values) for name, values in rounds.items()}
-    print_table(
-        ["contestant", "images/s", "slowest", "fastest"],
-        [[n, *(f"{x:,.0f}" for x in (rates[n], min(v), max(v)))] for n, v in rounds.items()],
-    )
-    ratios, rows = [], []
-    for ours, peer, must, aim in COMPARISONS:
-        ratio = statistics.median(a / b for a, b in zip(rounds[ours], rounds[peer], strict=True))
-        ratios.append({"ours": ours, "peer": peer, "ratio": ratio, "must_reach": must, "aim": aim})
-        verdict = "aim reached" if ratio >= aim else "reached" if ratio >= must else "MISSED"
-        rows.append([ours, peer, f"{ratio:.2f}x", f"{must}x", f"{aim}x", verdict])
-    print_table(["ours", "peer", "ratio", "must reach", "aim", ""], rows)
-    return {"images_per_second": rates, "ratios": ratios, "rounds": rounds}
+from common import run, save
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--images", type=Path, default=PHOTOS / "imagenet", help="a folder")
-    parser.add_argument("--n", type=int, help="use a sample of this many (default: all)")
-    parser.add_argument("--workers", type=int, default=allowed_cores())
-    parser.add_argument("--batch-size", type=int, default=256)
-    parser.add_argument("--batches", type=int, default=8, help="timed in each round, by a peer")
-    parser.add_argument("--write-images", type=int, default=2400, help="written in each round")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--out", type=Path, default=Path("throughput.json"))
-    args = parser.parse_args()
-    require_folder(args.images, "--images")
-    if problem := ffcv_problem():
-        raise DsbError(
-            f"The peer is stock FFCV, which cannot run here ({problem}). See `make setup`."
-        )
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
+    add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    mode("--config", metavar="FILE")
+    mode("--gpu-suite", action="store_true")
+    add("--images", type=Path, metavar="FOLDER", help="with --config, in place of its sources")
+    add("--rounds", type=int, help="default: 5, or with --config 3")
+    add("--out", type=Path, default=Path("throughput.json"))
+    add = parser.add_argument_group("the loader and the writer").add_argument
+    add("--n", type=int, help="use a sample of this many (default: all)")
+    add("--workers", type=int, default=allowed_cores())
+    add("--batch-size", type=int, default=256)
+    add("--batches", type=int, default=8, help="timed in each round, by a peer")
+    add("--write-images", type=int, default=2400, help="written in each round")
+    add = parser.add_argument_group("a config, and the suite").add_argument
+    add("--seconds", type=float, default=2, help="the least that each timing lasts")
+    add("--world-sizes", metavar="2,4", help="default: the powers of two up to the GPUs present")
+    add("--no-peers", action="store_true")
+    add("--budget", type=float, default=465, help="seconds after which the suite is cut short")
+    add("--warm-up", action="store_true", help=argparse.SUPPRESS)
+    args, rest = parser.parse_known_args()
+    if args.rounds is None:
+        args.rounds = 3 if args.config or args.gpu_suite else 5
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
-    with tempfile.TemporaryDirectory() as work:
-        runners, images = contestants(args, Path(work))
-        rounds: dict[str, list[float]] = {name: [] for name in runners}
-        for number in tqdm(range(-1, args.rounds), desc="rounds"):  # the first only warms up
-            for name in list(runners)[:: 1 if number % 2 else -1]:
-                rate = runners[name]()
-                if number >= 0:
-                    rounds[name].append(rate)
-    settings = {"images": images, "workers": args.workers, "batch_size": args.batch_size}
-    save(args.out, {"settings": {**settings, "resolution": SIDE}, **report(rounds)})
+    if args.gpu_suite:
+        import gpu_suite
+
+        gpu_suite.measure(args, dict(overrides_in(rest)))
+    elif args.config:
+        import bottleneck
+
+        bottleneck.measure(args, dict(overrides_in(rest)))
+    elif rest:
+        parser.error(f"{rest[0]} is unknown, or needs --config")
+    else:
+        import loader_ratios
+
+        save(args.out, loader_ratios.measure(args))
 
 
 if __name__ == "__main__":

@@ -21,4 +21,8 @@ def allowed_cores() -> int:
 
 
 def worker_count(requested: int | None) -> int:
-    return allowed_cores() if requested is None else require_int("workers", requested, 1, 1024)
+    """By default, this process's share of the cores among the ranks on its machine."""
+    if requested is not None:
+        return require_int("workers", requested, 1, 1024)
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(allowed_cores() // max(int(ranks) if ranks.isdecimal() else 1, 1), 1)

@@ -1,9 +1,13 @@
+import os
 import shutil
 
 import pytest
 import torch
 
+os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # before its import
+
 from ffcv_dsbias import write
+from ffcv_dsbias.errors import say_once
 
 from support import fill_folder, need_ffcv
 
@@ -31,6 +35,23 @@ def engine(request):
     if request.param == "ffcv":
         need_ffcv()
     return request.param
+
+
+@pytest.fixture(params=["interpreter", pytest.param("cuda", marks=pytest.mark.gpu)])
+def triton_device(request):
+    """Where the Triton kernels run. A process has either the interpreter or a GPU."""
+    pytest.importorskip("triton")
+    if request.param == "cuda":
+        return torch.device("cuda", 0)
+    if torch.cuda.is_available():
+        pytest.skip("the kernels run on the GPU here")
+    return torch.device("cpu")
+
+
+@pytest.fixture
+def notices(caplog):
+    say_once.cache_clear()
+    return caplog
 
 
 @pytest.fixture(scope="session")

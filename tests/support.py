@@ -1,9 +1,11 @@
 """Images, oracles and helpers that several test files use."""
 
 import io
+import json
 import os
 import subprocess
 import sys
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -12,10 +14,14 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from ffcv_dsbias import Loader
+from ffcv_dsbias import Loader, train
 from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.beton.source import open_sources
 from ffcv_dsbias.kernels.native import allocate
+from ffcv_dsbias.pipeline.choice import Means
 from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
+from ffcv_dsbias.pipeline.stream import Stream
+from ffcv_dsbias.training.learner import Learner
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"
@@ -99,11 +105,16 @@ def keys(folder, split=None):
 
 def levels(images):
     """A normalised batch as grey levels, N x H x W x 3."""
-    return (images.permute(0, 2, 3, 1).numpy() * STD + MEAN) * 255
+    return (images.cpu().float().permute(0, 2, 3, 1).numpy() * STD + MEAN) * 255
 
 
 def batches(count, *arguments, **options):
     return list(islice(Loader(*arguments, **options), count))
+
+
+def open_stream(root, sampling, *means, names="abc", split="train", **more):
+    files = {source.name: source.open(split) for source in open_sources(root, list(names))}
+    return Stream(files, sampling, Means(*means, **more))
 
 
 def flip_bit(path, offset, bit=4):
@@ -120,6 +131,33 @@ def python(code, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def crash_at(monkeypatch, fatal_step, options):
+    real_step = Learner.step
+
+    def step(self, number, parts):
+        return 1 / 0 if number == fatal_step else real_step(self, number, parts)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Learner, "step", step)
+        train("small_cpu.yaml", {**options, "training.checkpoint_every": 2})
+
+
+def logged_steps(run):
+    path = run / "metrics.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [record["step"] for record in map(json.loads, lines) if record["split"] == "train"]
+
+
+def wait_for_step(process, run, step):
+    while max(logged_steps(run), default=0) < step:
+        assert process.poll() is None
+        time.sleep(0.005)
+
+
+def flags_of(overrides):
+    return ["--config=small_cpu.yaml", *(f"--{key}={value}" for key, value in overrides.items())]
 
 
 # In the order of the recipe's operation numbers.

@@ -12,7 +12,7 @@ augment:
 training:
   epochs: 300
   batch_size: 4096
-  micro_batch: 128
+  micro_batch: auto
   learning_rate: 1.0e-3
   final_learning_rate: 1.0e-6
   warmup_share: 20/300

@@ -4,3 +4,5 @@
 extends: convnext_ycd.yaml
 model:
   arch: resnet50
+training:
+  micro_batch: 128

@@ -12,6 +12,7 @@ from ..errors import DamagedFileError, DsbError
 from . import layout
 
 NO_CRC = -1
+REMEDY = "Restore the file from a copy, or write the source again with `dsb-write --overwrite`."
 ENTRY = np.dtype(
     [
         ("offset", "i8"),
@@ -31,8 +32,8 @@ class BetonFile:
     or whose disk fails, kills the process, where a read returns an error.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, remedy: str = REMEDY) -> None:
+        self.path, self._remedy = path, remedy
         self._file = path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
         self._seek_lock = threading.Lock()
@@ -46,10 +47,7 @@ class BetonFile:
 
     def damage(self, what: str, sample: int | None = None) -> DamagedFileError:
         where = "" if sample is None else f", sample {sample}"
-        return DamagedFileError(
-            f"{self.path}{where}: {what}. Restore the file from a copy, "
-            "or write the source again with `dsb-write --overwrite`."
-        )
+        return DamagedFileError(f"{self.path}{where}: {what}. {self._remedy}")
 
     def read_into(self, buffer: np.ndarray, offset: int) -> bool:
         """Fill a uint8 array from `offset`. False if the file ends or fails first."""

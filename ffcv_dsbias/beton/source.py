@@ -15,7 +15,7 @@ from ..errors import DamagedFileError, DsbError, did_you_mean
 from ..workspace import source_folder
 from .layout import RAW
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS, Manifest
-from .reader import NO_CRC, BetonFile
+from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import read_column
 from .writer import sha256_of
 
@@ -23,8 +23,8 @@ from .writer import sha256_of
 class Source:
     """Files from FFCV's own DatasetWriter come with no manifest, and so with no checksums."""
 
-    def __init__(self, root: Path, name: str) -> None:
-        self.name = name
+    def __init__(self, root: Path, name: str, remedy: str = REMEDY) -> None:
+        self.name, self._remedy = name, remedy
         self.folder = source_folder(root, name)
         self.manifest = None
         if (self.folder / MANIFEST).exists():
@@ -46,7 +46,7 @@ class Source:
                 f"{path} is missing. Restore it, or write the source again with "
                 "`dsb-write --overwrite`."
             )
-        file = BetonFile(path)
+        file = BetonFile(path, self._remedy)
         if self.manifest:
             if file.index_crc != self.manifest.checksums[path.name]["index_crc"]:
                 raise file.damage(f"its index does not match the checksum in {MANIFEST}")

@@ -1,46 +1,21 @@
 """The decorator for every Numba kernel."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
-from ..errors import say_once
+from .cache import KernelCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """In a kernel `int(x)` keeps an unsigned type, and unsigned with signed makes a float."""
-
-
-@functools.cache
-def _digest_of_kernel_sources() -> str:
-    package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for folder in ("beton", "kernels", "pipeline"):  # all that kernels call or take constants from
-        for path in sorted((package / folder).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
-
-
-class _Cache(FunctionCache):
-    """Numba's cache misses a change to a callee in another file, and would run stale code."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(signature, codegen), _digest_of_kernel_sources())
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        found = super().load_overload(signature, context)
-        if found is None:
-            say_once("Compiling kernels for this processor. It takes a moment, and is done once.")
-        return found
 
 
 def _type_of_bytes() -> Any:
@@ -73,7 +48,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     compiled._compile_for_args = functools.partial(_with_writable_bytes, compiled._compile_for_args)
     with suppress(RuntimeError):  # no writable cache folder
-        compiled._cache = _Cache(function)
+        compiled._cache = KernelCache(function)
     return compiled
 
 

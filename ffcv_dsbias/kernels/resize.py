@@ -14,8 +14,14 @@ from .jit import inline_kernel, kernel
 from .native import SLACK, allocate
 from .simd import clip_to_byte, convert, load, splat, store, transpose_words
 
-_BITS = 22
-_HALF = 1 << (_BITS - 1)
+BITS = 22
+_HALF = 1 << (BITS - 1)
+
+
+@kernel
+def filter_width(length: int, resized: int) -> int:
+    """The columns of an `axis_filter`."""
+    return int(np.ceil(2.0 * max(length / resized, 1.0))) * 2 + 3
 
 
 @kernel
@@ -27,9 +33,8 @@ def axis_filter(length: int, resized: int, offset: int, count: int) -> np.ndarra
     scale = length / resized
     stretch = max(scale, 1.0)
     reach, shrink = 2.0 * stretch, 1.0 / stretch
-    most = int(np.ceil(reach)) * 2 + 1
-    table = np.empty((count, 2 + most), np.int32)
-    weights = np.empty(most)
+    table = np.empty((count, filter_width(length, resized)), np.int32)
+    weights = np.empty(table.shape[1])
     for i in range(count):
         centre = (offset + i + 0.5) * scale
         first = max(int(centre - reach + 0.5), 0)
@@ -43,7 +48,7 @@ def axis_filter(length: int, resized: int, offset: int, count: int) -> np.ndarra
             total += weights[tap]
         table[i, 0], table[i, 1] = first, taps
         for tap in range(taps):
-            weight = weights[tap] / total * (1 << _BITS)
+            weight = weights[tap] / total * (1 << BITS)
             table[i, 2 + tap] = int(weight + (0.5 if weight >= 0 else -0.5))
     return table
 
@@ -65,8 +70,8 @@ def _filter_strip(columns: np.ndarray, across: np.ndarray, x: int, left: int) ->
         green = green + load(columns, at + 16, 16) * weight
         blue = blue + load(columns, at + 32, 16) * weight
         at += 48
-    red, green = clip_to_byte(red >> _BITS), clip_to_byte(green >> _BITS)
-    return red | (green << 8) | (clip_to_byte(blue >> _BITS) << 16)
+    red, green = clip_to_byte(red >> BITS), clip_to_byte(green >> BITS)
+    return red | (green << 8) | (clip_to_byte(blue >> BITS) << 16)
 
 
 @kernel
@@ -118,7 +123,7 @@ def _resize_down(
             for tap in range(down[y, 1]):
                 total = total + convert(load(pixels, at, 64), np.int32) * down[y, 2 + tap]
                 at += stride
-            store(out, y * row_bytes + x, convert(clip_to_byte(total >> _BITS), np.uint8))
+            store(out, y * row_bytes + x, convert(clip_to_byte(total >> BITS), np.uint8))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Executes plans on a pool of threads, whichever engine schedules them."""
+"""One iteration's threads and buffers, whichever engine schedules its plans."""
 
 import queue
 import threading
@@ -15,18 +15,18 @@ import torch
 from ..beton.reader import BetonFile
 from .sample import FAULTS
 
-Work = Callable[[Sequence[BetonFile], np.ndarray, int, np.ndarray, np.ndarray, np.ndarray], None]
-"""An engine's (files, plan, side, batch, ticket, faults): it takes slots until none is left."""
-
 _NO_MORE_SLOTS = 1 << 40
 MOST_AHEAD = 4
-_BYTES_AHEAD = 300_000_000
 
 
 @dataclass(frozen=True)
 class Batch:
-    plan: np.ndarray
-    images: torch.Tensor  # slots x height x width x 3
+    images: torch.Tensor
+    targets: torch.Tensor
+    ready: torch.cuda.Event | None
+
+
+Make = Callable[[np.ndarray], Batch]
 
 
 class _Recycler:
@@ -58,38 +58,25 @@ class _Recycler:
 
 
 class BatchMaker:
-    """One iteration's threads and buffers. An engine's producer thread calls `make`."""
-
-    def __init__(
-        self,
-        work: Work,
-        files: Sequence[BetonFile],
-        size: int,
-        side: int,
-        workers: int,
-        device: torch.device,
-    ) -> None:
+    def __init__(self, files: Sequence[BetonFile], workers: int, ahead: int) -> None:
+        self.files, self._workers = files, workers
         self.failure: BaseException | None = None
-        self._work, self._files, self._side = work, files, side
-        self._workers, self._device = workers, device
+        self.recycler = _Recycler()
+        self.readers = ThreadPoolExecutor(2, thread_name_prefix="dsb-loader-reader")
         self._pool = ThreadPoolExecutor(workers, thread_name_prefix="dsb-loader-worker")
-        self._recycler = _Recycler()
         self._ticket = np.zeros(1, np.int64)
         self._stopping = False
-        # Counts the batch being made too, which a full queue would not.
-        ahead = min(max(_BYTES_AHEAD // (size * side * side * 12), 1), MOST_AHEAD)
+        # The producer takes room for each batch that it starts, and the consumer gives it back. A
+        # full queue would not count the batch being made.
         self.room = threading.Semaphore(ahead)
 
-    def make(self, plan: np.ndarray) -> Batch:
-        """Waits for room, which the consumer releases as it takes each batch."""
-        self.room.acquire()
-        side = self._side
+    def share_out(self, plan: np.ndarray, work: Callable[..., None], *arguments: Any) -> None:
+        """Call `work(*arguments, ticket, faults)` in every worker. It takes slots by the ticket."""
         ticket = self._ticket = np.zeros(1, np.int64)
         self._quit_if_stopping()
-        images = self._allocate(len(plan) * side * side * 3)
-        rows, faults = images.numpy().reshape(len(plan), -1), np.zeros(len(plan), np.int64)
+        faults = np.zeros(len(plan), np.int64)
         tasks = [
-            self._pool.submit(self._work, self._files, plan, side, rows, ticket, faults)
+            self._pool.submit(work, *arguments, ticket, faults)
             for _ in range(min(self._workers, len(plan)))
         ]
         wait(tasks)
@@ -98,16 +85,8 @@ class BatchMaker:
         self._quit_if_stopping()
         if faults.any():
             slot = np.flatnonzero(faults)[0]
-            file = self._files[plan["source"][slot]]
+            file = self.files[plan["source"][slot]]
             raise file.damage(FAULTS[faults[slot]], int(plan["index"][slot]))
-        return Batch(plan, images.view(len(plan), side, side, 3))
-
-    def _allocate(self, count: int) -> torch.Tensor:
-        if self._device.type != "cuda":
-            return torch.from_numpy(self._recycler.take(count))
-        # torch recycles pinned memory itself, and only once the copy out of it has finished.
-        with torch.cuda.device(self._device):
-            return torch.empty(count, dtype=torch.float32, device="cpu", pin_memory=True)
 
     def _quit_if_stopping(self) -> None:
         if self._stopping:
@@ -135,10 +114,14 @@ class BatchMaker:
         self._stopping = True
         self._ticket[0] = _NO_MORE_SLOTS
         self.room.release()
-        self._recycler.close()
+        self.recycler.close()
         while producer.is_alive() or not producer.output_queue.empty():
             with suppress(queue.Empty):
                 producer.output_queue.get_nowait()
             producer.join(0.002)
+        self.close()
+
+    def close(self) -> None:
+        self.readers.shutdown(cancel_futures=True)
         self._pool.shutdown()
         self.failure = None

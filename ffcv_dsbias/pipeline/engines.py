@@ -1,13 +1,13 @@
-"""Chooses the engine. An engine only schedules work and decodes JPEG."""
+"""Opens an engine that decodes on the host. An engine only schedules work and decodes JPEG."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
 
 from ..beton.reader import BetonFile
 from ..errors import DsbError, say_once
-from .batches import Batch, BatchMaker, Work
+from .batches import Batch, BatchMaker, Make
 from .ffcv_import import ffcv_problem
 from .portable_engine import PortableEngine
 
@@ -23,11 +23,15 @@ _PRELOAD = (
 
 class Engine(Protocol):
     name: str
+    package: str
 
     @property
-    def work(self) -> Work: ...
+    def work(self) -> Callable[..., None]:
+        """(files, plan, side, batch, ticket, faults): it takes slots until none is left."""
 
-    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> Iterable[tuple[Batch]]:
+    def start(
+        self, plans: Iterator[np.ndarray], make: Make, maker: BatchMaker
+    ) -> Iterable[tuple[Batch]]:
         """A running thread that puts the batches in its `output_queue`."""
 
 

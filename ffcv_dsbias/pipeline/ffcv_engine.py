@@ -20,7 +20,7 @@ from ffcv.pipeline import Compiler, PipelineSpec
 from ffcv.pipeline.operation import Operation
 
 from ..beton.reader import BetonFile
-from .batches import MOST_AHEAD, Batch, BatchMaker
+from .batches import MOST_AHEAD, Batch, BatchMaker, Make
 from .turbojpeg import NativeWork
 
 _GLOBALS_LOCK = threading.Lock()
@@ -48,7 +48,7 @@ class _MakeBatch(Operation):
         return previous_state, None
 
     def generate_code(self) -> Callable[..., Batch]:
-        return lambda plan, _memory, _metadata, maker: maker.make(plan)
+        return lambda plan, _memory, _metadata, make: make(plan)
 
 
 class _NoMemoryManager(nullcontext):
@@ -65,13 +65,15 @@ class _NoMemoryManager(nullcontext):
 
 
 class _Producer(EpochIterator):
-    def __init__(self, loader: Any, plans: Iterator[np.ndarray], maker: BatchMaker) -> None:
-        self._plans, self._maker = plans, maker
+    def __init__(
+        self, loader: Any, plans: Iterator[np.ndarray], make: Make, maker: BatchMaker
+    ) -> None:
+        self._plans, self._make, self._maker = plans, make, maker
         self._threads_before = torch.get_num_threads(), Compiler.num_threads
         super().__init__(loader, order=())
 
     def start(self) -> None:
-        self.iter_ixes, self.storage_state = self._with_threads_restored(), self._maker
+        self.iter_ixes, self.storage_state = self._with_threads_restored(), self._make
         super().start()
 
     def _with_threads_restored(self) -> Iterator[np.ndarray]:
@@ -87,7 +89,7 @@ class _Producer(EpochIterator):
 
 
 class FfcvEngine:
-    name = "ffcv"
+    name = package = "ffcv"
 
     def __init__(self, file: BetonFile) -> None:
         self.work = NativeWork(ffcv._libffcv.__file__)
@@ -112,7 +114,7 @@ class FfcvEngine:
             )
         del self._loader.reader.alloc_table  # only the memory manager reads it
 
-    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> _Producer:
+    def start(self, plans: Iterator[np.ndarray], make: Make, maker: BatchMaker) -> _Producer:
         # As near as Numba allows to what torch has, for the moment until that is restored.
         self._loader.num_workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        return _Producer(self._loader, plans, maker)
+        return _Producer(self._loader, plans, make, maker)

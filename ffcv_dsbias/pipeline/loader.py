@@ -7,8 +7,9 @@ import torch
 
 from ..beton.manifest import SPLITS
 from ..beton.source import open_sources, settings_mismatch
-from ..errors import require_choice, require_int
+from ..errors import DsbError, require_choice, require_int
 from ..workspace import StrPath, resolve_root, source_names
+from .choice import Means
 from .plan import Sampling
 from .recipe import LEVELS, MAX_RESOLUTION, MAX_SEED
 from .stream import Stream, find_device
@@ -17,13 +18,14 @@ from .stream import Stream, find_device
 class Loader:
     """Yields `(images, targets)` from sources written by `dsb-write`.
 
-    Images are normalised float32, N x 3 x H x W in channels-last layout. Targets are positions in
+    Images are normalised, N x 3 x H x W in channels-last layout. Targets are positions in
     `sources` (int64), or with `augment="full"` each source's share of the mixed image (float32,
     N x sources, not smoothed). The caller owns the tensors.
 
     The "train" split is endless, and each `iter()` starts at `start_step`. The "val" split yields
     every image's centre crop exactly once, whatever `augment` and `start_step` are. The data
-    depend on neither `engine` nor `workers`. Bad input and damaged files raise DsbError.
+    depend on neither `workers` nor `engine`, unless nvJPEG decodes on a GPU. Bad input and damaged
+    files raise DsbError.
     """
 
     def __init__(
@@ -39,7 +41,10 @@ class Loader:
         seed: int = 0,
         start_step: int = 0,
         device: str | torch.device = "cpu",
+        dtype: torch.dtype = torch.float32,
     ) -> None:
+        if dtype not in (torch.float32, torch.bfloat16, torch.float16):
+            raise DsbError(f"dtype must be torch.float32, bfloat16 or float16, not {dtype!r}.")
         require_choice("split", split, SPLITS)
         require_choice("augment", augment, LEVELS)
         sampling = Sampling(
@@ -54,7 +59,7 @@ class Loader:
         if mismatch := settings_mismatch(opened):
             warnings.warn(mismatch, stacklevel=2)
         files = {source.name: source.open(split) for source in opened}
-        self._stream = Stream(files, sampling, engine, workers, find_device(device))
+        self._stream = Stream(files, sampling, Means(find_device(device), engine, workers, dtype))
 
     @property
     def engine(self) -> str:

@@ -37,7 +37,13 @@ def _normalise(own: np.ndarray, other: np.ndarray, share: np.float32, out: np.nd
 def write_pair(
     plan: np.ndarray, slot: int, side: int, own: np.ndarray, other: np.ndarray, batch: np.ndarray
 ) -> None:
-    """Write a slot's image and its partner's to `batch`, which has a flat row for each slot."""
+    """Write a slot's image and its partner's to `batch`, which has a row of bytes for each slot.
+
+    Rows with no room for floats take the pixels as they are, for a GPU to go on with.
+    """
+    if batch.shape[1] == side * side * 3:
+        copy_bytes(batch[slot], 0, own, 0, side * side * 3)
+        return
     row = plan[slot]
     alone = row["partner"] == slot
     share = np.float32(1.0 if alone or row["cutmix"] else row["share"])
@@ -49,9 +55,9 @@ def write_pair(
             copy_bytes(held, 0, own, at, size)
             copy_bytes(own, at, other, at, size)
             copy_bytes(other, at, held, 0, size)
-    _normalise(own, other, share, batch[slot])
+    _normalise(own, other, share, batch[slot].view(np.float32))
     if not alone:
-        _normalise(other, own, share, batch[row["partner"]])
+        _normalise(other, own, share, batch[row["partner"]].view(np.float32))
 
 
 def soft_targets(plan: np.ndarray, sources: int) -> np.ndarray:

@@ -95,6 +95,19 @@ def _draw_mixing(plan: np.ndarray, first: int, seed: int, step: int, group: int,
         row["patch_width"], row["patch_height"] = width, height
 
 
+def _excerpt(plan: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Those rows, and then as guests their partners that lie outside them."""
+    if stop - start == len(plan):
+        return plan
+    partners = plan["partner"][start:stop]
+    rows = np.r_[start:stop, partners[(partners < start) | (partners >= stop)]]
+    places = np.empty(len(plan), np.int64)
+    places[rows] = np.arange(len(rows))
+    excerpt = plan[rows]
+    excerpt["partner"], excerpt["guest"][stop - start :] = places[excerpt["partner"]], 1
+    return excerpt
+
+
 @dataclass(frozen=True)
 class Sampling:
     """All that decides a stream's content, besides the files."""
@@ -116,18 +129,24 @@ class Planner:
         # By name, so that a source's stream is the same in every combination.
         self._stream_ids = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
 
-    def training(self, start_step: int, part_size: int) -> Iterator[np.ndarray]:
-        """Every step from `start_step` on, in parts of whole mixing groups."""
+    def training(
+        self, start_step: int, part_size: int, slots: range | None = None
+    ) -> Iterator[np.ndarray]:
+        """Every step from `start_step` on, in parts. A slot's plan is the same in any part."""
         batch = self._sampling.batch_size
+        slots = slots or range(batch)
         for step in count(start_step):
-            for start in range(0, batch, part_size):
-                yield self._part(step, start, min(part_size, batch - start))
+            for start in slots[::part_size]:
+                stop = min(start + part_size, slots.stop)
+                first, last = start - start % MIXING_GROUP, min(stop + -stop % MIXING_GROUP, batch)
+                yield _excerpt(self._groups(step, first, last - first), start - first, stop - first)
 
-    def each_image_once(self) -> Iterator[np.ndarray]:
+    def each_image_once(self, images: range | None = None) -> Iterator[np.ndarray]:
         """Centre crops, source after source, in file order."""
         ends = np.cumsum(self._counts)
-        for start in range(0, ends[-1], self._sampling.batch_size):
-            slots = np.arange(start, min(start + self._sampling.batch_size, ends[-1]))
+        images = range(ends[-1]) if images is None else images
+        for start in images[:: self._sampling.batch_size]:
+            slots = np.arange(start, min(start + self._sampling.batch_size, images.stop))
             plan = self._blank(len(slots))
             plan["source"] = np.searchsorted(ends, slots, side="right")
             plan["index"] = plan["position"] = slots - (ends - self._counts)[plan["source"]]
@@ -135,7 +154,7 @@ class Planner:
             self._centre(plan)
             yield plan
 
-    def _part(self, step: int, start: int, size: int) -> np.ndarray:
+    def _groups(self, step: int, start: int, size: int) -> np.ndarray:
         sampling, plan = self._sampling, self._blank(size)
         for first in range(0, size, MIXING_GROUP):
             rows, group = plan[first : first + MIXING_GROUP], (start + first) // MIXING_GROUP

@@ -9,35 +9,42 @@ import simplejpeg
 
 from ..beton.reader import BetonFile
 from ..kernels.native import SLACK, take_slot
-from .batches import Batch, BatchMaker
+from . import sample
+from .batches import Batch, BatchMaker, Make
 from .mix import write_pair
-from .sample import GOOD, STILL_JPEG, UNDECODABLE, UNREADABLE, render, unpack
-
-
-def _load(file: BetonFile, plan: np.ndarray, slot: int, side: int, out: np.ndarray) -> int:
-    row = plan[slot]
-    data = np.empty(row["size"] + SLACK, np.uint8)
-    if not file.read_into(data[:-SLACK], int(row["offset"])):
-        return UNREADABLE
-    state, pixels, covered, across, down = unpack(plan, slot, side, data)
-    if state == STILL_JPEG:
-        size = (covered[2] - covered[0]) * (covered[3] - covered[1]) * 3
-        jpeg, pixels = pixels, np.empty(size + SLACK, np.uint8)
-        try:
-            simplejpeg.decode_jpeg(jpeg, buffer=pixels)
-        except (ValueError, KeyError):
-            return UNDECODABLE
-    elif state != GOOD:
-        return state
-    render(plan, slot, pixels, covered, across, down, out)
-    return GOOD
+from .sample import GOOD, STILL_JPEG, UNDECODABLE, UNREADABLE, render
 
 
 class PortableEngine:
     name = "portable"
+    package = "simplejpeg"
+    unpack = staticmethod(sample.unpack)
 
-    @staticmethod
+    def decode(self, jpeg: np.ndarray, pixels: np.ndarray) -> None:
+        simplejpeg.decode_jpeg(jpeg, buffer=pixels)
+
+    def _load(
+        self, file: BetonFile, plan: np.ndarray, slot: int, side: int, out: np.ndarray
+    ) -> int:
+        row = plan[slot]
+        data = np.empty(row["size"] + SLACK, np.uint8)
+        if not file.read_into(data[:-SLACK], int(row["offset"])):
+            return UNREADABLE
+        state, pixels, covered, across, down = self.unpack(plan, slot, side, data)
+        if state == STILL_JPEG:
+            size = (covered[2] - covered[0]) * (covered[3] - covered[1]) * 3
+            jpeg, pixels = pixels, np.empty(size + SLACK, np.uint8)
+            try:
+                self.decode(jpeg, pixels[:size])
+            except (ValueError, KeyError):
+                return UNDECODABLE
+        elif state != GOOD:
+            return state
+        render(plan, slot, pixels, covered, across, down, out)
+        return GOOD
+
     def work(
+        self,
         files: Sequence[BetonFile],
         plan: np.ndarray,
         side: int,
@@ -51,26 +58,26 @@ class PortableEngine:
             partner = int(partners[slot])
             if partner < slot:  # made together with its partner
                 continue
-            faults[slot] = _load(files[sources[slot]], plan, slot, side, own)
+            faults[slot] = self._load(files[sources[slot]], plan, slot, side, own)
             if partner != slot:
-                faults[partner] = _load(files[sources[partner]], plan, partner, side, other)
+                faults[partner] = self._load(files[sources[partner]], plan, partner, side, other)
             write_pair(plan, slot, side, own, other, batch)
 
-    def start(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> "_Producer":
-        return _Producer(plans, maker)
+    def start(self, plans: Iterator[np.ndarray], make: Make, maker: BatchMaker) -> "_Producer":
+        return _Producer(plans, make, maker)
 
 
 class _Producer(threading.Thread):
-    def __init__(self, plans: Iterator[np.ndarray], maker: BatchMaker) -> None:
+    def __init__(self, plans: Iterator[np.ndarray], make: Make, maker: BatchMaker) -> None:
         super().__init__(daemon=True)
         self.output_queue: queue.Queue[tuple[Batch] | None] = queue.Queue()
-        self._plans, self._maker = plans, maker
+        self._plans, self._make, self._maker = plans, make, maker
         self.start()
 
     def run(self) -> None:
         with self._maker.producing(self.output_queue):
             for plan in self._plans:
-                self.output_queue.put((self._maker.make(plan),))
+                self.output_queue.put((self._make(plan),))
             self.output_queue.put(None)
 
     def __iter__(self) -> Iterator[tuple[Batch]]:

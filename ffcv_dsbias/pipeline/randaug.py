@@ -8,7 +8,7 @@ from .warp import warp
 
 
 @kernel
-def _matrix(
+def matrix_of(
     operation: int, amount: float, side: int
 ) -> tuple[float, float, float, float, float, float]:
     if operation == recipe.ROTATE:
@@ -27,7 +27,7 @@ def _matrix(
 def apply(image: np.ndarray, side: int, operation: int, argument: float) -> None:
     """Change a square image's flat RGB bytes in place. It needs SLACK bytes behind it."""
     if operation >= recipe.ROTATE:
-        warp(image, side, _matrix(operation, argument, side))
+        warp(image, side, matrix_of(operation, argument, side))
     elif recipe.AUTO_CONTRAST <= operation <= recipe.EQUALIZE:
         colour.stretch(image, side, operation == recipe.EQUALIZE)
     elif operation == recipe.INVERT or operation == recipe.SOLARIZE:

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-ENGINES = ("auto", "ffcv", "portable")
+ENGINES = ("auto", "ffcv", "portable", "nvjpeg")
+KERNELS = ("auto", "cpu", "triton")
+ENOUGH_CORES = 4
+"""With fewer for each GPU, `auto` has the GPU decode. One of them is busy running the model."""
 LEVELS = ("none", "crop", "randaug", "full")
 MAX_RESOLUTION, MAX_SEED = 4096, 2**63 - 1
 
@@ -49,5 +52,7 @@ PLAN = np.dtype(
         ("share", "f8"),
         ("cutmix", "i8"),
         *[(name, "i8") for name in ("patch_x", "patch_y", "patch_width", "patch_height")],
+        # A guest is made only as a partner: its own slot belongs to another part or process.
+        ("guest", "i8"),
     ]
 )

@@ -1,4 +1,4 @@
-"""From one sample's bytes to its augmented pixels. Every engine runs these two kernels."""
+"""From one sample's bytes to its augmented pixels. Every engine runs these kernels."""
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .jpeg.decode import decode
 from .recipe import LAYERS
 
 Box = tuple[int, int, int, int]
+Unpacked = tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]
 
 GOOD, STILL_JPEG, UNREADABLE, BAD_CHECKSUM, UNDECODABLE = range(5)
 FAULTS = {
@@ -24,10 +25,8 @@ FAULTS = {
 
 
 @kernel
-def unpack(
-    plan: np.ndarray, slot: int, side: int, data: np.ndarray
-) -> tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]:
-    """Verify a sample's bytes, and decode just what the resize will read.
+def select(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked:
+    """Verify a sample's bytes, and keep just what the resize will read.
 
     Returns a state, the pixels (with STILL_JPEG, a JPEG for the engine to decode), the box of the
     image that they cover, and the two resize filters.
@@ -46,11 +45,19 @@ def unpack(
     jpeg, covered = cut(data, row["size"], row["width"], row["height"], needed)
     if len(jpeg) == 0:
         return UNDECODABLE, data, whole, across, down
-    width, height = covered[2] - covered[0], covered[3] - covered[1]
-    pixels = allocate(width * height * 3)
-    if decode(jpeg, width, height, pixels):
-        return GOOD, pixels, covered, across, down
     return STILL_JPEG, jpeg, covered, across, down
+
+
+@kernel
+def unpack(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked:
+    """As `select`, but a JPEG of our own making is decoded too."""
+    state, content, covered, across, down = select(plan, slot, side, data)
+    if state == STILL_JPEG:
+        width, height = covered[2] - covered[0], covered[3] - covered[1]
+        pixels = allocate(width * height * 3)
+        if decode(content, width, height, pixels):
+            return GOOD, pixels, covered, across, down
+    return state, content, covered, across, down
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Joins files, plans and an engine into a stream of tensors."""
+"""Joins files, plans and a route into a stream of tensors."""
 
 import math
 import weakref
@@ -8,15 +8,17 @@ import numpy as np
 import torch
 
 from ..beton.reader import BetonFile
-from ..errors import DsbError, require_choice
+from ..errors import DsbError
 from ..host import worker_count
-from .batches import Batch, BatchMaker
-from .engines import open_engine
-from .mix import soft_targets
+from .batches import MOST_AHEAD, Batch, BatchMaker
+from .choice import Means, choose
 from .plan import Planner, Sampling
-from .recipe import ENGINES, MIXING_GROUP
+from .reading import read_ahead
+from .recipe import MIXING_GROUP
 
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
+_HOST_BYTES_AHEAD, _GPU_BYTES_AHEAD = 300_000_000, 700_000_000
+_GPU_PART = 512  # with fewer images, many workers would spend their time waiting for the last one
 
 
 def find_device(name: str | torch.device) -> torch.device:
@@ -38,12 +40,9 @@ class Stream:
         self,
         files: dict[str, BetonFile],
         sampling: Sampling,
-        engine: str,
-        workers: int | None,
-        device: torch.device,
+        means: Means,
         limit: int | None = None,
     ) -> None:
-        require_choice("engine", engine, ENGINES)
         for name, file in files.items():
             if not len(file):
                 raise DsbError(
@@ -59,40 +58,51 @@ class Stream:
         entries = [file.entries[:limit] for file in self.files]
         self.counts = [len(source) for source in entries]
         self.planner = Planner(list(files), entries, sampling)
-        self._sampling, self._workers, self._device = sampling, worker_count(workers), device
-        self.engine = open_engine(engine, self.files[0])
+        self._sampling, self._workers = sampling, worker_count(means.workers)
+        self.choice = choose(self.files, sampling.resolution, means)
+        self.engine = self.choice.route.engine
 
-    def training(self, start_step: int, micro_batch: int | None = None) -> Batches:
-        """Endless. With `micro_batch`, a step comes in parts that split evenly into that size."""
-        size = self._sampling.batch_size
+    def training(
+        self, start_step: int, micro_batch: int | None = None, slots: range | None = None
+    ) -> Batches:
+        """Endless, and of each step only `slots`, if given.
+
+        With `micro_batch`, a step comes in parts that split evenly into that size.
+        """
+        slots = slots or range(self._sampling.batch_size)
+        size = len(slots)
         if micro_batch:
-            size = min(size, math.lcm(micro_batch, MIXING_GROUP))
-        plans = self.planner.training(start_step, size)
+            part = math.lcm(micro_batch, MIXING_GROUP)
+            if self.choice.route.kernels == "triton":
+                part *= max(_GPU_PART // part, 1)
+            size = min(size, part)
+        plans = self.planner.training(start_step, size, slots)
         return self._run(plans, size, soft=self._sampling.augment == "full")
 
-    def each_image_once(self) -> Batches:
-        return self._run(self.planner.each_image_once(), self._sampling.batch_size, soft=False)
+    def each_image_once(self, images: range | None = None) -> Batches:
+        """`images` are positions in all the files, laid end to end."""
+        plans = self.planner.each_image_once(images)
+        return self._run(plans, self._sampling.batch_size, soft=False)
 
     def _run(self, plans: Iterator[np.ndarray], size: int, soft: bool) -> Batches:
-        side = self._sampling.resolution
-        maker = BatchMaker(self.engine.work, self.files, size, side, self._workers, self._device)
-        producer = self.engine.start(plans, maker)
+        route = self.choice.route
+        budget = _GPU_BYTES_AHEAD if route.lane.device.type == "cuda" else _HOST_BYTES_AHEAD
+        ahead = budget // (size * route.side**2 * 3 * route.dtype.itemsize)
+        maker = BatchMaker(self.files, self._workers, min(max(ahead, 1), MOST_AHEAD))
+
+        def make(plan: np.ndarray) -> Batch:
+            maker.room.acquire()
+            return route.make(plan, maker, soft)
+
+        producer = self.engine.start(read_ahead(plans, self.files, maker.readers), make, maker)
         # A finalizer, so that it also runs at exit, while the threads can still be ended.
         stop = weakref.finalize(maker, maker.stop, producer)
         try:
             for (batch,) in producer:
                 maker.room.release()
-                yield self._deliver(batch, soft)
+                route.lane.hand_over(batch.ready, batch.images, batch.targets)
+                yield batch.images, batch.targets
             if maker.failure:
                 raise maker.failure
         finally:
             stop()
-
-    def _deliver(self, batch: Batch, soft: bool) -> tuple[torch.Tensor, torch.Tensor]:
-        plan, images = batch.plan, batch.images.permute(0, 3, 1, 2)
-        labels = soft_targets(plan, len(self.files)) if soft else plan["source"].copy()
-        targets = torch.from_numpy(labels)
-        if self._device.type != "cuda":
-            return images.to(self._device), targets.to(self._device)
-        targets = targets.pin_memory().to(self._device, non_blocking=True)
-        return images.to(self._device, non_blocking=True), targets

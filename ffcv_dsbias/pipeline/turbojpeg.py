@@ -9,6 +9,7 @@ from ..beton.reader import BetonFile
 from ..kernels.jit import kernel
 from ..kernels.native import allocate, call, take_slot
 from .mix import write_pair
+from .reading import descriptors_of, read
 from .sample import GOOD, STILL_JPEG, UNDECODABLE, UNREADABLE, render, unpack
 
 _FUNCTIONS = ("pread", "tjInitDecompress", "tjDecompress2", "tjDestroy")
@@ -16,16 +17,6 @@ _PREAD, _CREATE, _DECOMPRESS, _DESTROY = range(4)
 _RGB = 0
 # FFCV's own decoder asks for the fast DCT, which darkens each source by a different amount.
 _EXACT_DCT, _STOP_ON_WARNING = 4096, 8192
-
-
-@kernel
-def _read(c: np.ndarray, descriptor: int, data: np.ndarray, size: int, offset: int) -> bool:
-    done = failures = 0
-    while done < size and failures < 3:  # a signal can interrupt a read
-        arguments = np.int32(descriptor), data[done:].ctypes.data, size - done, offset + done
-        count = call(c[_PREAD], np.int64, arguments)
-        done, failures = done + max(count, 0), failures + (count <= 0)
-    return done == size
 
 
 @kernel
@@ -48,7 +39,7 @@ def _load(
 ) -> int:
     row = plan[slot]
     data = allocate(row["size"])
-    if not _read(c, descriptors[row["source"]], data, row["size"], row["offset"]):
+    if not read(c[_PREAD], descriptors[row["source"]], data, row["size"], row["offset"]):
         return UNREADABLE
     state, pixels, covered, across, down = unpack(plan, slot, side, data)
     if state == STILL_JPEG:
@@ -103,5 +94,4 @@ class NativeWork:
         ticket: np.ndarray,
         faults: np.ndarray,
     ) -> None:
-        descriptors = np.array([file.descriptor for file in files], np.int64)
-        _work(self._functions, descriptors, plan, side, batch, ticket, faults)
+        _work(self._functions, descriptors_of(files), plan, side, batch, ticket, faults)

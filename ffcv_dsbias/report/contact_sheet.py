@@ -37,11 +37,12 @@ def augmented_images(
     name: str, file: BetonFile, count: int, level: str, seed: int
 ) -> list[Image.Image]:
     """A training batch, with its normalisation undone."""
-    from ..pipeline.plan import Sampling  # these bring in Numba and torch
+    from ..pipeline.choice import Means  # these bring in Numba and torch
+    from ..pipeline.plan import Sampling
     from ..pipeline.stream import Stream, find_device
 
     sampling = Sampling(count, _TILE, level, seed)
-    stream = Stream({name: file}, sampling, "portable", None, find_device("cpu"))
+    stream = Stream({name: file}, sampling, Means(find_device("cpu"), "portable"))
     with closing(stream.training(0)) as batches:
         batch = next(batches)[0].permute(0, 2, 3, 1).numpy()
     pixels = ((batch * DEVIATION + MEAN) * 255).round().clip(0, 255).astype(np.uint8)

@@ -1,5 +1,6 @@
 """Results and sources as text for a terminal."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from ..beton.layout import RAW
 from ..beton.manifest import SPLITS, Manifest
 from ..beton.source import Source
+
+_NOT_THE_PAPERS = "Not the paper's recipe"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -25,9 +28,11 @@ def describe_result(result: dict[str, Any]) -> str:
     rows = [["true \\ named", *result["sources"], "accuracy"]]
     for name, counts in zip(result["sources"], result["confusion"], strict=True):
         rows.append([name, *map(str, counts), f"{result['per_source'][name]:.1%}"])
+    departures = "; ".join(result.get("departures", ()))
+    mark = f"\n{textwrap.fill(f'{_NOT_THE_PAPERS}: {departures}.', 100)}" if departures else ""
     return (
         f"\nAccuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}; chance "
-        f"{result['chance']:.1%}) on {images} {split} images\n\n{_table(rows)}\n"
+        f"{result['chance']:.1%}) on {images} {split} images{mark}\n\n{_table(rows)}\n"
     )
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..pipeline.recipe import ENGINES, LEVELS, MAX_RESOLUTION, MAX_SEED
-from .values import Choice, Names, Real, Switch, Text, Whole
+from ..pipeline.recipe import ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
+from .values import Choice, Names, Real, Shares, Switch, Text, Whole, WholeOrAuto
 
 IMAGENET_IMAGES = 1_281_167
+_MICRO_BATCH = 128
 
 
 def _key(default: Any, checker: Any, about: str, free: bool = False) -> Any:
@@ -24,8 +25,15 @@ class Data:
     sources: tuple[str, ...] = _key((), Names(), "the classes, in order")
     n: int | None = _key(None, Whole(1), "use only each source's first n training images")
     resolution: int = _key(224, Whole(1, MAX_RESOLUTION), "the side of the model's input")
-    engine: str = _key("auto", Choice(ENGINES), "auto is ffcv where it imports", True)
-    workers: int | None = _key(None, Whole(1, 1024), "loader threads, else one per core", True)
+    resolution_stages: tuple[float, ...] = _key(
+        (1.0,), Shares(), "shares of the resolution, each for an equal part of the steps"
+    )
+    engine: str = _key("auto", Choice(ENGINES), "auto goes by the cores per GPU", True)
+    kernels: str = _key("auto", Choice(KERNELS), "auto augments on the GPU if it can", True)
+    workers: int | None = _key(
+        None, Whole(1, 1024), "each process's loader threads, else its share of the cores", True
+    )
+    stage_dir: str | None = _key(None, Text(), "a local disk to copy the sources to", True)
     allow_mixed_settings: bool = _key(
         False, Switch(), "accept sources that were written with different settings", True
     )
@@ -46,7 +54,9 @@ class Training:
     epochs: float = _key(300.0, Real(10**6), "the length, in passes over ImageNet-1K")
     steps: int | None = _key(None, Whole(1, 10**9), "the length in steps; it beats epochs")
     batch_size: int = _key(4096, Whole(1, 1 << 20), "images in a step")
-    micro_batch: int = _key(128, Whole(1), "images in a forward pass, and so in BatchNorm")
+    micro_batch: int | str = _key(
+        _MICRO_BATCH, WholeOrAuto(1), "images in a pass; auto is what fits, or 128 with BatchNorm"
+    )
     seed: int = _key(0, Whole(0, MAX_SEED), "for the weights, the order and the augmentation")
     learning_rate: float = _key(1e-3, Real(), "at the end of warm-up; not scaled with the batch")
     final_learning_rate: float = _key(1e-6, Real(), "where the cosine ends")
@@ -72,7 +82,17 @@ class Training:
 
     @property
     def pass_size(self) -> int:
-        return min(self.micro_batch, self.batch_size)
+        """`auto` may find another for a model without BatchNorm."""
+        size = self.micro_batch if isinstance(self.micro_batch, int) else _MICRO_BATCH
+        return min(size, self.batch_size)
+
+
+@dataclass(frozen=True)
+class Dist:
+    world_size: int | None = _key(
+        None, Whole(1, 1024), "processes to start on this machine, one for each GPU", True
+    )
+    timeout: int = _key(1800, Whole(1, 10**6), "seconds to wait for a silent process", True)
 
 
 @dataclass(frozen=True)
@@ -86,16 +106,16 @@ class Config:
     model: Model
     augment: Augment
     training: Training
+    dist: Dist
     run: Run
 
     def flat(self) -> dict[str, Any]:
         """Plain values by `section.key`."""
-        values = {
-            f"{section}.{key}": value
+        return {
+            f"{section}.{key}": list(value) if isinstance(value, tuple) else value
             for section, content in dataclasses.asdict(self).items()
             for key, value in content.items()
         }
-        return {**values, "data.sources": list(self.data.sources)}
 
     def experiment(self) -> dict[str, Any]:
         """The values that decide the result."""

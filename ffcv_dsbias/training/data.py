@@ -1,24 +1,26 @@
 """A run's sources: opened, checked against each other, and streamed."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from ..beton.local_copy import local_copy
 from ..beton.reader import BetonFile
 from ..beton.source import Source, fingerprint, open_sources, settings_mismatch
 from ..errors import DsbError
+from ..pipeline.choice import Means
 from ..pipeline.plan import Sampling
 from ..pipeline.stream import Stream
 from .config import Config
 
 
 def evaluation_stream(
-    files: dict[str, BetonFile], config: Config, device: torch.device, limit: int | None = None
+    files: dict[str, BetonFile], config: Config, means: Means, limit: int | None = None
 ) -> Stream:
     sampling = Sampling(config.training.pass_size, config.data.resolution, "none", 0)
-    return Stream(files, sampling, config.data.engine, config.data.workers, device, limit)
+    return Stream(files, sampling, means, limit)
 
 
 class Split:
@@ -29,14 +31,13 @@ class Split:
         self._limit = config.data.n if name == "train" else None
         self._files = {source.name: source.open(name) for source in sources}
 
-    def for_training(self, device: torch.device) -> Stream:
-        data, training = self._config.data, self._config.training
-        level = self._config.augment.level
-        sampling = Sampling(training.batch_size, data.resolution, level, training.seed)
-        return Stream(self._files, sampling, data.engine, data.workers, device, self._limit)
+    def for_training(self, means: Means, resolution: int) -> Stream:
+        training, level = self._config.training, self._config.augment.level
+        sampling = Sampling(training.batch_size, resolution, level, training.seed)
+        return Stream(self._files, sampling, means, self._limit)
 
-    def for_evaluation(self, device: torch.device) -> Stream:
-        return evaluation_stream(self._files, self._config, device, self._limit)
+    def for_evaluation(self, means: Means) -> Stream:
+        return evaluation_stream(self._files, self._config, means, self._limit)
 
     def fingerprints(self) -> dict[str, str]:
         return {
@@ -53,11 +54,17 @@ class Split:
         return np.concatenate([column[: self._limit] for column in columns])
 
 
-def open_run_sources(config: Config) -> list[Source]:
+def open_run_sources(config: Config, stage: bool) -> list[Source]:
     sources = open_sources(Path(str(config.data.root)), config.data.sources)
     if not config.data.allow_mixed_settings and (mismatch := settings_mismatch(sources)):
         raise DsbError(
             f"{mismatch}\nWrite them again with the same --quality and --short-side, "
             "or pass --data.allow_mixed_settings true."
         )
-    return sources
+    if not stage or not config.data.stage_dir:
+        return sources
+    # Here and not in the config, since each node has its own $TMPDIR.
+    scratch = os.path.expandvars(config.data.stage_dir)
+    if "$" in scratch:
+        raise DsbError(f"data.stage_dir is {scratch}, a variable that is not set here. Set it.")
+    return [local_copy(source, Path(scratch).expanduser()) for source in sources]

@@ -18,6 +18,7 @@ from ..files import atomic_path
 from ..pipeline.stream import Stream
 from .precision import Precision
 from .scoring import score
+from .world import World
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,25 @@ class Predictions:
             pq.write_table(pa.table(columns, metadata={"format_version": "1"}), file)
 
 
-def predict(model: nn.Module, stream: Stream, precision: Precision) -> Predictions:
-    """Always in evaluation mode: these batches hold one source, which BatchNorm would betray."""
+def predict(model: nn.Module, stream: Stream, precision: Precision, world: World) -> Predictions:
+    """Each rank scores a run of the images, and all return the whole.
+
+    Always in evaluation mode: these batches hold one source, which BatchNorm would betray.
+    """
     was_training, outputs = model.training, []
     model.eval()
-    bar = tqdm(total=sum(stream.counts), desc="evaluating", unit="image", leave=False, delay=3)
-    with bar, closing(stream.each_image_once()) as batches, torch.no_grad(), precision.autocast():
+    own = world.share(sum(stream.counts))
+    bar = tqdm(
+        total=len(own), desc="scoring", unit="image", leave=False, delay=3, disable=not world.leads
+    )
+    batches = stream.each_image_once(own)
+    with bar, closing(batches), torch.no_grad(), precision.autocast():
         for images, _ in batches:
             outputs.append(model(images).float())
             bar.update(len(images))
     model.train(was_training)
-    logits = torch.cat(outputs).cpu().numpy()
+    everyones = world.gather([output.cpu().numpy() for output in outputs])
+    logits = np.concatenate([part for parts in everyones for part in parts])
     if not np.isfinite(logits).all():
         raise DsbError(
             "The model's outputs are not finite, so it has no accuracy: training diverged. "

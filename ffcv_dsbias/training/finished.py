@@ -1,6 +1,5 @@
 """Uses a finished run: scores it on a split, or names the source of image files."""
 
-import dataclasses
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
@@ -13,6 +12,7 @@ from ..beton.reader import BetonFile
 from ..beton.source import open_sources
 from ..beton.writer import BetonWriter
 from ..errors import DsbError
+from ..pipeline.choice import Means
 from ..pipeline.stream import find_device
 from ..workspace import resolve_root
 from ..writing.clean import Unusable
@@ -23,6 +23,7 @@ from .evaluation import predict
 from .models import build_model
 from .precision import Precision
 from .run_folder import RunFolder, changed_data
+from .world import World
 
 
 class FinishedRun:
@@ -33,16 +34,16 @@ class FinishedRun:
         if not folder.result.is_file():
             raise DsbError(f"{path} is not finished. Resume it: dsb-train --config {folder.config}")
         config, self._fingerprints, self._storage = folder.read_record()
-        self._root = resolve_root(root or config.data.root)
-        # The engine and the thread count belong to the machine that trained it.
-        data = dataclasses.replace(config.data, engine="auto", workers=None)
-        self._config = dataclasses.replace(config, data=data)
-        self._device = find_device(device)
-        self._precision = Precision.for_evaluation(config.training.precision, self._device)
+        self._config, data = config, config.data
+        self._root = resolve_root(root or data.root)
+        self._world = World(find_device(device))
+        self._precision = Precision.for_evaluation(config.training.precision, self._world.device)
+        # Not the config's engine and threads, which belong to the machine that trained it.
+        self._means = Means(self._world.device, dtype=self._precision.input_dtype)
         self._model = build_model(config.model.arch, len(data.sources), data.resolution)
         remedy = "Delete result.json and repeat the training command, which saves it again."
         self._model.load_state_dict(checkpoint.load(folder.model, remedy)[0])
-        self._model.to(self._device)
+        self._model.to(self._world.device)
 
     def score(self, split_name: str) -> dict[str, Any]:
         """On centre crops, without augmentation."""
@@ -53,11 +54,12 @@ class FinishedRun:
                 f"Since this run, {' and '.join(changes)}, so the splits may have traded images. "
                 "Give the --root that it was trained on, or write the sources as they were."
             )
-        predictions = predict(self._model, split.for_evaluation(self._device), self._precision)
+        stream, result = split.for_evaluation(self._means), self._folder.read_result()
+        predictions = predict(self._model, stream, self._precision, self._world)
         return {
             **predictions.score(names, split.groups()),
             "split": split_name,
-            "synthetic": self._folder.read_result()["synthetic"],
+            **{key: result[key] for key in ("synthetic", "paper_recipe", "departures")},
         }
 
     def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
@@ -67,8 +69,8 @@ class FinishedRun:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             beton = Path(scratch, "images.beton")
             _store(files, storage, beton)
-            stream = evaluation_stream({"images": BetonFile(beton)}, self._config, self._device)
-            logits = predict(self._model, stream, self._precision).logits
+            stream = evaluation_stream({"images": BetonFile(beton)}, self._config, self._means)
+            logits = predict(self._model, stream, self._precision, self._world).logits
         names = self._config.data.sources
         return [
             {

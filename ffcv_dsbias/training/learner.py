@@ -1,53 +1,89 @@
 """A model with its optimiser: one step of training, and the state to save."""
 
-from collections.abc import Iterator
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from timm.optim import param_groups_weight_decay
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.nn.parallel import DistributedDataParallel
 
+from .batch_norm import RunningStatistics
 from .config import Training
+from .micro_batch import Share
 from .precision import Precision
 from .schedule import learning_rate
+from .world import World
+
+_SYNC_BUFFERS = "forward_sync_buffers"
+if _SYNC_BUFFERS not in inspect.signature(DistributedDataParallel).parameters:  # an older torch
+    _SYNC_BUFFERS = "broadcast_buffers"
+
+
+class _SummedLoss(nn.Module):
+    """A module, so that DDP wraps and torch.compile fuses the model and the loss together."""
+
+    def __init__(self, model: nn.Module, precision: Precision, smoothing: float) -> None:
+        super().__init__()
+        self.model, self._precision, self._smoothing = model, precision, smoothing
+
+    def forward(self, images: Tensor, targets: Tensor) -> Tensor:
+        with self._precision.autocast():
+            logits = self.model(images).float()
+        return cross_entropy(logits, targets, reduction="sum", label_smoothing=self._smoothing)
 
 
 class Learner:
-    def __init__(self, model: nn.Module, training: Training, precision: Precision) -> None:
+    """The model is already on the world's device."""
+
+    def __init__(
+        self, model: nn.Module, training: Training, precision: Precision, world: World, share: Share
+    ) -> None:
         self.model, self.precision, self._training = model, precision, training
-        self.device = precision.device
-        model.to(self.device)
+        self.world, self.share, self.device = world, share, world.device
         exempt: set[str] = getattr(model, "no_weight_decay", set)()
         self.optimizer = torch.optim.AdamW(
             param_groups_weight_decay(model, training.weight_decay, no_weight_decay_list=exempt),
             betas=(training.beta1, training.beta2),
             eps=1e-8,
-            fused=self.device.type in ("cuda", "cpu"),
+            fused=True,
         )
         self.scaler = precision.scaler()
+        self._loss: Any = _SummedLoss(model, precision, training.label_smoothing)
         self.compiled = self.device.type == "cuda" if training.compile is None else training.compile
-        self._loss = torch.compile(self._summed_loss) if self.compiled else self._summed_loss
-
-    def _summed_loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        with self.precision.autocast():
-            logits = self.model(images)
-        smoothing = self._training.label_smoothing
-        return cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=smoothing)
+        if self.compiled:  # for each shape: code for any size is slower at every size
+            self._loss = torch.compile(self._loss, dynamic=False)
+        self._unsynced: Callable[[], Any] = nullcontext
+        if world.size > 1:
+            own_buffers: dict[str, Any] = {_SYNC_BUFFERS: False}  # see RunningStatistics
+            self._loss = DistributedDataParallel(
+                self._loss, gradient_as_bucket_view=True, **own_buffers
+            )
+            self._unsynced = self._loss.no_sync
+        own = 0 if share.idle else share.passes(len(share.slots))
+        later = share.passes(training.batch_size - share.slots.stop)
+        self._statistics = RunningStatistics(model, world, own, later)
 
     def step(self, step: int, parts: Iterator[tuple[Tensor, Tensor]]) -> Tensor:
-        """Train on the next whole batch of `parts`. The loss is returned on the device, unread."""
-        training = self._training
-        self._seed_dropout(step)
-        total, seen = torch.zeros((), device=self.device), 0
-        while seen < training.batch_size:
-            images, targets = next(parts)
-            seen += len(images)
-            size = training.pass_size
-            for micro_batch in zip(images.split(size), targets.split(size), strict=True):
-                loss = self._loss(*micro_batch) / training.batch_size
-                self.scaler.scale(loss).backward()
-                total += loss.detach()
+        """Train on this rank's share of a batch. Its part of the loss stays on the device."""
+        training, share = self._training, self.share
+        weight = 0.0 if share.idle else 1 / training.batch_size
+        total, slot = torch.zeros((), device=self.device), share.slots.start
+        with self._statistics.merged():
+            while slot < share.slots.stop:
+                pieces = (tensor.split(share.pass_size) for tensor in next(parts))
+                for images, targets in zip(*pieces, strict=True):
+                    self._seed_dropout(step, slot)
+                    slot += len(images)
+                    with self._unsynced() if slot < share.slots.stop else nullcontext():
+                        loss = self._loss(images, targets)
+                        # DDP divides the gradients by the number of ranks.
+                        self.scaler.scale(loss * (weight * self.world.size)).backward()
+                    total.add_(loss.detach(), alpha=weight)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(training, step)
         self.scaler.step(self.optimizer)
@@ -55,12 +91,22 @@ class Learner:
         self.optimizer.zero_grad()
         return total
 
-    def _seed_dropout(self, step: int) -> None:
-        """By the step, so that a checkpoint needs no generator's state."""
-        seed = (self._training.seed * 0x9E3779B1 + step + 1) % 2**63
+    def _seed_dropout(self, step: int, slot: int) -> None:
+        """By the pass, so that a checkpoint needs no generator's state and no rank matters."""
+        name = f"{self._training.seed} {step} {slot}".encode()
+        seed = int.from_bytes(hashlib.blake2b(name, digest_size=7).digest())
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.default_generators[self.device.index].manual_seed(seed)
+
+    def take_leaders_buffers(self) -> None:
+        """Only BatchNorm's are kept equal by the steps, and all ranks must score one model."""
+        if self.world.size > 1:
+            own = list(self.model.buffers())
+            for buffer, leaders in zip(
+                own, self.world.leaders([b.cpu() for b in own]), strict=True
+            ):
+                buffer.copy_(leaders)
 
     def is_finite(self) -> bool:
         values = [value for value in self.model.state_dict().values() if value.is_floating_point()]

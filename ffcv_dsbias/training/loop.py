@@ -1,11 +1,12 @@
 """The training loop: step, maybe log, maybe validate, maybe save."""
 
-import dataclasses
 import math
 import sys
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from ..errors import DsbError
@@ -16,70 +17,100 @@ from .evaluation import Predictions, predict
 from .learner import Learner
 from .metrics import Clock, MetricsLog
 from .run_folder import RunFolder
-from .schedule import learning_rate
+from .schedule import learning_rate, stages
 from .signals import StopRequest
 
 
 class Loop:
-    """Carries a run from its checkpoint, if it has one, to its last step."""
+    """Carries a run from its checkpoint, if it has one, to its last step. Every rank runs it."""
 
     def __init__(
-        self, config: Config, learner: Learner, train: Stream, val: Stream, folder: RunFolder
+        self,
+        config: Config,
+        learner: Learner,
+        train_at: Callable[[int], Stream],
+        val: Stream,
+        folder: RunFolder,
     ) -> None:
         self._config, self._learner, self._folder = config, learner, folder
-        self._train, self._val = train, val
+        self._train_at, self._val, self._world = train_at, val, learner.world
         self.step, self.clock = 0, Clock()
-        self._losses: list[torch.Tensor] = []
+        self._losses: list[Tensor] = []
         self._shown: dict[str, str] = {}
-        if folder.checkpoint.exists():
-            remedy = "Restore it from a copy, or delete it to start the run again."
-            tensors, facts = checkpoint.load(folder.checkpoint, remedy)
-            learner.restore(tensors, facts["scaler"])
-            self.step, self.clock = facts["step"], Clock(**facts["clock"])
-            _say(f"Resuming from step {self.step:,}.")
+        self._log: MetricsLog | None = None
+        self._restore()
         self._saved_step = self.step
+
+    def _restore(self) -> None:
+        saved = None
+        with self._world.together():
+            if self._world.leads and self._folder.checkpoint.exists():
+                remedy = "Restore it from a copy, or delete it to start the run again."
+                saved = checkpoint.load(self._folder.checkpoint, remedy)
+        if saved := self._world.leaders(saved):
+            tensors, facts = saved
+            self._learner.restore(tensors, facts["scaler"])
+            self.step, self.clock = facts["step"], Clock(**facts["clock"])
+            self._say(f"Resuming from step {self.step:,}.")
 
     def run(self) -> Predictions:
         """Train, and return the final model's predictions on the validation images."""
-        with closing(MetricsLog(self._folder.metrics, self.step)) as self._log:
+        with ExitStack() as stack:
+            if self._world.leads:
+                log = MetricsLog(self._folder.metrics, self.step)
+                self._log = stack.enter_context(closing(log))
             self._train_to_the_end()
             return self._validate()
 
     def _train_to_the_end(self) -> None:
-        training, first = self._config.training, self.step
-        last = training.total_steps
-        interval = 0.2 if sys.stderr.isatty() else 10
-        with (
-            StopRequest() as stop,
-            closing(self._train.training(first, training.pass_size)) as batches,
-            tqdm(initial=first, total=last, unit="step", mininterval=interval) as bar,
-        ):
-            parts = self.clock.waited_for(batches)
-            while self.step < last:
-                # A process's first step compiles and fills the queue, so it is not timed.
-                warming = self.step == first and first + 1 < last
-                with self.clock.step(training.batch_size, counted=not warming):
-                    self._losses.append(self._learner.step(self.step, parts))
-                    self.step += 1
-                    stopping = stop.signal is not None
-                    save = stopping or self.step == last or self._due(training.checkpoint_every)
-                    validate = self._due(training.eval_every) and self.step < last and not stopping
-                    log = save or validate or warming or self._due(training.log_every)
-                    loss = self._read_loss() if log else None  # the one wait for the device
-                if loss is not None:
-                    rate = learning_rate(training, self.step - 1)
-                    values = {"loss": loss, "learning_rate": rate, **self.clock.rates()}
-                    self._log.write(self.step, "train", values)
-                    self._shown["loss"] = f"{loss:.3f}"
-                if validate:
-                    self._validate()
-                if save:
-                    self._save()
-                bar.set_postfix(self._shown, refresh=False)
-                bar.update()
-                if stopping:
-                    _say(f"Stopped and saved at step {self.step:,}. Run this again to resume.")
-                    break
+        share = self._learner.share
+        bar = tqdm(
+            initial=self.step,
+            total=self._config.training.total_steps,
+            unit="step",
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            disable=not self._world.leads,
+        )
+        with StopRequest() as stop, bar:
+            for end, resolution in stages(self._config):
+                if (first := self.step) >= end:
+                    continue
+                batches = self._train_at(resolution).training(first, share.pass_size, share.slots)
+                with closing(batches):
+                    parts = self.clock.waited_for(batches)
+                    while self.step < end:
+                        # A stage's first step compiles and fills the queue, so it is not timed.
+                        warming = self.step == first and (first + 1 < end or self.clock.images > 0)
+                        self._step(parts, warming, stop)
+                        bar.set_postfix(self._shown, refresh=False)
+                        bar.update()
+            stop.signal = self._world.largest(stop.signal or 0)
+            stop.obey()
+
+    def _step(
+        self, parts: Iterator[tuple[Tensor, Tensor]], warming: bool, stop: StopRequest
+    ) -> None:
+        training = self._config.training
+        with self.clock.step(training.batch_size, counted=not warming):
+            self._losses.append(self._learner.step(self.step, parts))
+            self.step += 1
+            # Signals reach the ranks at different times, and they must stop at the same step.
+            signal, last = self._world.largest(stop.signal or 0), self.step == training.total_steps
+            save = signal or last or self._due(training.checkpoint_every)
+            validate = self._due(training.eval_every) and not last and not signal
+            log = save or validate or warming or self._due(training.log_every)
+            loss = self._read_loss() if log else None  # the one wait for the device
+        if loss is not None:
+            rate = learning_rate(training, self.step - 1)
+            self._record("train", {"loss": loss, "learning_rate": rate, **self.clock.rates()})
+            self._shown["loss"] = f"{loss:.3f}"
+        if validate:
+            self._validate()
+        if save:
+            self._save()
+        if signal:
+            self._say(f"Stopped and saved at step {self.step:,}. Run this again to resume.")
+            stop.signal = signal
             stop.obey()
 
     def _due(self, every: int) -> bool:
@@ -87,7 +118,7 @@ class Loop:
 
     def _read_loss(self) -> float:
         """The mean since the last log."""
-        losses, self._losses = torch.stack(self._losses).tolist(), []
+        losses, self._losses = self._world.add_up(torch.stack(self._losses)).tolist(), []
         for step, loss in enumerate(losses, start=self.step - len(losses) + 1):
             if not math.isfinite(loss):
                 raise self._diverged(f"The loss is {loss}, not finite, at step {step:,}")
@@ -101,21 +132,29 @@ class Loop:
         )
 
     def _validate(self) -> Predictions:
-        predictions = predict(self._learner.model, self._val, self._learner.precision)
+        learner = self._learner
+        learner.take_leaders_buffers()
+        predictions = predict(learner.model, self._val, learner.precision, self._world)
         accuracy = predictions.score(self._config.data.sources)["accuracy"]
-        self._log.write(self.step, "val", {"loss": predictions.loss(), "accuracy": accuracy})
+        self._record("val", {"loss": predictions.loss(), "accuracy": accuracy})
         self._shown["val"] = f"{accuracy:.1%}"
         return predictions
 
     def _save(self) -> None:
-        if not self._learner.is_finite():
-            raise self._diverged(f"The weights are not finite after step {self.step:,}")
-        tensors, scaler = self._learner.state()
-        facts = {"step": self.step, "scaler": scaler, "clock": dataclasses.asdict(self.clock)}
-        self._log.flush()
-        checkpoint.save(self._folder.checkpoint, tensors, facts)
+        with self._world.together():
+            if self._log:
+                if not self._learner.is_finite():
+                    raise self._diverged(f"The weights are not finite after step {self.step:,}")
+                tensors, scaler = self._learner.state()
+                facts = {"step": self.step, "scaler": scaler, "clock": vars(self.clock)}
+                self._log.flush()
+                checkpoint.save(self._folder.checkpoint, tensors, facts)
         self._saved_step = self.step
 
+    def _record(self, split: str, values: dict[str, float]) -> None:
+        if self._log:
+            self._log.write(self.step, split, values)
 
-def _say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    def _say(self, message: str) -> None:
+        if self._world.leads:
+            tqdm.write(message, file=sys.stderr)

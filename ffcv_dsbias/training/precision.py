@@ -36,6 +36,11 @@ class Precision:
         except DsbError:
             return cls("fp32", device)
 
+    @property
+    def input_dtype(self) -> torch.dtype:
+        """On a GPU the loader writes what autocast would convert to."""
+        return _DTYPES[self.name] if self.device.type == "cuda" else torch.float32
+
     def autocast(self) -> torch.autocast:
         mixed = self.name != "fp32"
         return torch.autocast(self.device.type, _DTYPES[self.name] if mixed else None, mixed)

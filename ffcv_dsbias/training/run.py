@@ -1,29 +1,22 @@
 """`train`: from a config to a finished run."""
 
-import platform
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from importlib import metadata
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch._dynamo.exc import TorchDynamoException
-
 from ..errors import DsbError
-from ..pipeline.stream import find_device
-from ..version import VERSION
 from ..workspace import StrPath
 from . import checkpoint
 from .config import Config
 from .config_file import load_config
-from .data import Split, open_run_sources
-from .learner import Learner
+from .job import Job
+from .launcher import launch
 from .loop import Loop
-from .models import build_model, has_batch_norm
-from .precision import Precision
 from .run_folder import RunFolder
+from .torch_set_up import torch_set_up
+from .world import World, is_launched, joined
 
 
 def train(config: StrPath, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -36,104 +29,65 @@ def train(config: StrPath, overrides: Mapping[str, Any] | None = None) -> dict[s
 
 
 def run(config: Config) -> dict[str, Any]:
-    names, training = config.data.sources, config.training
-    sources = open_run_sources(config)
-    train_split, val_split = Split(sources, "train", config), Split(sources, "val", config)
-    device = find_device(training.device)
-    if device.type not in ("cpu", "cuda"):
-        raise DsbError(f"training.device must be auto, cpu, cuda or cuda:N, not {device}.")
-    precision = Precision.choose(training.precision, device)
-    train_stream, val_stream = train_split.for_training(device), val_split.for_evaluation(device)
-    groups = val_split.groups()
-    manifests = [source.manifest for source in sources if source.manifest]
     folder = RunFolder(Path(str(config.run.dir)))
+    if (size := config.dist.world_size or 1) > 1 and not is_launched():
+        launch(config, size)
+        return folder.read_result()
+    with (
+        joined(config) as world,
+        torch_set_up(world.device, config.training.seed),
+        ExitStack() as claim,
+    ):
+        with world.together():
+            job = Job(config, world, stage=not folder.result.exists())
+        _require_agreement(world, config, job)
+        with world.together():
+            if world.leads:
+                storage = job.manifests[0].settings if job.manifests else None
+                claim.enter_context(
+                    folder.claimed(config, job.fingerprints, storage, job.has_batch_norm)
+                )
+        if not world.leaders(folder.result.exists()):
+            _train(config, world, job, folder)
+        elif world.leads:
+            print(f"{folder.path} is already finished.", file=sys.stderr)
+        return world.leaders(folder.read_result() if world.leads else {})
 
-    with _torch_set_up(device, training.seed):
-        model = build_model(config.model.arch, len(names), config.data.resolution)
-        if has_batch_norm(model):
-            _check_micro_batches(config)
-        data = {**train_split.fingerprints(), **val_split.fingerprints()}
-        with folder.claimed(config, data, manifests[0].settings if manifests else None):
-            if folder.result.exists():
-                print(f"{folder.path} is already finished.", file=sys.stderr)
-                return folder.read_result()
-            learner = Learner(model, training, precision)
-            print(
-                f"Training {config.model.arch} on {', '.join(names)}: {training.total_steps:,} "
-                f"steps of {training.batch_size} images, {device} {precision.name}, "
-                f"{train_stream.engine.name} engine",
-                file=sys.stderr,
+
+def _require_agreement(world: World, config: Config, job: Job) -> None:
+    """Each node reads its own config and files, and may have other ones under the same names."""
+    training = config.training
+    own = {**config.experiment(), **job.fingerprints, "training.precision": job.precision.name}
+    for key in ("log_every", "eval_every", "checkpoint_every"):
+        own[f"training.{key}"] = getattr(training, key)
+    first, *others = world.gather(own)
+    for rank, other in enumerate(others, start=1):
+        if differing := [key for key in first if first[key] != other.get(key)]:
+            raise DsbError(
+                f"Processes 0 and {rank} differ in {', '.join(differing)}. "
+                "Give every node the same config and the same files."
             )
-            loop = Loop(config, learner, train_stream, val_stream, folder)
-            predictions = loop.run()
-            about = {"arch": config.model.arch, "sources": names}
-            checkpoint.save(folder.model, model.state_dict(), about)
-            predictions.save(folder.predictions, names)
-            folder.write_result(  # last: its presence says that the run is finished
-                {
-                    **predictions.score(names, groups),
-                    "synthetic": any(manifest.synthetic for manifest in manifests),
-                    "steps": loop.step,
-                    **loop.clock.rates(),
-                    "engine": train_stream.engine.name,
-                    "device": str(device),
-                    "device_name": _device_name(device),
-                    "precision": precision.name,
-                    "compiled": learner.compiled,
-                    "versions": _versions(train_stream.engine.name),
-                }
-            )
-            return folder.read_result()
 
 
-def _check_micro_batches(config: Config) -> None:
-    """BatchNorm on a micro-batch that lacks some sources would hand the model the label."""
-    training, classes = config.training, len(config.data.sources)
-    smallest = training.batch_size % training.pass_size or training.pass_size
-    if smallest < classes:
-        raise DsbError(
-            f"A micro-batch of {smallest} cannot hold all {classes} sources, so BatchNorm would "
-            f"leak the label. Make training.batch_size ({training.batch_size}) a multiple of "
-            f"training.micro_batch ({training.pass_size}), and both at least {classes}."
+def _train(config: Config, world: World, job: Job, folder: RunFolder) -> None:
+    names, training, about = config.data.sources, config.training, job.describe()
+    if world.leads:
+        print(
+            f"Training {config.model.arch} on {', '.join(names)}: {training.total_steps:,} steps "
+            f"of {training.batch_size} images, {world.size} x {world.device.type} "
+            f"{about['precision']}, {about['engine']} engine, {about['kernels']} kernels",
+            file=sys.stderr,
         )
-
-
-@contextmanager
-def _torch_set_up(device: torch.device, seed: int) -> Iterator[None]:
-    """Seed and tune torch, leave the caller's settings as they were, and explain its failures."""
-    cuda = device.type == "cuda"
-    with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng([device] if cuda else [], device_type="cuda"))
-        stack.enter_context(torch.enable_grad())
-        torch.default_generator.manual_seed(seed)
-        if cuda:
-            stack.enter_context(torch.cuda.device(device))
-            stack.callback(
-                setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
+    learner = job.learner()
+    loop = Loop(config, learner, job.train_at, job.val, folder)
+    predictions = loop.run()
+    with world.together():
+        if world.leads:
+            facts = {"arch": config.model.arch, "sources": names}
+            checkpoint.save(folder.model, job.model.state_dict(), facts)
+            predictions.save(folder.predictions, names)
+            scores = {**predictions.score(names, job.groups), "steps": loop.step}
+            # Last, since its presence says that the run is finished.
+            folder.write_result(
+                {**scores, **loop.clock.rates(), "compiled": learner.compiled, **about}
             )
-            torch.backends.cudnn.benchmark = True
-        try:
-            yield
-        except torch.OutOfMemoryError:
-            raise DsbError(
-                "The GPU ran out of memory. Lower training.micro_batch; with BatchNorm, that "
-                "departs from the reference's 128."
-            ) from None
-        except TorchDynamoException as error:
-            reason = str(error).strip().splitlines()[0]
-            raise DsbError(
-                f"torch.compile failed ({reason}). Pass --training.compile false."
-            ) from error
-
-
-def _device_name(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
-
-
-def _versions(engine: str) -> dict[str, str]:
-    packages = ["torch", "timm", "numba", "numpy", "pillow"]
-    packages.append("ffcv" if engine == "ffcv" else "simplejpeg")
-    ours = {"ffcv_dsbias": VERSION, "python": platform.python_version()}
-    return {**ours, **{name: metadata.version(name) for name in packages}}

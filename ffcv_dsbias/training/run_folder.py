@@ -25,7 +25,9 @@ class RunFolder:
         self.result = path / "result.json"
 
     @contextmanager
-    def claimed(self, config: Config, data: dict[str, str], storage: Any) -> Iterator[None]:
+    def claimed(
+        self, config: Config, data: dict[str, str], storage: Any, has_batch_norm: bool
+    ) -> Iterator[None]:
         """Lock the folder for an experiment, unless it holds the work of another."""
         self.path.mkdir(parents=True, exist_ok=True)
         busy = f"Another process is running in {self.path}. Wait for it, or change run.dir."
@@ -33,7 +35,7 @@ class RunFolder:
             if not self.record.exists():
                 self._refuse_foreign_files()
             elif any(path.exists() for path in (self.checkpoint, self.model, self.result)):
-                self._refuse_changes(config, data)
+                self._refuse_changes(config, data, has_batch_norm)
             record = {"config": config.flat(), "data": data, "storage": storage}
             write_json(self.record, {"format_version": FORMAT_VERSION, **record})
             write_text(self.config, to_yaml(config))
@@ -65,9 +67,11 @@ class RunFolder:
                     "Move that file, or change run.dir."
                 )
 
-    def _refuse_changes(self, config: Config, data: dict[str, str]) -> None:
+    def _refuse_changes(self, config: Config, data: dict[str, str], has_batch_norm: bool) -> None:
         old_config, old_data, _ = self.read_record()
         old, new = old_config.experiment(), config.experiment()
+        if not has_batch_norm:  # then it only suits the step to the GPU's memory
+            del new["training.micro_batch"]
         changes = [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]
         changes = changes or changed_data(old_data, data)
         if changes:

@@ -38,6 +38,26 @@ class Whole(Checker):
         return f"a whole number {bounds}, without separators"
 
 
+class WholeOrAuto(Whole):
+    def check(self, value: Any) -> Any:
+        return "auto" if str(value).strip().lower() == "auto" else super().check(value)
+
+    def help(self) -> str:
+        return f"auto or {super().help()}"
+
+
+class Shares(Checker):
+    def check(self, value: Any) -> tuple[float, ...]:
+        items = value if isinstance(value, list | tuple) else str(value).strip("[] ").split(",")
+        shares = tuple(float(_number(item)) for item in items)
+        if not 0 < len(shares) <= 16 or shares[-1] != 1 or not all(0 < s <= 1 for s in shares):
+            raise ValueError(value)
+        return shares
+
+    def help(self) -> str:
+        return "up to 16 shares of data.resolution, above 0 and ending with 1, as in 4/7,0.75,1"
+
+
 @dataclass(frozen=True)
 class Real(Checker):
     """From 0 up to but not including `limit`."""

@@ -166,6 +166,7 @@ def test_mixed_storage_settings_draw_a_warning(own_root):
         ({"batch_size": 0}, "batch_size must be"),
         ({"resolution": 2.5}, "resolution must be"),
         ({"workers": -1}, "workers must be"),
+        ({"dtype": torch.uint8}, "dtype must be"),
         ({"seed": -1}, "seed must be"),
         ({"device": "gpu"}, "device 'gpu' cannot be used"),
     ],
@@ -173,11 +174,3 @@ def test_mixed_storage_settings_draw_a_warning(own_root):
 def test_bad_arguments_are_named(root, options, message):
     with pytest.raises(DsbError, match=message):
         Loader(**{"sources": "a", "root": root, **options})
-
-
-@pytest.mark.gpu
-def test_cuda_batches_equal_the_cpus(root, engine):
-    on_gpu = batches(20, "a,b,c", root, engine=engine, device="cuda", **SMALL)
-    assert on_gpu[0][0].is_cuda and on_gpu[0][0].is_contiguous(memory_format=torch.channels_last)
-    expected = batches(20, "a,b,c", root, engine=engine, **SMALL)
-    torch.testing.assert_close(on_gpu, expected, rtol=0, atol=0, check_device=False)

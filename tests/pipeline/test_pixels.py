@@ -10,9 +10,7 @@ import torch
 from PIL import Image
 
 from ffcv_dsbias import Loader, write
-from ffcv_dsbias.beton.source import open_sources
 from ffcv_dsbias.pipeline.plan import Sampling
-from ffcv_dsbias.pipeline.stream import Stream
 
 from support import (
     STD,
@@ -20,6 +18,7 @@ from support import (
     bicubic,
     levels,
     need_ffcv,
+    open_stream,
     picture,
     python,
     real,
@@ -53,9 +52,8 @@ def mixed(images, plan):
 
 def errors(root, names, sampling, engine, steps):
     """Each image's mean error in grey levels, and its row of the plan."""
-    files = {source.name: source.open("train") for source in open_sources(root, names)}
     originals = [stored(root / "beton" / name) for name in names]
-    stream = Stream(files, sampling, engine, 3, torch.device("cpu"))
+    stream = open_stream(root, sampling, torch.device("cpu"), engine, 3, names=names)
     plans, found = list(islice(stream.planner.training(0, sampling.batch_size), steps)), []
     for plan, (images, targets) in zip(plans, stream.training(0), strict=False):
         side, truth = sampling.resolution, torch.from_numpy(plan["source"].copy())
@@ -100,7 +98,7 @@ def test_the_pixels_depend_on_neither_the_engine_nor_the_workers(root):
     need_ffcv()
     first, *others = (
         batches(3, "a,b,c", root, batch_size=130, resolution=24, engine=engine, workers=workers)
-        for engine, workers in (("ffcv", 1), ("ffcv", 7), ("portable", 1), ("portable", 4))
+        for engine, workers in (("ffcv", 1), ("ffcv", 7), ("portable", 4), ("nvjpeg", 2))
     )
     for other in others:
         torch.testing.assert_close(first, other, rtol=0, atol=0)

@@ -164,3 +164,17 @@ def test_each_level_adds_to_the_one_before():
     assert (crop["operation"] == -1).all() and (randaug["share"] == 1).all()
     np.testing.assert_array_equal(crop["box_x"], full["box_x"])
     np.testing.assert_array_equal(randaug["argument"], full["argument"])
+
+
+@pytest.mark.parametrize("slots", [range(7), range(100, 200), range(128, 256), range(299, 300)])
+def test_any_run_of_slots_has_the_same_rows_and_partners_as_the_whole_step(slots):
+    entries = [np.zeros(9, ENTRY)] * 3
+    entries[0]["width"] = entries[0]["height"] = 50
+    planner = Planner("abc", entries, Sampling(300, 32, "full", 0))
+    whole, part = next(planner.training(4, 300)), next(planner.training(4, 300, slots))
+    own, expected = part[: len(slots)], whole[slots.start : slots.stop]
+    assert part["guest"].tolist() == [0] * len(slots) + [1] * (len(part) - len(slots))
+    assert len(part) == len({*slots, *expected["partner"]})
+    for name in set(whole.dtype.names) - {"partner", "guest"}:
+        np.testing.assert_array_equal(own[name], expected[name])
+        np.testing.assert_array_equal(part[own["partner"]][name], whole[expected["partner"]][name])

@@ -1,9 +1,9 @@
 import pytest
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.errors import say_once
 from ffcv_dsbias.training.config import all_keys
-from ffcv_dsbias.training.config_file import config_from, load_config, to_yaml
+from ffcv_dsbias.training.config_file import load_config, to_yaml
+from ffcv_dsbias.training.reference import departures
 from ffcv_dsbias.training.schedule import learning_rate
 
 from support import REPOSITORY
@@ -19,6 +19,7 @@ def test_the_shipped_configs_are_the_papers_recipe_from_any_folder(
         "data.sources": ["yfcc", "cc", "datacomp"],
         "data.n": None,
         "data.resolution": 224,
+        "data.resolution_stages": [1],
         "model.arch": arch,
         "augment.level": "full",
         "training.steps": 93_600,
@@ -35,7 +36,7 @@ def test_the_shipped_configs_are_the_papers_recipe_from_any_folder(
         "training.precision": "auto",
     }
     assert config.run.dir == str(tmp_path / f"dsb-data/runs/{name}_ycd")
-    assert config.training == config_from({}).training
+    assert departures(config, has_batch_norm=True) == []
 
 
 @pytest.mark.parametrize(("steps", "warmup"), [(None, 6240), (150, 10)])
@@ -109,11 +110,10 @@ def test_a_path_is_unset_only_by_null(tmp_path, monkeypatch):
     assert (config.run.dir, config.data.root) == (str(tmp_path / "none"), str(tmp_path / "home"))
 
 
-def test_epochs_that_inherited_steps_would_beat_draw_a_notice(tmp_path, caplog):
-    say_once.cache_clear()
+def test_epochs_that_inherited_steps_would_beat_draw_a_notice(tmp_path, notices):
     (tmp_path / "mine.yaml").write_text("extends: small_cpu.yaml\ntraining: {epochs: 2}")
     assert load_config(tmp_path / "mine.yaml", {}).training.total_steps == 600
-    assert "beats training.epochs" in caplog.text
+    assert "beats training.epochs" in notices.text
 
 
 def test_the_manual_lists_every_key():

@@ -8,10 +8,17 @@ from timm.loss import SoftTargetCrossEntropy
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.training.config import Training
 from ffcv_dsbias.training.learner import Learner
+from ffcv_dsbias.training.micro_batch import Share
 from ffcv_dsbias.training.models import build_model
 from ffcv_dsbias.training.precision import Precision
+from ffcv_dsbias.training.world import World
 
 FP32 = Precision("fp32", torch.device("cpu"))
+
+
+def lone_learner(model, training):
+    share = Share(range(training.batch_size), training.pass_size)
+    return Learner(model, training, FP32, World(FP32.device), share)
 
 
 def test_accumulated_steps_equal_a_plain_loop_on_the_whole_batch():
@@ -29,7 +36,7 @@ def test_accumulated_steps_equal_a_plain_loop_on_the_whole_batch():
         betas=(0.9, 0.95),
     )
     constant = Training(steps=3, batch_size=10, micro_batch=4, final_learning_rate=1e-3)
-    learner = Learner(model, constant, FP32)
+    learner = lone_learner(model, constant)
     for step in range(3):
         images, labels = torch.randn(10, 3, 32, 32).double(), torch.randint(3, (10,))
         soft = mixup_target(labels, 3, 0.7)
@@ -47,7 +54,7 @@ def test_accumulated_steps_equal_a_plain_loop_on_the_whole_batch():
 
 def test_a_step_never_reads_a_value_from_the_device():
     """CPU kernels read scalars inside themselves; a read by our code would have no parent."""
-    learner = Learner(build_model("test_resnet", 3, 32), Training(steps=9, batch_size=4), FP32)
+    learner = lone_learner(build_model("test_resnet", 3, 32), Training(steps=9, batch_size=4))
     batch = torch.zeros(4, 3, 32, 32), torch.zeros(4, dtype=torch.long)
     with torch.profiler.profile() as profile:
         learner.step(0, iter([batch]))

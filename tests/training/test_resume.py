@@ -1,8 +1,6 @@
-import json
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -10,26 +8,17 @@ from ffcv_dsbias import DsbError, train, write
 from ffcv_dsbias.training import checkpoint
 from ffcv_dsbias.training.learner import Learner
 
-from support import flip_bit
+from support import crash_at, flags_of, flip_bit, logged_steps, wait_for_step
 
 
 def start(overrides):
-    flags = [f"--{key}={value}" for key, value in overrides.items()]
-    command = [sys.executable, "-m", "ffcv_dsbias", "train", "--config", "small_cpu.yaml", *flags]
+    command = [sys.executable, "-m", "ffcv_dsbias", "train", *flags_of(overrides)]
     return subprocess.Popen(command, stderr=subprocess.DEVNULL)
-
-
-def logged_steps(run):
-    path = run / "metrics.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [record["step"] for record in map(json.loads, lines) if record["split"] == "train"]
 
 
 def freeze_after(process, run, step):
     """Frozen, it cannot finish while the test looks."""
-    while max(logged_steps(run), default=0) < step:
-        assert process.poll() is None
-        time.sleep(0.005)
+    wait_for_step(process, run, step)
     process.send_signal(signal.SIGSTOP)
 
 
@@ -65,17 +54,6 @@ def test_a_run_that_is_killed_and_terminated_ends_with_the_same_weights(tiny, tm
     train(run / "config.yaml", {"data.workers": 3})
     assert weights(run) == weights(tmp_path / "alone")
     assert logged_steps(run) == list(range(1, 121))
-
-
-def crash_at(monkeypatch, fatal_step, options):
-    real_step = Learner.step
-
-    def step(self, number, parts):
-        return 1 / 0 if number == fatal_step else real_step(self, number, parts)
-
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Learner, "step", step)
-        train("small_cpu.yaml", {**options, "training.checkpoint_every": 2})
 
 
 @pytest.mark.parametrize(

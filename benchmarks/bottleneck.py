@@ -1,0 +1,221 @@
+"""A config's loader alone, its model alone and the two together, with the trainer's own parts."""
+
+import argparse
+import dataclasses
+import io
+import itertools
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+
+from ffcv_dsbias import DsbError, train, write
+from ffcv_dsbias.beton.layout import RAW
+from ffcv_dsbias.host import worker_count
+from ffcv_dsbias.pipeline.choice import Means
+from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
+from ffcv_dsbias.pipeline.recipe import ENGINES
+from ffcv_dsbias.training.config import Config
+from ffcv_dsbias.training.config_file import load_config, to_yaml
+from ffcv_dsbias.training.job import Job
+from ffcv_dsbias.training.models import build_model
+from ffcv_dsbias.training.schedule import stages
+from ffcv_dsbias.training.torch_set_up import torch_set_up
+from ffcv_dsbias.training.world import World, joined
+
+import peers
+from bottleneck_report import MODEL, PAPER, TOGETHER, conclude, show
+from common import require_folder, save
+from generated import generate
+
+_GENERATED, _FOR_PEERS, _CPU_STEP = 240, 1024, 32
+
+
+class Timer:
+    def __init__(self, device: torch.device, seconds: float) -> None:
+        self._device, self._seconds = device, seconds
+
+    def _now(self) -> float:
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
+        return time.perf_counter()
+
+    def rate(self, sizes: Iterator[int], skip: int, burst: int = 1) -> float:
+        """Images a second, in whole bursts, after `skip` items have emptied any queue."""
+        sum(itertools.islice(sizes, skip))
+        start, images = self._now(), 0
+        while not images or time.perf_counter() - start < self._seconds:
+            if not (more := sum(itertools.islice(sizes, burst))):
+                break
+            images += more
+        return images / (self._now() - start)
+
+
+def _with_data(config: Config, images: Path | None, work: Path) -> tuple[Config, str]:
+    """The config's own sources where they are written, and stand-ins otherwise."""
+    data, root = config.data, Path(str(config.data.root))
+    if images is None and all((root / "beton" / name).is_dir() for name in data.sources):
+        return config, "its own sources"
+    folder = images or generate(work / "generated", _GENERATED)
+    require_folder(folder, "--images")
+    for seed, name in enumerate(data.sources):
+        write(name, path=folder, root=work, n_val=1, seed=seed)
+    data = dataclasses.replace(data, root=str(work), n=None, stage_dir=None)
+    return dataclasses.replace(config, data=data), str(images or "generated images")
+
+
+def _loaders(job: Job, config: Config, timer: Timer) -> Iterator[tuple[str, float]]:
+    for engine in ENGINES[1:]:
+        if engine == "ffcv" and ffcv_problem():
+            continue
+        means = dataclasses.replace(job.means, engine=engine)
+        stream = job.train_split.for_training(means, config.data.resolution)
+        if stream.engine.name == engine:  # else it has said why not
+            with closing(stream.training(0, job.share.pass_size)) as parts:
+                yield engine, timer.rate((len(images) for images, _ in parts), skip=5)
+
+
+def _augmentation_milliseconds(job: Job, means: Means) -> float:
+    """For 256 images, on the GPU's own clock, with the launches queued in advance."""
+    from ffcv_dsbias.pipeline.gpu.augment import augment
+
+    route, times = job.train.choice.route, []
+    for plan in itertools.islice(job.train.planner.training(0, 256), 30):
+        shape = len(plan), route.side, route.side, 3
+        pixels = torch.randint(256, shape, dtype=torch.uint8, device=means.device)
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(10_000_000)
+        start.record()
+        augment(pixels, plan, len(plan), means.dtype, route.lane)
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 256 / len(plan))
+    return statistics.median(times)
+
+
+def _steps(
+    job: Job, config: Config, timer: Timer, rounds: int
+) -> dict[int, dict[str, list[float]]]:
+    """By resolution. With no rounds it only compiles."""
+    learner, found = job.learner(), {}
+
+    def steps(parts: Iterator[Any]) -> Iterator[int]:
+        for step in itertools.count():
+            learner.step(step % config.training.total_steps, parts)
+            yield config.training.batch_size
+
+    for side in dict.fromkeys(side for _, side in stages(config)):
+        stream = job.train_at(side)
+        rates: dict[str, list[float]] = {MODEL: [], TOGETHER: []}
+        replayed: list[Any] = []
+        with closing(stream.training(0, job.share.pass_size)) as parts:
+            while sum(len(images) for images, _ in replayed) < config.training.batch_size:
+                replayed.append(next(parts))
+        alone = steps(itertools.cycle(replayed))
+        next(alone)
+        for _ in range(rounds):
+            rates[MODEL].append(timer.rate(alone, skip=0))
+            with closing(stream.training(0, job.share.pass_size)) as parts:
+                rates[TOGETHER].append(timer.rate(steps(parts), skip=1))
+        found[side] = rates
+    return found
+
+
+def _plain_jpegs(job: Job, folder: Path) -> list[Path]:
+    """Some of the same images, as the peers' users would have them: without restart markers."""
+    folder.mkdir()
+    for number, file in enumerate(job.train.files):
+        for index, entry in enumerate(file.entries[: _FOR_PEERS // len(job.train.files)]):
+            data, size = file.read_verified(index), (int(entry["width"]), int(entry["height"]))
+            raw = entry["mode"] == RAW
+            image = Image.frombytes("RGB", size, data) if raw else Image.open(io.BytesIO(data))
+            image.convert("RGB").save(folder / f"{number}-{index}.jpg", quality=90)
+    return sorted(folder.iterdir())
+
+
+def _peers(job: Job, config: Config, timer: Timer, work: Path) -> Iterator[tuple[str, float]]:
+    files, device = _plain_jpegs(job, work / "plain"), job.means.device
+    side, workers = config.data.resolution, worker_count(config.data.workers)
+    size = max(config.training.pass_size // 2 * 2, 2)  # timm mixes only even batches
+    model = build_model(config.model.arch, 3, side).to(memory_format=torch.contiguous_format)
+    model.to(device)
+    with closing(peers.timm_batches(files, size, side, workers, 10**6, device)) as batches:
+        passes = max(config.training.batch_size // size, 1)
+        loop = peers.papers_passes(model, batches, passes, job.precision)
+        # A DataLoader holds two batches for each worker, and delivers in bursts of one from each.
+        yield PAPER, timer.rate(loop, skip=3 * workers, burst=workers)
+    if find_spec("nvidia") and find_spec("nvidia.dali"):
+        batches_of_dali = peers.dali_batches(files, 256, side, workers, device)
+        yield "DALI alone, crop + flip + normalise", timer.rate(batches_of_dali, skip=4)
+    if not ffcv_problem():  # last, since it changes the process's thread counts
+        peers.stock_write(files, work / "stock.beton", workers)
+        stock = peers.stock_batches(work / "stock.beton", size, side, workers, 2000)
+        yield "stock FFCV alone, crop + flip", timer.rate((len(b[0]) for b in stock), skip=5)
+
+
+def _scaling(config: Config, sizes: list[int], work: Path) -> Iterator[tuple[str, float]]:
+    """Short real runs at the full resolution."""
+    (work / "scaling.yaml").write_text(to_yaml(config), encoding="utf-8")
+    for size in sizes:
+        short = {"training.steps": 4 * size + 1, "data.resolution_stages": "1"}
+        options = {**short, "dist.world_size": size, "run.dir": work / f"world-{size}"}
+        yield str(size), train(work / "scaling.yaml", options)["images_per_second"]
+
+
+def _world_sizes(text: str | None, world: World) -> list[int]:
+    if text is None:
+        present = torch.cuda.device_count() if world.device.type == "cuda" else 1
+        return sorted({min(2**power, present) for power in range(1, 8)} - {1})
+    if not all(part.isdecimal() and int(part) > 0 for part in text.split(",")):
+        raise DsbError(f"--world-sizes must be numbers, as in 2,4, not {text!r}.")
+    return sorted({int(part) for part in text.split(",")} - {1})
+
+
+def measure(args: argparse.Namespace, overrides: dict[str, str]) -> None:
+    """The JSON is saved after each timing, so that a benchmark cut short keeps what it has."""
+    asked = load_config(args.config, {**overrides, "dist.world_size": 1})
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        joined(asked) as world,
+        torch_set_up(world.device, 0),
+    ):
+        work, sizes = Path(scratch), _world_sizes(args.world_sizes, world)
+        config, data = _with_data(asked, args.images, work)
+        if world.device.type == "cpu" and config.training.batch_size > _CPU_STEP:
+            print(f"On a CPU, steps are timed with {_CPU_STEP} images.", file=sys.stderr)
+            steps, training = config.training.total_steps, config.training
+            training = dataclasses.replace(training, batch_size=_CPU_STEP, steps=steps)
+            config = dataclasses.replace(config, training=training)
+        job, timer = Job(config, world), Timer(world.device, args.seconds)
+        if args.warm_up:
+            _steps(job, config, timer, rounds=0)
+            return
+        about = {"config": args.config, "arch": config.model.arch, "data": data, **job.describe()}
+        about["workers"] = worker_count(config.data.workers)
+        figures: dict[str, Any] = {"about": about, "loader": {}, "peers": {}, "scaling": {}}
+
+        def collect(name: str, timings: Callable[..., Iterator[Any]], *arguments: Any) -> None:
+            for key, value in timings(*arguments):
+                figures[name][key] = value
+                print(f"{name}, {key}: {value:,.0f} images/s", file=sys.stderr)
+                save(args.out, conclude(figures, asked), quiet=True)
+
+        figures["steps"] = _steps(job, config, timer, args.rounds)
+        if world.device.type == "cuda" and about["kernels"] == "triton":
+            figures["augmentation_ms_per_256"] = _augmentation_milliseconds(job, job.means)
+        collect("loader", _loaders, job, config, timer)
+        if not args.no_peers:
+            collect("peers", _peers, job, config, timer, work)
+        del job
+        torch.cuda.empty_cache()
+        collect("scaling", _scaling, config, sizes, work)
+    show(final := conclude(figures, asked))
+    save(args.out, final)

@@ -1,0 +1,1 @@
+"""The plan's execution in Triton. Only `lane` can be imported without Triton."""

@@ -1,0 +1,26 @@
+"""Starts a Triton kernel."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+BLOCK = 1024
+# A fused multiply-add rounds once where Pillow rounds twice, which can change a grey level.
+OPTIONS = {"num_warps": 8, "enable_fp_fusion": False}
+
+
+def use_local_cache() -> None:
+    """Triton's default is the home folder, where the nodes of a cluster race on its files."""
+    if "TRITON_CACHE_DIR" not in os.environ:
+        from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+        os.environ["TRITON_CACHE_DIR"] = str(Path(cache_dir(), "triton"))
+
+
+def blocks(count: int, size: int = BLOCK) -> int:
+    return -(-count // size)
+
+
+def launch(kernel: Any, grid: tuple[int, ...], *tensors: Any, **constants: Any) -> None:
+    """All else is in tensors or constants, so that no batch size compiles a kernel again."""
+    kernel[grid](*tensors, **constants, **OPTIONS)

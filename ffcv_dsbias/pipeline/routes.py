@@ -1,0 +1,91 @@
+"""The three ways from a plan to a batch, by how much of the work a GPU takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .batches import Batch, BatchMaker
+from .cuts import Cuts, cut_all
+from .engines import Engine
+from .gpu.lane import Lane
+from .mix import soft_targets
+from .nvjpeg_engine import Decoder
+from .recipe import SKIP
+
+
+@dataclass(frozen=True)
+class OnHost:
+    """The CPU kernels do everything, and finished floats cross to the device."""
+
+    engine: Engine
+    side: int
+    dtype: torch.dtype
+    lane: Lane
+    kernels = "cpu"
+
+    def make(self, plan: np.ndarray, maker: BatchMaker, soft: bool) -> Batch:
+        """Runs in the producer's thread. On a GPU the batch's work is queued, not finished."""
+        count = len(plan) - int(plan["guest"].sum())
+        labels = soft_targets(plan, len(maker.files)) if soft else plan["source"]
+        prepared = self.prepare(plan, maker)
+        with self.lane.entered():
+            images = self.finish(prepared, plan, count).permute(0, 3, 1, 2)
+            return Batch(images, self.lane.send(labels[:count]), self.lane.mark())
+
+    def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Any:
+        """The host's part."""
+        shape = len(plan), self.side, self.side, 3
+        if self.lane.device.type == "cuda":
+            return self._fill(self.lane.host_buffer(shape, torch.float32), plan, maker)
+        floats = maker.recycler.take(int(np.prod(shape)))
+        return self._fill(torch.from_numpy(floats).view(shape), plan, maker)
+
+    def finish(self, prepared: Any, plan: np.ndarray, count: int) -> Tensor:
+        return self.lane.send(prepared)[:count].to(self.dtype)
+
+    def _fill(self, images: Tensor, plan: np.ndarray, maker: BatchMaker) -> Tensor:
+        rows = images.numpy().reshape(len(plan), -1).view(np.uint8)
+        maker.share_out(plan, self.engine.work, maker.files, plan, self.side, rows)
+        return images
+
+
+@dataclass(frozen=True)
+class AugmentedOnGpu(OnHost):
+    """The host cuts, decodes and resizes, and bytes cross."""
+
+    kernels = "triton"
+
+    def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Any:
+        plain = plan.copy()
+        plain["flip"], plain["operation"], plain["partner"] = 0, SKIP, np.arange(len(plan))
+        pixels = self.lane.host_buffer((len(plan), self.side, self.side, 3), torch.uint8)
+        return self._fill(pixels, plain, maker)
+
+    def resized(self, prepared: Any) -> Tensor:
+        return self.lane.send(prepared)
+
+    def finish(self, prepared: Any, plan: np.ndarray, count: int) -> Tensor:
+        from .gpu.augment import augment
+
+        return augment(self.resized(prepared), plan, count, self.dtype, self.lane)
+
+
+@dataclass(frozen=True)
+class DecodedOnGpu(AugmentedOnGpu):
+    """The host only cuts."""
+
+    decode: Decoder
+
+    def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Cuts:
+        return cut_all(plan, self.side, maker, self.lane)
+
+    def resized(self, prepared: Cuts) -> Tensor:
+        from .gpu.resize import resize
+
+        # nvJPEG ignores the order of our stream, and may be handed memory that the last batch's
+        # kernels still read (pytorch/vision#9606).
+        self.lane.drain()
+        return resize(self.decode(prepared.jpegs, self.lane.device), prepared, self.side, self.lane)

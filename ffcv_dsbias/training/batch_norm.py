@@ -1,0 +1,51 @@
+"""Keeps BatchNorm's running statistics the same for any number of processes.
+
+Each pass multiplies a statistic by d = 1 - momentum and adds a term of its own. So a rank that
+starts from zero ends with just its own terms, and one process's result is the sum of the ranks',
+each multiplied by d once for every pass that comes after its last. DDP's own way keeps the first
+rank's statistics alone.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from .world import World
+
+
+def batch_norms(model: nn.Module) -> list[Any]:
+    return [part for part in model.modules() if isinstance(part, nn.modules.batchnorm._BatchNorm)]
+
+
+class RunningStatistics:
+    """In a step this rank makes `own` of the passes, and `later` follow them on other ranks."""
+
+    def __init__(self, model: nn.Module, world: World, own: int, later: int) -> None:
+        self._world, self._own, self._later = world, own, later
+        layers = [layer for layer in batch_norms(model) if layer.track_running_stats]
+        self._counters = [layer.num_batches_tracked for layer in layers]
+        self._values = [v for layer in layers for v in (layer.running_mean, layer.running_var)]
+        widths = torch.tensor([2 * layer.num_features for layer in layers], dtype=torch.long)
+        self._layer_of_value = torch.arange(len(layers)).repeat_interleave(widths).to(world.device)
+        self._decays = torch.tensor([1 - layer.momentum for layer in layers], device=world.device)
+
+    @contextmanager
+    def merged(self) -> Iterator[None]:
+        """Around one step's passes."""
+        if self._world.size == 1 or not self._values:
+            yield
+            return
+        before = torch.stack(self._counters)
+        if not self._world.leads:
+            torch._foreach_zero_(self._values)
+        yield
+        calls = (torch.stack(self._counters) - before).float()  # a pass may use a layer twice
+        weights = self._decays ** (calls * self._later / max(self._own, 1))
+        terms = torch.cat([torch.cat(self._values) * weights[self._layer_of_value], calls])
+        totals = self._world.add_up(terms if self._own else terms.zero_())
+        *values, calls = totals.split([*map(len, self._values), len(self._counters)])
+        torch._foreach_copy_(self._values, values)
+        torch._foreach_copy_(self._counters, (before + calls.long()).unbind())

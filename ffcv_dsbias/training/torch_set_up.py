@@ -1,0 +1,40 @@
+"""torch's process-wide settings, for the length of a run."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+import torch._dynamo
+from torch._dynamo.exc import TorchDynamoException
+
+from ..errors import DsbError
+
+
+@contextmanager
+def torch_set_up(device: torch.device, seed: int) -> Iterator[None]:
+    """Seed and tune torch, leave the caller's settings as they were, and explain its failures."""
+    cuda = device.type == "cuda"
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([device] if cuda else [], device_type="cuda"))
+        stack.enter_context(torch.enable_grad())
+        # Each resolution and pass size is compiled, and past the limit torch goes back to eager.
+        stack.enter_context(torch._dynamo.config.patch(recompile_limit=128))
+        torch.default_generator.manual_seed(seed)
+        if cuda:
+            stack.enter_context(torch.cuda.device(device))
+            stack.callback(
+                setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
+            )
+            torch.backends.cudnn.benchmark = True
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise DsbError(
+                "The GPU ran out of memory. Lower training.micro_batch; with BatchNorm, that "
+                "departs from the reference's 128."
+            ) from None
+        except TorchDynamoException as error:
+            reason = str(error).strip().splitlines()[0]
+            raise DsbError(
+                f"torch.compile failed ({reason}). Pass --training.compile false."
+            ) from error

@@ -1,0 +1,188 @@
+"""The Triton kernels against the CPU kernels: on a GPU, or else in Triton's interpreter."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from timm.data.auto_augment import LEVEL_TO_ARG
+
+from ffcv_dsbias import write
+from ffcv_dsbias.pipeline import randaug
+from ffcv_dsbias.pipeline.gpu.lane import lane_to
+from ffcv_dsbias.pipeline.plan import Sampling
+from ffcv_dsbias.pipeline.recipe import PLAN, SKIP
+
+from support import TIMM_OPERATIONS, levels, open_stream, padded, picture, python, real
+
+CPU = torch.device("cpu")
+
+
+def augmented(images, plan, device, dtype=torch.float32):
+    from ffcv_dsbias.pipeline.gpu.augment import augment
+
+    pixels = torch.tensor(np.stack(images), device=device)
+    return augment(pixels, plan, len(plan), dtype, lane_to(device)).permute(0, 3, 1, 2)
+
+
+def blank(size):
+    plan = np.zeros(size, PLAN)
+    plan["operation"], plan["partner"], plan["share"] = SKIP, np.arange(size), 1
+    return plan
+
+
+def pictures(side):
+    noise = np.random.default_rng(side).integers(0, 256, (side, side, 3), np.uint8)
+    flat = [np.full_like(noise, colour) for colour in (255, (7, 200, 0))]
+    return [np.asarray(picture(side, side, side)), noise, noise // 4 + 90, *flat]
+
+
+@pytest.mark.parametrize("side", [1, 3, 35])
+def test_each_operation_is_exact_or_if_geometric_within_a_level(triton_device, side):
+    random.seed(side)
+    cases = [(operation, image) for operation in range(15) for image in pictures(side)]
+    plan, expected = blank(len(cases)), []
+    for slot, (operation, image) in enumerate(cases):
+        to_argument = LEVEL_TO_ARG[TIMM_OPERATIONS[operation]]
+        magnitude = random.choice([10, random.uniform(0, 10), random.uniform(7, 10)])
+        argument = float(to_argument(magnitude, {})[0]) if to_argument else 0.0
+        flip, layer = random.randrange(2), slot % 2
+        plan["flip"][slot] = flip
+        plan["operation"][slot, layer], plan["argument"][slot, layer] = operation, argument
+        randaug.apply(
+            pixels := padded(image[:, ::-1] if flip else image), side, operation, argument
+        )
+        expected.append(pixels[: image.size].reshape(image.shape))
+    found = levels(augmented([image for _, image in cases], plan, triton_device))
+    error = np.abs(found - np.stack(expected)).reshape(15, -1)
+    assert error[:10].max() < 0.001
+    assert error[10:].max() < 1.001 and error[10:].mean() < 0.002
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_is_written_directly(triton_device, dtype):
+    exact = augmented(pictures(9), blank(5), triton_device)
+    half = augmented(pictures(9), blank(5), triton_device, dtype)
+    assert half.dtype == dtype and half.is_contiguous(memory_format=torch.channels_last)
+    # One whole unit, since the interpreter truncates where a GPU rounds.
+    torch.testing.assert_close(half.float(), exact, rtol=torch.finfo(dtype).eps, atol=1e-6)
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The start-up check is slow in the interpreter, and has tests of its own."""
+    monkeypatch.setattr("ffcv_dsbias.pipeline.choice.check", lambda *_: 0.0)
+
+
+def triton_stream(root, sampling, device, engine, **options):
+    """On a GPU too the host decodes, so that the kernels get the CPU's input."""
+    stream = open_stream(root, sampling, device, engine, kernels="triton", **options)
+    route = stream.choice.route
+    assert (route.kernels, stream.engine.name) == ("triton", engine)
+    if engine == "nvjpeg":
+        decode = route.decode
+        vars(route)["decode"] = lambda jpegs, to: [image.to(to) for image in decode(jpegs, CPU)]
+    return stream
+
+
+@pytest.mark.usefixtures("unchecked")
+@pytest.mark.parametrize("engine", ["portable", "nvjpeg"])
+def test_a_ranks_part_of_the_full_recipe_matches(root, triton_device, engine):
+    sampling = Sampling(12, 35, "full", 2)
+    ours = triton_stream(root, sampling, triton_device, engine).training(0, slots=range(2, 9))
+    expected, errors = open_stream(root, sampling, CPU, "portable"), []
+    plans = expected.planner.training(0, 12)
+    assert {int(next(plans)["cutmix"][0]) for _ in range(4)} == {0, 1}
+    for _, (images, targets), whole in zip(range(4), ours, expected.training(0), strict=False):
+        torch.testing.assert_close(targets.cpu(), whole[1][2:9])
+        errors.append(np.abs(levels(images) - levels(whole[0][2:9])).mean())
+    assert max(errors) < 0.005
+
+
+@pytest.mark.usefixtures("unchecked")
+@pytest.mark.parametrize("quality", [90, "keep"])
+def test_ragged_images_are_resized_exactly(tmp_path, triton_device, quality):
+    (folder := tmp_path / "raw/a").mkdir(parents=True)
+    for seed, size in enumerate([(1, 1), (3, 40), (333, 500), (2000, 90), (37, 37), (70, 45)]):
+        image = picture(seed, *size)
+        (image.convert("L") if seed == 5 else image).save(folder / f"{seed}.jpg")
+    write("a", root=tmp_path, n_val=0, quality=quality)
+    for level in ("none", "crop"):
+        sampling = Sampling(6, 33, level, 0)
+        found, _ = next(
+            triton_stream(tmp_path, sampling, triton_device, "nvjpeg", names="a").training(0)
+        )
+        expected, _ = next(open_stream(tmp_path, sampling, CPU, "portable", names="a").training(0))
+        assert np.abs(levels(found) - levels(expected)).max() < 0.001
+
+
+@pytest.mark.usefixtures("unchecked")
+def test_photographs_match_at_full_size(tmp_path, triton_device):
+    write("a", path=real("photos/imagenet"), root=tmp_path, n=2)
+    sampling = Sampling(2, 224, "full", 3)
+    found, _ = next(
+        triton_stream(tmp_path, sampling, triton_device, "nvjpeg", names="a").training(0)
+    )
+    expected, _ = next(open_stream(tmp_path, sampling, CPU, "portable", names="a").training(0))
+    assert np.abs(levels(found) - levels(expected)).mean() < 0.005
+
+
+@pytest.mark.usefixtures("unchecked")
+@pytest.mark.parametrize(("engine", "expected"), [("portable", 5), ("nvjpeg", 7)])
+def test_the_launches_do_not_grow_with_the_batch(
+    root, triton_device, monkeypatch, engine, expected
+):
+    launched = []
+    for module in ("augment", "resize"):
+        name = f"ffcv_dsbias.pipeline.gpu.{module}.launch"
+        monkeypatch.setattr(name, lambda kernel, *_, **__: launched.append(kernel))
+    for size in (16, 700):
+        launched.clear()
+        stream = triton_stream(root, Sampling(size, 8, "full", 0), triton_device, engine)
+        assert (
+            len(list(stream._run(iter([next(stream.planner.training(0, size))]), size, True))) == 1
+        )
+        assert len(launched) == expected
+
+
+COMPILE = """
+import sys, torch, triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import mangle_type
+from ffcv_dsbias.beton.source import Source
+from ffcv_dsbias.pipeline import choice
+from ffcv_dsbias.pipeline.gpu import augment, launch, resize
+from ffcv_dsbias.pipeline.plan import Sampling
+from ffcv_dsbias.pipeline.stream import Stream
+from pathlib import Path
+
+def build(kernel, grid, *tensors, **constants):
+    signature = dict(zip(kernel.arg_names, map(mangle_type, tensors)))
+    aligned = {(i,): [["tt.divisibility", 16]] for i in range(len(tensors))}
+    signature |= dict.fromkeys(constants, "constexpr")
+    for capability in (80, 90):
+        source = ASTSource(kernel, signature, constants, aligned)
+        built = triton.compile(source, GPUTarget("cuda", capability, 32), launch.OPTIONS)
+        assert built.asm["cubin"] and f".target sm_{capability}" in built.asm["ptx"]
+        assert "fma.rn.f32" not in built.asm["ptx"]
+        print(kernel.__name__, capability)
+
+augment.launch = resize.launch = build
+choice.check, choice._wants_triton = lambda *_: 0.0, lambda _: True
+for dtype in (torch.bfloat16, torch.float16, torch.float32):
+    files = {"a": Source(Path(sys.argv[1]), "a").open("train")}
+    means = choice.Means(torch.device("cpu"), "nvjpeg", dtype=dtype)
+    stream = Stream(files, Sampling(16, 224, "full", 0), means)
+    list(stream._run(iter([next(stream.planner.training(0, 16))]), 16, True))
+"""
+
+
+def test_every_kernel_compiles_for_sm_80_and_sm_90(root, tmp_path, monkeypatch):
+    """With the arguments that the pipeline passes."""
+    pytest.importorskip("triton")
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    names = "filter_pass", "make_tables", "apply_layer", "mix_and_normalise"
+    built = set(python(COMPILE, root).stdout.splitlines())
+    assert built == {f"{name} {capability}" for name in names for capability in (80, 90)}
