@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from support import REPOSITORY, fill_folder, need_ffcv
 
 
@@ -35,3 +37,16 @@ def test_scale_opens_inflated_files(tmp_path):
     fill_folder(tmp_path / "images", 8)
     flags = "--images images --entries 999 --engines portable --qualities 90 --repeats 1"
     assert list(figures("scale.py", tmp_path, flags)["results"]) == ["portable, quality 90"]
+
+
+def test_a_configs_figures_follow_from_its_timings(tmp_path):
+    fill_folder(tmp_path / "images", 8)
+    flags = "--config rn50_ycd_fast.yaml --images images --seconds 0 --rounds 1 --world-sizes 1"
+    flags += " --model.arch test_resnet --data.resolution 64 --training.batch_size 8"
+    found = figures("throughput.py", tmp_path, f"{flags} --training.steps 900")
+    rates = [found["steps"][side]["together"][0] for side in ("32", "64")]
+    assert found["hours_for_one_run"]["1"] == pytest.approx(1 / rates[0] + 1 / rates[1])
+    assert found["hours_for_all_20"]["1"] == pytest.approx(20 * found["hours_for_one_run"]["1"])
+    assert {"portable", "nvjpeg"} <= set(found["loader"])
+    slower = found["loader"][found["about"]["engine"]] < found["model_alone"]
+    assert (found["limit"] == "the loader") == slower and found["times_the_papers_path"] > 0
