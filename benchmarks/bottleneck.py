@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.beton.layout import RAW
+from ffcv_dsbias.beton.stored import RAW
 from ffcv_dsbias.host import worker_count
 from ffcv_dsbias.pipeline.choice import Means
 from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem

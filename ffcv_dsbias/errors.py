@@ -14,6 +14,15 @@ class DamagedFileError(DsbError):
     """A stored file does not hold what was written to it."""
 
 
+class Unusable(Exception):
+    """An image that is skipped. The one argument is the reason that it is counted under."""
+
+
+def printable(text: str) -> str:
+    """Names from archives and tables must not drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 @functools.cache
 def say_once(message: str) -> None:
     logging.getLogger("ffcv_dsbias").warning(message)

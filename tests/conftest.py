@@ -9,6 +9,7 @@ os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # be
 from ffcv_dsbias import write
 from ffcv_dsbias.errors import say_once
 
+from servers import Server
 from support import fill_folder, need_ffcv
 
 
@@ -46,6 +47,14 @@ def triton_device(request):
     if torch.cuda.is_available():
         pytest.skip("the kernels run on the GPU here")
     return torch.device("cpu")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with Server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from itertools import islice
 from pathlib import Path
@@ -63,6 +64,15 @@ def fill_folder(folder, count, seed=0, suffix=".jpg", **size):
 def jpeg_of(image, **options):
     file = io.BytesIO()
     image.save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+def tar_of(members, compression=""):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, data in members.items() if isinstance(members, dict) else members:
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
     return file.getvalue()
 
 

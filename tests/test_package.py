@@ -29,10 +29,10 @@ def test_the_wheel_holds_one_package_and_finds_its_configs_from_any_folder(tmp_p
     code = """
 import sys
 sys.path.insert(0, sys.argv[1])
-from ffcv_dsbias.sources.locate import source_id
+from ffcv_dsbias.sources.recipe import load_recipe
 from ffcv_dsbias.training.config_file import load_config
 from ffcv_dsbias.workspace import shipped
-print(load_config("rn50_ycd.yaml", {}).model.arch, source_id("wit"), shipped("train").parents[1])
+print(load_config("rn50_ycd", {}).model.arch, load_recipe("wit").id, shipped("train").parents[1])
 """
     assert python(code, site, cwd=tmp_path).stdout == f"resnet50 3 {site}\n"
 

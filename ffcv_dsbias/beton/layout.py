@@ -3,8 +3,6 @@
 import numpy as np
 
 VERSION = 2
-MAX_SIDE = 65_500  # libjpeg's limit; the format's own is 65,535
-JPEG, RAW = 0, 1
 INT_FIELD, IMAGE_FIELD = 1, 2
 
 HEADER = np.dtype(

@@ -26,6 +26,7 @@ class Manifest:
     counts: dict[str, int]
     skips: dict[str, int]
     checksums: dict[str, dict[str, Any]]
+    origin: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         write_json(
@@ -36,6 +37,7 @@ class Manifest:
     def load(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
         content = read_json(path, FORMAT_VERSION)
+        content.setdefault("origin", {})
         required = [(field.name,) for field in dataclasses.fields(cls)] + [
             *(("settings", key) for key in PIXEL_SETTINGS),
             *(("counts", split) for split in SPLITS),

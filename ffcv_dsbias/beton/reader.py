@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import DamagedFileError, DsbError
 from . import layout
+from .stored import RAW
 
 NO_CRC = -1
 REMEDY = "Restore the file from a copy, or write the source again with `dsb-write --overwrite`."
@@ -128,8 +129,8 @@ class BetonFile:
             | (entries["offset"] + entries["size"] > self.size)
             | (entries["size"] == 0)
             | (pixels == 0)
-            | (entries["mode"] > layout.RAW)
-            | ((entries["mode"] == layout.RAW) & (entries["size"] != pixels * 3)),
+            | (entries["mode"] > RAW)
+            | ((entries["mode"] == RAW) & (entries["size"] != pixels * 3)),
             "its index entry is damaged",
         )
         return entries

@@ -1,5 +1,6 @@
 """samples.parquet: a row for each stored image, describing the original."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,31 +25,14 @@ SCHEMA = pa.schema(
         ("crc", pa.int64()),
     ]
 )
-_ROWS_PER_GROUP = 50_000
 
 
-class SamplesWriter:
-    """Collects rows, and keeps all but the latest in Arrow's compact form."""
-
-    def __init__(self) -> None:
-        self._rows: list[dict[str, Any]] = []
-        self._tables: list[pa.Table] = []
-
-    def add(self, row: dict[str, Any]) -> None:
-        self._rows.append(row)
-        if len(self._rows) == _ROWS_PER_GROUP:
-            self._pack()
-
-    def _pack(self) -> None:
-        self._tables.append(pa.Table.from_pylist(self._rows, SCHEMA))
-        self._rows = []
-
-    def save(self, path: Path) -> None:
-        self._pack()
-        table = pa.concat_tables(self._tables)
-        table = table.sort_by([("split", "ascending"), ("index", "ascending")])
-        with path.open("wb") as file:
-            pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+def save_samples(path: Path, parts: Iterable[dict[str, Any]]) -> None:
+    """Each part has every column, for a run of rows. Training's come first."""
+    options = {"compression": "zstd", "write_page_checksum": True}
+    with path.open("wb") as file, pq.ParquetWriter(file, SCHEMA, **options) as writer:
+        for part in parts:
+            writer.write_table(pa.table({name: part[name] for name in SCHEMA.names}).cast(SCHEMA))
 
 
 def read_column(path: Path, split: str, column: str) -> np.ndarray:

@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from ..errors import DamagedFileError, DsbError, did_you_mean
 from ..workspace import source_folder
-from .layout import RAW
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS, Manifest
 from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import read_column
+from .stored import RAW
 from .writer import sha256_of
 
 
@@ -61,7 +61,9 @@ class Source:
 
     def pixel_settings(self) -> str:
         if self.manifest:
-            return ", ".join(f"{key} {self.manifest.settings[key]}" for key in PIXEL_SETTINGS)
+            settings = self.manifest.settings
+            listed = ", ".join(f"{key} {settings[key]}" for key in PIXEL_SETTINGS)
+            return f"{listed}, grey squares" if settings.get("grey_square") else listed
         files = [self.open(split) for split in SPLITS if self.beton_path(split).is_file()]
         seen = {_encoding(file, index) for file in files for index in _spread(len(file))}
         return f"no manifest; its images are {' and '.join(sorted(seen))}"

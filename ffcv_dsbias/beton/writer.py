@@ -2,7 +2,6 @@
 
 import hashlib
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,24 +9,15 @@ import numpy as np
 from tqdm import tqdm
 
 from . import layout
+from .stored import StoredImage
 
 _ROW = layout.row_type([layout.IMAGE_FIELD, layout.INT_FIELD])
 _ROWS_START = layout.HEADER.itemsize + 2 * layout.FIELD.itemsize
 _SMALLEST_PAGE = 8 << 20
 
 
-@dataclass(frozen=True)
-class StoredImage:
-    """A JPEG file's bytes, or raw RGB rows."""
-
-    data: bytes
-    mode: int
-    width: int
-    height: int
-
-
 class BetonWriter:
-    """Appends up to `capacity` images to an open, empty file."""
+    """Appends up to `capacity` images to an open file."""
 
     def __init__(self, file: BinaryIO, capacity: int) -> None:
         self.count = 0
@@ -39,17 +29,21 @@ class BetonWriter:
         self._file.seek(self._end)
 
     def add(self, image: StoredImage, label: int) -> None:
+        self.place(image.mode, image.width, image.height, len(image.data), label)
+        self._file.write(image.data)
+
+    def place(self, mode: int, width: int, height: int, size: int, label: int) -> None:
+        """Enter an image, and seek to where its bytes go, or already are."""
         # FFCV needs each image within one page, and the page size is known only at the end. An
         # image inside an aligned power-of-two block is also inside every larger one.
-        size = len(image.data)
         page = max(_SMALLEST_PAGE, 1 << (size - 1).bit_length())
         self._page_size = max(self._page_size, page)
         if self._end % page + size > page:
             self._end += -self._end % page
+        if self._file.tell() != self._end:
             self._file.seek(self._end)
-        self._file.write(image.data)
         # Cell by cell: assigning a whole row would leave garbage in its padding.
-        self._rows["f0"][self.count] = image.mode, image.width, image.height, self._end
+        self._rows["f0"][self.count] = mode, width, height, self._end
         self._rows["f1"][self.count] = label
         self._table[self.count] = self.count, self._end, size
         self._end += size
@@ -66,6 +60,7 @@ class BetonWriter:
         rows = self._rows.view(np.uint8)[: self.count * _ROW.itemsize]
         front = header.tobytes() + fields.tobytes() + rows.tobytes()
         table = self._table[: self.count].tobytes()
+        self._file.seek(self._end)
         self._file.write(table)
         self._file.truncate(self._end + len(table))
         self._file.seek(0)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..errors import DsbError, did_you_mean
+from ..errors import DsbError, did_you_mean, printable
 from ..version import VERSION
 
 _VERBS = ("write", "inspect", "train", "eval", "demo")
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except DsbError as error:
-        print(f"{parser.prog}: {error}", file=sys.stderr)
+        print(f"{parser.prog}: {printable(str(error))}", file=sys.stderr)
         return 2
     except OSError as error:
         remedy = "Check the path, its permissions and the free space, and run this again."

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..beton.layout import JPEG
 from ..beton.reader import NO_CRC, BetonFile
+from ..beton.stored import JPEG
 from ..errors import DsbError
 from .portable_engine import PortableEngine
 from .sample import select

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..beton.layout import RAW
 from ..beton.reader import NO_CRC
+from ..beton.stored import RAW
 from ..kernels.crc import crc32
 from ..kernels.jit import kernel
 from ..kernels.native import allocate

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..beton.layout import RAW
 from ..beton.reader import BetonFile
+from ..beton.stored import RAW
 from ..errors import DsbError
 from ..files import atomic_path
 from ..pipeline.recipe import DEVIATION, MEAN

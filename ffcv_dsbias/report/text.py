@@ -2,13 +2,16 @@
 
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..beton.layout import RAW
 from ..beton.manifest import SPLITS, Manifest
 from ..beton.source import Source
+from ..beton.stored import RAW
+from ..errors import DsbError, printable
+from ..sources.recipe import load_recipe, recipe_names
 
 _NOT_THE_PAPERS = "Not the paper's recipe"
 
@@ -54,6 +57,47 @@ def describe_counts(manifest: Manifest) -> str:
     return text
 
 
+def describe_origin(manifest: Manifest) -> list[str]:
+    """What was found, and what was passed over."""
+    if not (origin := manifest.origin):
+        return []
+    found = f"from {' and '.join(origin['layouts'])}, split by {origin['split_by']}"
+    if origin["variant"]:
+        found += f"; it looks like {origin['variant']}"
+    if paper := load_recipe(manifest.name).paper:
+        found += f"; the paper used {paper}"
+    lines = [f"origin: {found}"]
+    if shards := origin["shards"]:
+        lines.append(f"shards: sampled from a random {shards['used']:,} of {shards['of']:,}")
+    if left_out := origin["left_out"]:
+        lines.append(f"left out: {', '.join(f'{n:,} {reason}' for reason, n in left_out.items())}")
+    if repeats := origin["top_repeats"]:
+        listed = (f"{repeat['key']!r} ({repeat['copies_skipped']:,} more)" for repeat in repeats)
+        lines.append(f"most repeated: {', '.join(listed)}")
+    return lines
+
+
+def describe_workspace(root: Path) -> str:
+    """The recipes, and the sources that are written."""
+    written = sorted({path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")})
+    unfinished = sorted(path.name[1:-5] for path in (root / "beton").glob(".*.work"))
+    lines = [f"In {root}:"]
+    for name in dict.fromkeys([*recipe_names(), *written, *unfinished]):
+        states = ["unfinished: repeat its command"] if name in unfinished else []
+        if name in written:
+            try:
+                source = Source(root, name)
+                counts = source.manifest.counts if source.manifest else None
+                sizes = f"{counts['train']:,} + {counts['val']:,} images" if counts else "written"
+                states.insert(0, f"{sizes}, {source.pixel_settings()}")
+            except DsbError:
+                states.insert(0, "damaged: see `dsb inspect`")
+        lines.append(
+            f"  {name:13} {load_recipe(name).title:31} {'; '.join(states) or 'not written'}"
+        )
+    return printable("\n".join(lines))
+
+
 def describe_source(source: Source) -> str:
     lines = [f"source: {source.name}, in {source.folder}"]
     if manifest := source.manifest:
@@ -61,6 +105,8 @@ def describe_source(source: Source) -> str:
             f"sample: {describe_counts(manifest)}" + ("; synthetic" if manifest.synthetic else ""),
             f"settings: {source.pixel_settings()}, seed {manifest.settings['seed']}",
             f"label: {manifest.label} ({manifest.label_kind})",
+            *describe_origin(manifest),
+            *(f"warning: {printable(text)}" for text in manifest.origin.get("warnings", ())),
         ]
     else:
         lines.append("settings and checksums: none recorded, as it has no manifest")

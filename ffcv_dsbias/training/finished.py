@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ import torch
 from ..beton.reader import BetonFile
 from ..beton.source import open_sources
 from ..beton.writer import BetonWriter
-from ..errors import DsbError
+from ..errors import DsbError, Unusable
 from ..pipeline.choice import Means
 from ..pipeline.stream import find_device
+from ..sources.items import Limits
 from ..workspace import resolve_root
-from ..writing.clean import Unusable
-from ..writing.encode import Encoder, Storage
+from ..writing.encode import Storage, prepare
 from . import checkpoint
 from .data import Split, evaluation_stream
 from .evaluation import predict
@@ -65,7 +64,9 @@ class FinishedRun:
     def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
         """The files are stored as the run's images were, so that the model sees the same thing."""
         settings = self._storage or {"quality": "raw", "short_side": 500}
-        storage = Storage(settings["quality"], settings["short_side"])
+        storage = Storage(
+            settings["quality"], settings["short_side"], bool(settings.get("grey_square"))
+        )
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             beton = Path(scratch, "images.beton")
             _store(files, storage, beton)
@@ -83,13 +84,13 @@ class FinishedRun:
 
 
 def _store(files: Sequence[Path], storage: Storage, beton: Path) -> None:
-    with closing(Encoder(storage, beton.parent)) as encoder, beton.open("wb") as output:
+    with beton.open("wb") as output:
         writer = BetonWriter(output, len(files))
         for file in files:
             if not file.is_file():
                 raise DsbError(f"{file} is not a file. Give the paths of image files.")
             try:
-                writer.add(encoder.prepare(file.read_bytes())[0], label=-1)
+                writer.add(prepare(file.read_bytes(), storage, Limits.pixels)[0], label=-1)
             except Unusable as reason:
                 raise DsbError(f"{file} is no usable image ({reason}). Leave it out.") from None
         writer.finish()

@@ -2,12 +2,12 @@
 
 import functools
 import io
+import operator
 from dataclasses import dataclass
 
-import numpy as np
 from PIL import ExifTags, Image
 
-MAX_PIXELS = 178_956_970  # where Pillow, too, takes a file for a decompression bomb
+from ..errors import DsbError, Unusable
 
 # Named, so that no file's content can reach a plugin that runs a program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
@@ -22,10 +22,6 @@ _UPRIGHT = {
 }
 
 
-class Unusable(Exception):
-    """An image that is skipped. The one argument is the reason that it is counted under."""
-
-
 @dataclass(frozen=True)
 class Original:
     """What a file was before cleaning."""
@@ -34,31 +30,58 @@ class Original:
     height: int
     format: str
     jpeg_quality: int | None
+    padded: bool
+    dim: bool  # 16 bits, of which it uses 12
 
 
-def clean(data: bytes) -> tuple[Image.Image, Original]:
+def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
     """Decode the first frame in full, or raise Unusable."""
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Unusable("too_large")
-        original = Original(image.width, image.height, str(image.format), _jpeg_quality(image))
+        image, format_ = _open(data, max_pixels)
+        size, quality = image.size, _jpeg_quality(image)
         image.load()
         turn = _turn_upright(image)
+        dim = image.mode.startswith("I") and image.convert("I").getextrema()[1] < 4096  # type: ignore[operator]
         rgb = _to_rgb(image)
+        original = Original(*size, format_, quality, _looks_padded(rgb), dim)
         return (rgb if turn is None else rgb.transpose(turn)), original
     except Image.DecompressionBombError:
         raise Unusable("too_large") from None
-    except (Unusable, MemoryError):  # the state of the machine must not change the sample
+    except (Unusable, DsbError, MemoryError):
         raise
     except Exception:  # decoders raise OSError, SyntaxError, ValueError, struct.error and more
         raise Unusable("unsupported" if _has_no_decoder(data) else "unreadable") from None
 
 
+def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
+    if data[128:132] == b"DICM":  # first, since its preamble may be a TIFF's
+        from .dicom import open_dicom
+
+        return open_dicom(data, max_pixels), "DICOM"
+    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    if image.width * image.height > max_pixels:
+        raise Unusable("too_large")
+    return image, str(image.format)
+
+
 def _has_no_decoder(data: bytes) -> bool:
     heif = data[4:8] == b"ftyp" and data[8:11] != b"avi"
     jpeg_xl = data[:2] == b"\xff\x0a" or data[4:8] == b"JXL "
-    return heif or jpeg_xl or data[128:132] == b"DICM"
+    return heif or jpeg_xl or b"<svg" in data[:1024]
+
+
+def _looks_padded(image: Image.Image) -> bool:
+    """A square with bars of one colour on two opposite sides, and not on all four."""
+    side = image.width
+    if image.height != side or side < 16:
+        return False
+
+    def is_one_colour(*edges: tuple[int, int, int, int]) -> bool:
+        levels = b"".join(image.crop(edge).convert("L").tobytes() for edge in edges)
+        return max(levels) - min(levels) <= 6
+
+    across = is_one_colour((0, 0, side, 1), (0, side - 1, side, side))
+    return across != is_one_colour((0, 0, 1, side), (side - 1, 0, side, side))
 
 
 def _turn_upright(image: Image.Image) -> Image.Transpose | None:
@@ -70,6 +93,8 @@ def _turn_upright(image: Image.Image) -> Image.Transpose | None:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits to white
+        import numpy as np
+
         deep = np.asarray(image).astype(np.uint32)
         if deep.max() > 65535:  # 32 bits, or signed
             raise Unusable("unsupported")
@@ -92,15 +117,15 @@ def _jpeg_quality(image: Image.Image) -> int | None:
 
 @functools.lru_cache(maxsize=4096)
 def _nearest_quality(luminance: tuple[int, ...]) -> int:
-    return int(np.abs(_standard_tables() - luminance).sum(axis=1).argmin()) + 1
+    gaps = [sum(map(abs, map(operator.sub, table, luminance))) for table in _standard_tables()]
+    return gaps.index(min(gaps)) + 1
 
 
 @functools.cache
-def _standard_tables() -> np.ndarray:
+def _standard_tables() -> list[list[int]]:
     """libjpeg's luminance tables for qualities 1 to 100: the one for 50, scaled."""
     file = io.BytesIO()
     Image.new("L", (1, 1)).save(file, "JPEG", quality=50)
-    base = np.array(Image.open(file).quantization[0])  # type: ignore[attr-defined]
-    quality = np.arange(1, 101)[:, None]
-    percent = np.where(quality < 50, 5000 // quality, 200 - 2 * quality)
-    return ((base * percent + 50) // 100).clip(1, 255)
+    base = Image.open(file).quantization[0]  # type: ignore[attr-defined]
+    percents = (5000 // quality if quality < 50 else 200 - 2 * quality for quality in range(1, 101))
+    return [[min(max((step * p + 50) // 100, 1), 255) for step in base] for p in percents]

@@ -1,103 +1,91 @@
 """From a clean image to the bytes that are stored."""
 
-import tempfile
-import threading
-from contextlib import ExitStack
+import io
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
-import simplejpeg
 from PIL import Image
 
-from ..beton import layout
-from ..beton.writer import StoredImage
-from ..errors import DsbError, require_int
-from .clean import Original, Unusable, clean
+from ..beton.stored import JPEG, MAX_SIDE, RAW, StoredImage
+from ..errors import DsbError, Unusable, require_int
+from .clean import Original, clean
 
 _KEPT_SUBSAMPLINGS = ("444", "422", "420", "Gray")  # what every libjpeg-turbo release decodes
+_PIXELS_WORTH_NUMBA = 300_000_000  # in which its kernel wins back the time that loading it takes
+_resized_pixels = 0
 
 
 @dataclass(frozen=True)
 class Storage:
-    """How images are stored: a JPEG quality, "keep" or "raw", and the shorter side's limit."""
+    """How images are stored: a JPEG quality, "keep" or "raw", and the shorter side's limit.
+
+    With `grey_square`, every image is grey and is stretched to that side in both directions.
+    """
 
     quality: int | str
     short_side: int
+    grey_square: bool = False
 
     @classmethod
-    def parse(cls, quality: int | str, short_side: int) -> "Storage":
-        short_side = require_int("--short-side", short_side, 1, layout.MAX_SIDE)
+    def parse(cls, quality: int | str, short_side: int | None, grey_square: bool) -> "Storage":
+        side = (512 if grey_square else 500) if short_side is None else short_side
+        side = require_int("--short-side", side, 1, 8192 if grey_square else MAX_SIDE)
         text = str(quality).strip().lower()
         if text in ("keep", "raw"):
-            return cls(text, short_side)
+            return cls(text, side, grey_square)
         if text.isdecimal() and 1 <= int(text) <= 100:
-            return cls(int(text), short_side)
+            return cls(int(text), side, grey_square)
         raise DsbError(f"--quality must be 1 to 100, keep or raw, not {quality!r}.")
 
     def settings(self) -> dict[str, int | str | None]:
         encoded = isinstance(self.quality, int)
         return {
-            "quality": self.quality,
-            "short_side": self.short_side,
+            **vars(self),
             "subsampling": "4:2:0" if encoded else None,
             "restart_interval": 1 if encoded else None,
         }
 
 
-class Encoder:
-    """Prepares files for storage, from any number of threads. Close it after the last."""
-
-    def __init__(self, storage: Storage, scratch_folder: Path) -> None:
-        self._storage, self._scratch_folder = storage, scratch_folder
-        self._local = threading.local()
-        self._open_files = ExitStack()
-
-    def close(self) -> None:
-        self._open_files.close()
-
-    def prepare(self, data: bytes) -> tuple[StoredImage, Original]:
-        """Raises Unusable for an image that cannot be stored."""
-        image, original = clean(data)
-        image = _shrink(image, self._storage.short_side)
-        if max(image.size) > layout.MAX_SIDE:
-            raise Unusable("too_large")
-        quality = self._storage.quality
-        if isinstance(quality, int):
-            return StoredImage(self._encode(image, quality), layout.JPEG, *image.size), original
-        pixels = image.tobytes()
-        if quality == "keep" and (kept := _keepable(data, image.size, pixels)):
-            return StoredImage(kept, layout.JPEG, *image.size), original
-        # What `keep` cannot keep is stored losslessly. Compressing only the large or non-JPEG
-        # images would mark the sources that have many of them.
-        return StoredImage(pixels, layout.RAW, *image.size), original
-
-    def _encode(self, image: Image.Image, quality: int) -> bytes:
-        # Pillow lets go of the GIL while it encodes only if it writes to a real file.
-        if not hasattr(self._local, "file"):
-            scratch = tempfile.TemporaryFile(buffering=0, dir=self._scratch_folder)  # noqa: SIM115
-            self._local.file = self._open_files.enter_context(scratch)
-        file = self._local.file
-        file.seek(0)
+def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage, Original]:
+    """Raises Unusable for an image that cannot be stored."""
+    image, original = clean(data, max_pixels)
+    side = storage.short_side
+    if storage.grey_square:
+        image = _resize(image.convert("L"), side, side).convert("RGB")
+    elif (shorter := min(image.size)) > side:
+        image = _resize(image, image.width * side // shorter, image.height * side // shorter)
+    if max(image.size) > MAX_SIDE:
+        raise Unusable("too_large")
+    if isinstance(quality := storage.quality, int):
+        file = io.BytesIO()
         image.info = {}  # or the original's comment is carried over
         image.save(file, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=1)
-        size = file.tell()
-        file.seek(0)
-        return file.read(size)
+        return StoredImage(file.getvalue(), JPEG, *image.size), original
+    pixels = image.tobytes()
+    if quality == "keep" and (kept := _keepable(data, image.size, pixels)):
+        return StoredImage(kept, JPEG, *image.size), original
+    # What `keep` cannot keep is stored losslessly. Compressing only the large or non-JPEG images
+    # would mark the sources that have many of them.
+    return StoredImage(pixels, RAW, *image.size), original
 
 
-def _shrink(image: Image.Image, short_side: int) -> Image.Image:
-    shorter = min(image.size)
-    if shorter <= short_side:
-        return image
-    from ..kernels.resize import resize  # many sources never need Numba, which is slow to import
+def _resize(image: Image.Image, width: int, height: int) -> Image.Image:
+    """Bicubic, rows first. Pillow and our kernel give the same bytes."""
+    global _resized_pixels
+    _resized_pixels += (pixels := image.width * image.height)
+    if image.mode == "RGB" and _resized_pixels > _PIXELS_WORTH_NUMBA and pixels < 40_000_000:
+        import numpy as np
 
-    width, height = (side * short_side // shorter for side in image.size)
-    return Image.fromarray(resize(np.asarray(image), width, height))
+        from ..kernels.resize import resize
+
+        return Image.fromarray(resize(np.asarray(image), width, height))
+    narrow = image.resize((width, image.height), Image.Resampling.BICUBIC)
+    return narrow.resize((width, height), Image.Resampling.BICUBIC)
 
 
 def _keepable(data: bytes, size: tuple[int, int], pixels: bytes) -> bytes | None:
     """The JPEG without its metadata, if the loader's strict decoder then gives `pixels`."""
+    import simplejpeg
+
     try:
         bare = _without_metadata(data)
         height, width, colour, subsampling = simplejpeg.decode_jpeg_header(bare)

@@ -9,33 +9,49 @@ from ..beton.manifest import FILES
 from ..errors import DsbError
 from ..files import exclusive, sync
 
+_WORTH_KEEPING = 1 << 20
+
+
+def refuse_written(folder: Path, overwrite: bool) -> None:
+    if folder.is_file():
+        raise DsbError(f"{folder} is a file, where the source's folder must go. Move it.")
+    if not overwrite and any((folder / name).exists() for name in FILES):
+        raise DsbError(f"{folder} is already written. Pass --overwrite to replace it.")
+
 
 @contextmanager
-def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `folder` if the block succeeds."""
+def staged(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
+    """Yield a folder to work in, and one that takes the place of `folder` if the block succeeds.
+
+    If it fails, both stay for the next try, unless a mistake was found before any real work.
+    """
     folder = folder.resolve()  # it may be a link to another disk
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock, partial, old = (
-        folder.with_name(f".{folder.name}.{role}") for role in ("lock", "partial", "old")
+    lock, work, partial, old = (
+        folder.with_name(f".{folder.name}.{role}") for role in ("lock", "work", "partial", "old")
     )
     with exclusive(lock, f"Another process is writing {folder}. Wait for it, or end it."):
         _settle(folder, old)
-        if folder.is_file():
-            raise DsbError(f"{folder} is a file, where the source's folder must go. Move it.")
-        if not overwrite and any((folder / name).exists() for name in FILES):
-            raise DsbError(f"{folder} is already written. Pass --overwrite to replace it.")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
+        refuse_written(folder, overwrite)
+        work.mkdir(exist_ok=True)
+        partial.mkdir(exist_ok=True)
         try:
-            yield partial
-            for name in FILES:
-                sync(partial / name)
+            yield work, partial
+        except DsbError:
+            files = (path for top in (work, partial) for path in top.rglob("*") if path.is_file())
+            if sum(path.stat().st_size for path in files) < _WORTH_KEEPING:
+                shutil.rmtree(work)
+                shutil.rmtree(partial)
+            raise
+        for path in list(partial.iterdir()):
+            sync(path) if path.name in FILES else path.unlink()
+        try:
             if folder.exists():
                 folder.rename(old)
             partial.rename(folder)
         finally:
-            shutil.rmtree(partial, ignore_errors=True)
             _settle(folder, old)
+        shutil.rmtree(work)
 
 
 def _settle(folder: Path, old: Path) -> None:

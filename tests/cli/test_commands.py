@@ -62,7 +62,7 @@ def test_the_commands_that_missing_data_prints_make_the_run_work(dsb, tmp_path):
         ("write --source a --n 0", "--n must be"),
         ("write --source a/b", "cannot name a source"),
         ("write --source new --path nowhere", "does not exist"),
-        ("write --source new --path beton", "has 0 images"),
+        ("write --source new --path beton/a/samples.parquet", "has 0 images"),
         ("write --source new --path raw/a --root beton/a/val.beton", "Check the path"),
         ("train --config small_cpu --training.step 3", "Did you mean training.steps"),
         ("train --config small_cpu --training.steps", "needs a value"),
@@ -76,6 +76,28 @@ def test_a_mistake_exits_2_with_its_cause(dsb, own_root, monkeypatch, words, mes
     monkeypatch.chdir(own_root)
     monkeypatch.setenv("DSB_ROOT", ".")
     assert message in dsb(*words.split(), status=2)
+
+
+def test_one_call_imports_the_papers_layout_and_goes_on_where_it_stopped(dsb, tmp_path):
+    for seed, folder in enumerate(["train/cc", "val/cc", "train/imagenet", "val/imagenet"]):
+        fill_folder(tmp_path / "data" / folder, 3 if "val" in folder else 5, seed)
+    command = ["write", "--path", tmp_path / "data", "--root", tmp_path, "--source"]
+    assert "mine: Looked for" in dsb(*command, "cc,mine", status=2)
+    fill_folder(tmp_path / "data/mine", 6, 9)
+    out = dsb(*command, "cc,mine,imagenet")
+    assert "cc is already written" in out and "the paper used the 14M" in out
+    for split, count in (("train", 5), ("val", 3)):
+        found = keys(tmp_path / "beton/imagenet", split)
+        assert [key.split("/")[0] for key in found] == [split] * count
+    assert "cc: " in dsb(*command, "cc,mine", "--seed", 1, status=2)
+    listed = {
+        line.split()[0]: line for line in dsb("write", "--list", "--root", tmp_path).splitlines()
+    }
+    assert (
+        "5 + 3 images" in listed["cc"]
+        and "5 + 1" in listed["mine"]
+        and "not written" in listed["nih"]
+    )
 
 
 def test_inspect_prints_facts_and_saves_sheets(dsb, root, tmp_path):

@@ -6,7 +6,8 @@ from scipy import stats
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.beton.manifest import Manifest
-from ffcv_dsbias.writing.ranking import Ranking, rank_of
+from ffcv_dsbias.sources.items import Item
+from ffcv_dsbias.writing.ranking import End, Ranking, items_of, rank_of
 
 from support import fill_folder, keys, picture, rows
 
@@ -16,22 +17,28 @@ def images(tmp_path):
     return fill_folder(tmp_path / "images", 36)
 
 
+def ranked(batches, seed, keep):
+    ranking = Ranking(seed, {"train": End(keep), "val": End(keep)})
+    for batch in batches:
+        ranking.add([Item(key) for key in batch])
+        ranking.ends["train"].table()
+    return [[item.key for item in items_of(end.table())] for end in ranking.ends.values()]
+
+
 def test_every_key_is_as_likely_to_be_drawn():
     names = [f"n{i // 10}/{i}.jpg" for i in range(50)]
     drawn = Counter()
     for seed in range(2000):
-        ranking = Ranking(lambda: names, seed, keep=5)
-        drawn.update(ranking[i] for i in range(5))
+        drawn.update(sorted(names, key=lambda name: rank_of(seed, name))[:5])
     assert stats.chisquare([drawn[name] for name in names]).pvalue > 0.01
 
 
-def test_a_ranking_that_keeps_only_its_ends_equals_a_full_sort():
+@pytest.mark.parametrize("keep", [1, 7, 400, None])
+def test_a_ranking_that_keeps_only_its_ends_equals_a_full_sort(keep):
     names = [str(i) for i in range(500)]
     expected = sorted(names, key=lambda name: rank_of(3, name))
-    for keep in (1, 7, 200, 400, None):
-        for positions in (range(500), range(499, -1, -1)):
-            ranking = Ranking(lambda: names, 3, keep)
-            assert [ranking[i] for i in positions] == [expected[i] for i in positions]
+    overlapping = [names[start : start + 80] for start in range(0, 500, 50)]
+    assert ranked(overlapping, 3, keep) == [expected[:keep], expected[::-1][:keep]]
 
 
 def test_the_bytes_depend_on_neither_the_workers_nor_the_place(images, tmp_path):

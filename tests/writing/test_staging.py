@@ -32,7 +32,6 @@ def test_a_failed_overwrite_leaves_the_old_source_whole(own_root, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write("a", root=own_root, n=5, overwrite=True)
     assert content(own_root / "beton/a") == before
-    assert not (own_root / "beton/.a.partial").exists()
 
 
 def test_a_kill_between_the_two_renames_loses_nothing(own_root):

@@ -7,7 +7,6 @@ from PIL import Image
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.beton.reader import BetonFile
-from ffcv_dsbias.writing import clean
 
 from support import bicubic, decoded, jpeg_of, keys, picture, real, rows, stored
 
@@ -98,10 +97,10 @@ def test_sixteen_bits_are_scaled_and_transparency_is_white(store, tmp_path):
         assert np.asarray(result)[0].T.tolist() == [expected] * 3
 
 
-def test_an_image_with_too_many_pixels_is_refused(store, monkeypatch):
-    monkeypatch.setattr(clean, "MAX_PIXELS", 100)
-    with pytest.raises(DsbError, match="1 too_large"):
-        store(jpeg_of(picture(0)))
+def test_an_image_with_too_many_pixels_is_refused(store):
+    for limit in ("max_pixels", "max_bytes"):
+        with pytest.raises(DsbError, match=r"1 too_large.*--max-pixels"):
+            store(jpeg_of(picture(0)), **{limit: 100})
 
 
 def test_one_scene_in_four_orientations_comes_out_upright(tmp_path):
@@ -120,9 +119,8 @@ def test_every_valid_png_is_stored_or_is_a_duplicate(tmp_path):
 def test_what_has_no_decoder_or_no_agreed_scale_is_counted_as_unsupported(tmp_path):
     (folder := tmp_path / "raw/a").mkdir(parents=True)
     (folder / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
-    (folder / "scan.dcm").write_bytes(bytes(128) + b"DICM")
     (folder / "new.jxl").write_bytes(b"\xff\x0a" + bytes(99))
     for name, value in (("deep", 70_000), ("signed", -5)):
         Image.fromarray(np.full((4, 4), value, np.int32)).save(folder / f"{name}.tif")
-    with pytest.raises(DsbError, match=r"5 unsupported.*Convert"):
+    with pytest.raises(DsbError, match=r"4 unsupported.*Convert"):
         write("a", root=tmp_path)

@@ -1,0 +1,16 @@
+"""An image as a .beton holds it. The writer's workers import this, so it needs no NumPy."""
+
+from dataclasses import dataclass
+
+MAX_SIDE = 65_500  # libjpeg's limit; the format's own is 65,535
+JPEG, RAW = 0, 1
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """A JPEG file's bytes, or raw RGB rows."""
+
+    data: bytes
+    mode: int
+    width: int
+    height: int

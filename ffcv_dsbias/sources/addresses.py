@@ -1,0 +1,89 @@
+"""Connections for URLs that nobody has vetted."""
+
+import ipaddress
+import socket
+import threading
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from ..errors import Unusable
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+def is_public(address: str) -> bool:
+    ip = ipaddress.ip_address(address.partition("%")[0])
+    if isinstance(ip, ipaddress.IPv6Address):  # which can stand for an IPv4 one in four ways
+        if ip in _NAT64 or int(ip) >> 32 == 0:
+            ip = ipaddress.IPv4Address(int(ip) & 0xFFFFFFFF)
+        elif ip.is_site_local:
+            return False
+        else:
+            ip = ip.ipv4_mapped or ip.sixtofour or ip
+    return ip.is_global and not ip.is_multicast
+
+
+def public_addresses(host: str, port: int) -> list[str]:
+    """Raises OSError if the name is unknown, and Unusable if any of its addresses is private."""
+    found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+    addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+    if not all(map(is_public, addresses)):
+        raise Unusable("private_address")
+    return addresses
+
+
+class _Bounded(HTTPConnection):
+    def getresponse(self) -> Any:  # type: ignore[override]
+        """The socket's timeout starts again with each byte, so headers could drip for ever."""
+
+        def hang_up(connection: Any) -> None:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+        timer = threading.Timer(1.5 * float(self.timeout), hang_up, [self.sock])  # type: ignore[arg-type]
+        timer.start()
+        try:
+            return super().getresponse()
+        finally:
+            timer.cancel()
+
+
+class _PublicOnly(HTTPConnection):
+    def _new_conn(self) -> socket.socket:
+        """Connects to the very address that was checked: a second look-up could give another."""
+        failure: OSError = OSError("no address")
+        for address in public_addresses(self.host, self.port):
+            try:
+                return urllib3.util.connection.create_connection(
+                    (address, self.port), self.timeout, socket_options=self.socket_options
+                )
+            except OSError as error:
+                failure = error
+        raise failure
+
+
+def pool_manager(proxy: str | None, public_only: bool, hosts: int, per_host: int) -> Any:
+    """Through a proxy, which is often private itself, the caller must check each URL's host."""
+    manager: Any
+    if proxy:
+        url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        login = urllib3.make_headers(proxy_basic_auth=unquote(url.auth)) if url.auth else None
+        address = str(url._replace(auth=None))
+        manager = urllib3.ProxyManager(address, hosts, proxy_headers=login, maxsize=hosts)
+    else:
+        manager = urllib3.PoolManager(hosts, maxsize=per_host)
+    guards = (_Bounded, _PublicOnly) if public_only and not proxy else (_Bounded,)
+    manager.pool_classes_by_scheme = {
+        scheme: type(
+            pool.__name__, (pool,), {"ConnectionCls": type("Guarded", (*guards, *bases), {})}
+        )
+        for scheme, pool, bases in (
+            ("http", urllib3.HTTPConnectionPool, ()),
+            ("https", urllib3.HTTPSConnectionPool, (HTTPSConnection,)),
+        )
+    }
+    return manager

@@ -1,0 +1,217 @@
+"""The files under a path, a glob or a brace range, on this machine or through fsspec."""
+
+import glob
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from braceexpand import braceexpand
+
+from ..errors import DsbError
+from .names import is_hidden
+
+_PATTERN = re.compile(r"[*?\[{]")
+Entry = tuple[str, bool]  # a key, and whether it is a folder
+
+
+class Local:
+    """Keys are paths relative to `base`, with forward slashes. `roots` are where a scan starts."""
+
+    remote = False
+
+    def __init__(self, base: str, roots: Sequence[Entry], left_out: Sequence[Path] = ()) -> None:
+        self.base, self.roots = base, list(roots)
+        self._left_out = set(map(os.path.realpath, left_out))
+
+    def path(self, key: str) -> str:
+        return f"{self.base.rstrip('/')}/{key}" if key else self.base
+
+    def is_folder(self, key: str) -> bool:
+        return Path(self.path(key)).is_dir()
+
+    def open(self, key: str) -> BinaryIO:
+        return Path(self.path(key)).open("rb")
+
+    def stamp(self, key: str) -> int:
+        """It changes when the file does, or a folder's list of files."""
+        try:
+            status = Path(self.path(key)).stat()
+        except OSError:
+            return 0
+        return zlib.crc32(f"{status.st_size} {status.st_mtime_ns}".encode())
+
+    def entries(self, key: str) -> Iterator[Entry]:
+        """In no particular order, and without what is hidden."""
+        try:
+            with os.scandir(self.path(key)) as entries:
+                for entry in entries:
+                    child = f"{key}/{entry.name}" if key else entry.name
+                    if not is_hidden(entry.name) and (kind := self._kind(entry, child)):
+                        yield child, kind == "folder"
+        except OSError as error:
+            raise DsbError(
+                f"Cannot list {self.path(key)} ({error.strerror}), so the sample would not be "
+                "uniform. Make it readable, or move it out of the source."
+            ) from None
+
+    def _kind(self, entry: os.DirEntry[str], key: str) -> str | None:
+        try:
+            if not entry.is_dir():
+                # A dangling link will be counted as unreadable; a pipe would block.
+                return "file" if entry.is_file() or not Path(entry.path).exists() else None
+        except OSError:  # a link to itself
+            return "file"
+        real, parts = os.path.realpath(entry.path), key.split("/")
+        above = (os.path.realpath(self.path("/".join(parts[:i]))) for i in range(len(parts)))
+        loops = entry.is_symlink() and real in above
+        return None if loops or real in self._left_out else "folder"
+
+
+@contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    """A fault of the network must stop the job, and not pass for a damaged image."""
+    try:
+        yield
+    except ImportError as error:
+        raise DsbError(
+            f"{url} needs a package that is not installed ({error}). "
+            "Run `pip install '.[remote]'` in a checkout."
+        ) from None
+    except DsbError:
+        raise
+    except Exception as error:  # each backend has errors of its own
+        raise DsbError(
+            f"Cannot read {url} ({type(error).__name__}: {error}). Check the path, the network "
+            "and your credentials, and run this again to go on."
+        ) from None
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, system: Any, url: str) -> None:
+        self._url = url
+        with _reaching(url):
+            self._file = system.open(url, "rb", block_size=4 << 20)
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def readinto(self, buffer: Any) -> int:
+        with _reaching(self._url):
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        with _reaching(self._url):
+            return self._file.seek(offset, whence)
+
+    def close(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+        super().close()
+
+
+class Remote(Local):
+    remote = True
+
+    def __init__(self, system: Any, base: str, roots: Sequence[Entry]) -> None:
+        super().__init__(base, roots)
+        self._system = system
+
+    def is_folder(self, key: str) -> bool:
+        with _reaching(self.path(key)):
+            return _is_remote_folder(self._system, self.path(key))
+
+    def open(self, key: str) -> BinaryIO:
+        return io.BufferedReader(_RemoteFile(self._system, self.path(key)))
+
+    def stamp(self, key: str) -> int:
+        return 0  # asking would cost a request for each file
+
+    def entries(self, key: str) -> Iterator[Entry]:
+        with _reaching(self.path(key)):
+            listed = self._system.ls(self.path(key), detail=True)
+        own = self._system._strip_protocol(self.path(key)).rstrip("/")
+        for entry in listed:
+            parent, _, name = entry["name"].rstrip("/").rpartition("/")
+            if parent == own and not is_hidden(name) and "?" not in name:
+                yield f"{key}/{name}" if key else name, entry["type"] == "directory"
+
+
+def _is_remote_folder(system: Any, url: str) -> bool:
+    if url.startswith(("http://", "https://")):  # fsspec would download a shard to find out
+        return "." not in url.rpartition("/")[2] or url.count("/") == 2
+    return system.isdir(url)
+
+
+def is_remote(path: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]+://", path) is not None
+
+
+def open_location(path: str, left_out: Sequence[Path] = ()) -> Local | None:
+    """None if nothing is there."""
+    if is_remote(path):
+        with _reaching(path):
+            return _open_remote(path)
+    path = Path(path).expanduser().absolute().as_posix()
+    if Path(path).is_dir():
+        return Local(path, [("", True)], left_out)
+    literal = Path(path).exists()
+    base, patterns = _split(path, literal)
+    found = set()
+    for pattern in patterns:
+        if literal or Path(base, pattern).exists():
+            found.add(pattern)
+        elif glob.has_magic(pattern):
+            matches = glob.iglob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
+            found.update(Path(match).as_posix() for match in matches)
+        elif len(patterns) > 1:
+            raise DsbError(f"{base}/{pattern} does not exist. Narrow the range in braces.")
+    roots = _outermost([(key, Path(base, key).is_dir()) for key in found])
+    return Local(base, roots, left_out) if roots else None
+
+
+def _open_remote(url: str) -> Remote | None:
+    import fsspec
+
+    options = {"client_kwargs": {"trust_env": True}} if url.startswith("http") else {}
+    system = fsspec.filesystem(url.partition("://")[0], **options)
+    literal = not re.search(r"[*\[{]", url)
+    if literal and (url.endswith("/") or _is_remote_folder(system, url)):
+        return Remote(system, url.rstrip("/"), [("", True)])
+    base, patterns = _split(url, literal)
+    start, roots = len(system._strip_protocol(base).rstrip("/")) + 1, []
+    for pattern in patterns:
+        if literal or not glob.has_magic(pattern):
+            roots.append((pattern, False))
+        else:
+            matches = system.glob(f"{base}/{pattern}", detail=True).items()
+            roots += [(name[start:].rstrip("/"), e["type"] == "directory") for name, e in matches]
+    return Remote(system, base, _outermost(roots)) if roots else None
+
+
+def _split(path: str, literal: bool) -> tuple[str, list[str]]:
+    """The folder before any pattern, and the rest with its braces expanded."""
+    first = None if literal else _PATTERN.search(path)
+    cut = path.rfind("/", 0, first.start() if first else len(path))
+    base, rest = path[:cut] or "/", path[cut + 1 :]
+    try:
+        return base, [rest] if literal else list(braceexpand(rest))
+    except ValueError:
+        raise DsbError(f"{path} has unbalanced braces. Write a range as {{000..099}}.") from None
+
+
+def _outermost(roots: list[Entry]) -> list[Entry]:
+    """`**` matches a folder and what is in it, which must not be listed twice."""
+    roots = [(key.rstrip("/"), folder) for key, folder in roots if not is_hidden(key)]
+    folders = {key for key, folder in roots if folder}
+    return sorted(
+        {r for r in roots if not any(p.as_posix() in folders for p in Path(r[0]).parents)}
+    )

@@ -1,0 +1,113 @@
+"""Rows of text from a delimited, parquet or SQLite file, and the filters on them."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import DsbError, did_you_mean
+from .location import Local
+from .packed import open_parquet
+from .streams import peek
+from .text_table import Table, read_text_table, tidy
+
+Filters = Sequence[tuple[str, tuple[str, ...]]]
+
+
+@contextmanager
+def open_table(
+    location: Local, key: str, wanted: Sequence[str], others: Sequence[str]
+) -> Iterator[Table]:
+    """Its header is the line with one of `wanted`. Columns not named here may be left out."""
+    useful = {tidy(name) for name in (*wanted, *others)}
+
+    def is_header(table: Table) -> bool:
+        return table.find(*wanted) is not None
+
+    with location.open(key) as stream:
+        start = peek(stream, 16)
+        if start.startswith(b"PAR1"):
+            yield _parquet(open_parquet(stream), useful, is_header)
+        elif start.startswith(b"SQLite format 3"):
+            if location.remote:
+                raise DsbError(f"{location.path(key)} is SQLite, which must be local. Download it.")
+            address = f"{Path(location.path(key)).absolute().as_uri()}?mode=ro&immutable=1"
+            with closing(sqlite3.connect(address, uri=True)) as database:
+                database.text_factory = lambda text: text.decode(errors="surrogateescape")
+                yield _sqlite(database, useful, is_header)
+        elif start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            raise DsbError(f"{location.path(key)} is a workbook or an archive. Save it as CSV.")
+        else:
+            yield read_text_table(stream, location.path(key), is_header)
+
+
+def _of(names: Sequence[str], rows: Any = ()) -> Table:
+    return Table(list(names), len(names), "\t", enumerate(rows, 1))
+
+
+def _parquet(parquet: Any, useful: set[str], is_header: Callable[[Table], bool]) -> Table:
+    if not is_header(everything := _of(parquet.schema_arrow.names)):
+        return everything
+    names = [name for name in everything.names if tidy(name) in useful]
+
+    def rows() -> Iterator[Any]:
+        for batch in parquet.iter_batches(columns=names, use_threads=False):
+            columns = (batch[name].cast(pa.string()).fill_null("").to_pylist() for name in names)
+            yield from zip(*columns, strict=True)
+
+    return _of(names, rows())
+
+
+def _sqlite(database: Any, useful: set[str], is_header: Callable[[Table], bool]) -> Table:
+    def quoted(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    everything = _of([])
+    for (table,) in database.execute(
+        "SELECT name FROM sqlite_master WHERE type = 'table'"
+    ).fetchall():
+        described = database.execute(f"SELECT * FROM {quoted(table)} LIMIT 0").description
+        if is_header(everything := _of([column[0] for column in described])):
+            names = [name for name in everything.names if tidy(name) in useful]
+            cells = ", ".join(f"CAST(IFNULL({quoted(name)}, '') AS TEXT)" for name in names)
+            return _of(names, database.execute(f"SELECT {cells} FROM {quoted(table)}"))
+    return everything
+
+
+def require_column(table: Table, name: str, where: str, flag: str) -> int:
+    if (index := table.find(name)) is None:
+        shown = ", ".join(repr(name[:40]) for name in table.names[:30])
+        has = f" It has {shown}." if shown else ""
+        raise DsbError(
+            f"{where} has no column {name!r}.{did_you_mean(name, table.names)}{has} "
+            f"Name one with {flag}."
+        )
+    return index
+
+
+def row_filter(table: Table, filters: Filters, where: str) -> Callable[[Sequence[str]], bool]:
+    tests = [
+        (require_column(table, name, where, "--filter"), set(map(_value, values)))
+        for name, values in filters
+    ]
+    return lambda row: all(i < len(row) and _value(row[i]) in allowed for i, allowed in tests)
+
+
+def _value(cell: str) -> str:
+    """pandas writes 1 as 1.0 in a column with gaps."""
+    return cell.strip(' \t\r\n"\u00a0').casefold().removesuffix(".0")
+
+
+def parse_filters(texts: Sequence[str] | str) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    filters = []
+    for text in [texts] if isinstance(texts, str) else texts:
+        name, equals, values = str(text).partition("=")
+        if not (equals and name.strip()):
+            raise DsbError(
+                f"--filter must be COLUMN=VALUE[,VALUE...], as in view=PA,AP, not {text!r}."
+            )
+        filters.append((name.strip(), tuple(values.split(","))))
+    return tuple(filters)

@@ -1,0 +1,188 @@
+"""One source's way from its files to a finished folder: scan, draw, assemble."""
+
+import functools
+import hashlib
+import os
+import shutil
+from collections import Counter
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..beton.manifest import SPLITS, Manifest
+from ..beton.stored import RAW
+from ..sources import names
+from ..sources.contents import Contents
+from ..sources.download import Network
+from ..version import VERSION
+from .assemble import Assembly, SegmentsGone, finish_files
+from .draw import Draw, Drawn, RankingTooShort
+from .encode import Storage
+from .fetch import Fetcher, is_packed
+from .journal import USABLE, Journal
+from .scan import Scan
+from .signatures import signature_warnings
+from .sizes import Sizes, too_few
+from .space import Watch
+from .workers import Workers
+
+SYNTHETIC_MARKER = ".synthetic"
+"""A file of this name in a source's folder marks its images, and results from them, as made up."""
+_LAYOUTS = {"folder": "image files", names.ARCHIVE: "archives", names.TABLE: "base64 tables"}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    contents: Contents
+    storage: Storage
+    sizes: Sizes
+    seed: int
+    shards: int | None
+    network: Network
+    workers: int
+
+    def run(self, work: Path, partial: Path) -> None:
+        """`work` holds what an earlier call got done, and `partial` takes the source's files."""
+        folder, listing = self._claim(work)
+        contents, journal = self.contents, Journal(folder)
+        keep = self.sizes.to_keep(contents.keeps_split)
+        with ExitStack() as stack:
+            workers = Workers(self.workers, self.storage, contents.limits.pixels)
+            stack.enter_context(closing(workers))
+            fetcher = stack.enter_context(
+                closing(Fetcher(contents, self.network, workers, journal))
+            )
+            while True:
+                scan = Scan(contents, self.seed, keep, self.shards, listing)
+                try:
+                    drawn, wanted = self._draw(scan, journal, fetcher, [folder, partial])
+                    records = {split: journal.records[drawn.records[split]] for split in SPLITS}
+                    assembly = Assembly(records, journal, folder, partial)
+                    break
+                except RankingTooShort:
+                    keep = {
+                        split: end.keep and 3 * end.keep for split, end in scan.ranking.ends.items()
+                    }
+                except SegmentsGone:
+                    pass
+        crcs = assembly.write(contents.recipe.id)
+        items = {
+            split: scan.ranking.ends[split].table().take(np.array(drawn.positions[split], int))
+            for split in SPLITS
+        }
+        stored_raw = sum(int((rows["mode"] == RAW).sum()) for rows in records.values())
+        Manifest(
+            name=self.name,
+            label_kind="source",
+            label=contents.recipe.id,
+            synthetic=Path(contents.location.path(SYNTHETIC_MARKER)).exists(),
+            settings={
+                **self.storage.settings(),
+                "seed": self.seed,
+                "n": self.sizes.n,
+                "n_val": wanted["val"],
+            },
+            counts={
+                **{split: len(records[split]) for split in SPLITS},
+                "stored_raw": stored_raw,
+                "found": scan.progress.found.total(),
+            },
+            skips=dict(sorted(drawn.skips.items())),
+            origin=self._origin(scan, drawn, records, items),
+            checksums=finish_files(partial, records, items, crcs),
+        ).save(partial)
+
+    def _claim(self, work: Path) -> tuple[Path, Path]:
+        """The folder for this job's journal, and its scan's file. Another job's are deleted."""
+        contents = self.contents
+        tables = contents.patients.files if contents.patients else []
+        outcomes = VERSION, contents.location.base, self.seed, self.storage, contents.limits
+        folder = work / _digest(*outcomes, self.network.allow_private)
+        for other in set(work.iterdir()) - {folder}:
+            shutil.rmtree(other)
+        folder.mkdir(exist_ok=True)
+        stamps = [(place.path(key), place.stamp(key)) for place, key in tables]
+        listing = (
+            folder
+            / f"{_digest(contents.location.roots, contents.columns, stamps, self.shards)}.scan"
+        )
+        for other in set(folder.glob("*.scan")) - {listing}:
+            other.unlink()
+        return folder, listing
+
+    def _draw(
+        self, scan: Scan, journal: Journal, fetcher: Fetcher, folders: list[Path]
+    ) -> tuple[Drawn, dict[str, int]]:
+        found, train = scan.progress.found.copy(), scan.ranking.ends["train"]
+        shared = bool(found[""])
+        if shared and train.whole:  # a URL may be listed many times
+            found[""] = len(train.table())
+        wanted = self.sizes.wanted(found, self.contents.keeps_split)
+        need = self.sizes.fewest(wanted, not shared)
+        have = {"train": found[""] + found["train"], "val": found["val"]}
+        if found.total() < sum(need.values()) or (
+            not shared and any(have[s] < need[s] for s in SPLITS)
+        ):
+            raise too_few(self.name, self.contents, scan, have, need, Counter())
+
+        self._forget_changed_files(scan, journal)
+        packed = is_packed(train.table())
+        with closing(Watch(self.name, folders, sum(wanted.values()), packed)) as watch:
+            watch.resume(journal.records)
+            fetch = functools.partial(fetcher.fetch, watch=watch)
+            drawn = Draw(scan.ranking, journal, fetch, shared).run(wanted)
+        have = {split: len(drawn.records[split]) for split in SPLITS}
+        if any(have[split] < need[split] for split in SPLITS):
+            journal.forget(journal.records["outcome"] != USABLE)  # they may be mended, or be back
+            raise too_few(self.name, self.contents, scan, have, need, drawn.skips)
+        return drawn, wanted
+
+    def _forget_changed_files(self, scan: Scan, journal: Journal) -> None:
+        stale = np.zeros(len(journal.records), bool)
+        stamp = functools.lru_cache(1 << 16)(self.contents.location.stamp)
+        for end in scan.ranking.ends.values():
+            numbers = journal.find(end.table()["id"].to_numpy())
+            files = end.table()["file"].filter(numbers >= 0).to_pylist()
+            stamps = [stamp(os.fsdecode(file)) if file else 0 for file in files]
+            known = numbers[numbers >= 0]
+            stale[known] |= journal.records["stamp"][known] != stamps
+        journal.forget(stale)
+
+    def _origin(
+        self, scan: Scan, drawn: Drawn, records: dict[str, np.ndarray], items: dict[str, Any]
+    ) -> dict[str, Any]:
+        """What was found, for the manifest, whose bytes must not depend on where it lay."""
+        progress, everything = scan.progress, np.concatenate(list(records.values()))
+        keys = [
+            os.fsdecode(k)
+            for end in scan.ranking.ends.values()
+            for k in end.table()["key"][:5000].to_pylist()
+        ]
+        top, repeats = sorted(drawn.repeats.items(), key=lambda pair: (-pair[1], pair[0]))[:5], []
+        for digest, count in top:
+            split = next(s for s in SPLITS if (records[s]["sha256"] == np.void(digest)).any())
+            index = int((records[split]["sha256"] == np.void(digest)).argmax())
+            key = items[split]["key"][index].as_py().decode(errors="backslashreplace")
+            repeats.append({"key": key, "sha256": digest.hex(), "copies_skipped": count})
+        by_patient = any(
+            part["group"][:1].to_pylist() not in ([], [b""]) for part in items.values()
+        )
+        return {
+            "layouts": sorted(_LAYOUTS.get(layout, layout) for layout in progress.layouts),
+            "variant": self.contents.recipe.variant_of(keys),
+            "split_by": ("patient" if by_patient else "image")
+            if progress.found[""]
+            else "the dataset",
+            "shards": scan.subset,
+            "left_out": dict(sorted(progress.left_out.items())),
+            "top_repeats": repeats,
+            "warnings": [*progress.warnings, *signature_warnings(everything)],
+        }
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]

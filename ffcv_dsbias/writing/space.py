@@ -1,0 +1,70 @@
+"""The progress bar, and the check that the source will fit on the disk."""
+
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import DsbError
+from . import journal
+from .journal import USABLE
+
+_ENOUGH_TO_ESTIMATE, _INDEX_BYTES = 64, 400
+
+
+class NoSpace(DsbError):
+    """What was done so far is worth keeping."""
+
+
+class Watch:
+    """Sees the records as they come. The first few say how large the source will be."""
+
+    def __init__(self, name: str, folders: list[Path], wanted: int, packed: bool) -> None:
+        self._folders, self._wanted, self._packed = folders, wanted, packed
+        self._lock, self._count, self._bytes, self._checked = threading.Lock(), 0, 0, False
+        self._bar = tqdm(
+            total=wanted, desc=name, unit="image", mininterval=0.2 if sys.stderr.isatty() else 10
+        )
+
+    def resume(self, records: np.ndarray) -> None:
+        self._bar.n = self._bar.initial = self._bar.last_print_n = min(
+            int((records["outcome"] == USABLE).sum()), self._wanted
+        )
+        self._count, self._bytes = (
+            int((records["outcome"] == USABLE).sum()),
+            int(records["size"].sum(dtype=np.int64)),
+        )
+        self(records[:0])
+
+    def __call__(self, records: np.ndarray) -> None:
+        with self._lock:
+            self._count += int((records["outcome"] == USABLE).sum())
+            self._bytes += int(records["size"].sum(dtype=np.int64))
+            self._bar.update(min(self._count, self._wanted) - self._bar.n)
+            if not self._checked and self._count >= min(_ENOUGH_TO_ESTIMATE, self._wanted):
+                self._checked = True
+                self._check()
+
+    def _check(self) -> None:
+        size = self._wanted * (self._bytes / self._count + _INDEX_BYTES)
+        # Images from shards wait in the shards' order, so no segment empties until the end.
+        peak = size + (size if self._packed else min(size, 4 * journal.SEGMENT_BYTES))
+        held = sum(path.stat().st_size for folder in self._folders for path in folder.glob("[!.]*"))
+        free = shutil.disk_usage(self._folders[0]).free
+        if peak - held > free:
+            raise NoSpace(
+                f"This source will take about {_shown(size)}, and {_shown(peak)} while it is "
+                f"written, but {self._folders[0].parent} has {_shown(free + held)} free. Make room "
+                "and run this again, or lower --n or --quality, or choose another --root."
+            )
+        self._bar.set_postfix_str(f"about {_shown(size)}", refresh=False)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def _shown(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,90 @@
+"""Worker processes, any of which may die."""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..errors import DsbError
+from .encode import Storage
+from .worker import Sample
+
+_DEATH = (EOFError, BrokenPipeError, pickle.UnpicklingError)
+_COMMAND = [sys.executable, "-P", "-c", f"from {__package__}.worker import serve; serve()"]
+
+
+class _Worker:
+    """Not multiprocessing's, which would fork our threads or import the caller's script."""
+
+    def __init__(self, settings: tuple[Storage, int]) -> None:
+        self._settings = settings
+        self._process: Any = None
+
+    def _exchange(self, request: Any) -> Any:
+        pickle.dump(request, self._process.stdin)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def _start(self) -> None:
+        variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        environment = {**os.environ, **variables, "OPENBLAS_NUM_THREADS": "1"}
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        for _ in range(3):
+            # In a session of its own, so that Ctrl-C is not taken for a crash.
+            self._process = subprocess.Popen(
+                _COMMAND, env=environment, start_new_session=True, **pipes
+            )
+            with suppress(*_DEATH):
+                self._exchange(self._settings)
+                return
+            self.end()
+        raise DsbError("A worker process cannot start. See its message above, or lower --workers.")
+
+    def prepare(self, files: Sequence[bytes]) -> list[Sample | str] | None:
+        """None if the process dies."""
+        if self._process is None:
+            self._start()
+        try:
+            answer = self._exchange(files)
+        except _DEATH:
+            self.end()
+            return None
+        if isinstance(answer, DsbError):
+            raise answer
+        return answer
+
+    def end(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            with suppress(OSError), process:
+                pass
+
+
+class Workers:
+    """Any number of threads may call `prepare`. A process starts when it is first needed."""
+
+    def __init__(self, count: int, storage: Storage, max_pixels: int) -> None:
+        self.count = count
+        self._all = [_Worker((storage, max_pixels)) for _ in range(count)]
+        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        for worker in self._all:
+            self._idle.put(worker)
+
+    def prepare(self, files: Sequence[bytes]) -> list[Sample | str]:
+        """After a death each file is tried alone, so only one that kills again is lost."""
+        worker = self._idle.get()
+        try:
+            if outcomes := worker.prepare(files):
+                return outcomes
+            return [(worker.prepare([file]) or ["crashed"])[0] for file in files]
+        finally:
+            self._idle.put(worker)
+
+    def close(self) -> None:
+        for worker in self._all:
+            worker.end()

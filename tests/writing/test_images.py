@@ -1,0 +1,157 @@
+"""Odd formats come out as they look, and a source's own marks draw a warning."""
+
+import io
+import struct
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from ffcv_dsbias import DsbError, write
+from ffcv_dsbias.beton.manifest import Manifest
+from ffcv_dsbias.errors import Unusable
+from ffcv_dsbias.writing import encode
+from ffcv_dsbias.writing.clean import clean
+
+from support import jpeg_of, picture, real, rows
+
+
+def pixels(data):
+    data = data if isinstance(data, bytes) else real(f"formats/{data}").read_bytes()
+    return np.asarray(clean(data, 10**8)[0]).astype(int)
+
+
+def test_every_ordinary_file_is_stored(tmp_path):
+    pytest.importorskip("pydicom")
+    folder = write("a", path=f"{real('formats')}/{{pillow,dicom}}", root=tmp_path, short_side=32)
+    assert len(rows(folder)) == 33 and Manifest.load(folder).skips == {}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hopper.Lab.tif",
+        "hopper.avif",
+        "hopper.gif",
+        "hopper.webp",
+        "hopper_rle8.bmp",
+        "hopper_jpg.tif",
+    ],
+)
+def test_one_portrait_looks_the_same_in_each_format(name):
+    assert np.abs(pixels(f"pillow/{name}") - pixels("pillow/hopper.bmp")).mean() < 10
+
+
+def test_adobes_inverted_cmyk_looks_like_its_rgb_twin():
+    assert (
+        np.abs(pixels("pillow/pil_sample_cmyk.jpg") - pixels("pillow/pil_sample_rgb.jpg")).mean()
+        < 15
+    )
+
+
+def test_an_animation_gives_its_first_frame_and_bad_exif_is_ignored():
+    first, file = Image.new("RGB", (4, 4), "red"), io.BytesIO()
+    first.save(file, "GIF", save_all=True, append_images=[Image.new("RGB", (4, 4), "blue")])
+    np.testing.assert_array_equal(pixels(file.getvalue()), first)
+    odd = jpeg_of(picture(0), exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")
+    np.testing.assert_array_equal(pixels(odd), pixels(jpeg_of(picture(0))))
+
+
+def dicom_of(levels, photometric, **tags):
+    pydicom = pytest.importorskip("pydicom")
+    scan = pydicom.Dataset()
+    scan.SOPClassUID = "1.2.840.10008.5.1.4.1.1.1"
+    scan.set_pixel_data(np.array([levels], np.uint16), photometric, 12)
+    scan.update(tags)
+    scan.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+def test_dicom_is_scaled_by_its_bits_or_its_window_and_monochrome1_is_inverted():
+    levels, window = [0, 1000, 1638, 3000, 4095], {"WindowCenter": 2000, "WindowWidth": 2000}
+    assert pixels(dicom_of(levels, "MONOCHROME2"))[0, :, 0].tolist() == [0, 62, 102, 187, 255]
+    assert pixels(dicom_of(levels, "MONOCHROME1", **window))[0, :, 0].tolist() == [
+        255,
+        255,
+        174,
+        0,
+        0,
+    ]
+
+
+def test_a_real_monochrome1_chest_film_has_a_spine_brighter_than_its_lungs():
+    pytest.importorskip("pydicom")
+    film = np.asarray(
+        Image.fromarray(pixels("dicom/RG1_J2KI.dcm").astype(np.uint8)).resize((10, 10))
+    )
+    assert film[6, 5, 0] > film[4, 2, 0] + 50
+
+
+def test_dicom_without_its_extra_says_how_to_get_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.raises(DsbError, match=r"\.\[dicom\]"):
+        clean(bytes(128) + b"DICM", 100)
+
+
+def chunk(kind, content):
+    return (
+        struct.pack(">I", len(content))
+        + kind
+        + content
+        + struct.pack(">I", zlib.crc32(kind + content))
+    )
+
+
+@pytest.mark.parametrize(
+    ("side", "extra", "reason"),
+    [
+        (60_000, b"", "too_large"),
+        (1, chunk(b"zTXt", b"k\0\0" + zlib.compress(bytes(3 << 20))), "unreadable"),
+        (1, b"\0\0\0\1\xff\xff\xff\xff", "unreadable"),
+    ],
+)
+def test_a_png_that_lies_is_refused(side, extra, reason):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
+    with pytest.raises(Unusable, match=reason):
+        pixels(b"\x89PNG\r\n\x1a\n" + header + extra + chunk(b"IDAT", zlib.compress(b"\0\0")))
+
+
+def test_the_bytes_do_not_depend_on_which_resize_a_worker_has_come_to(monkeypatch):
+    storage = encode.Storage("raw", 37)
+    for seed in range(12):
+        found = []
+        for resized in (0, 10**12):
+            monkeypatch.setattr(encode, "_resized_pixels", resized)
+            found.append(encode.prepare(jpeg_of(picture(seed, 40 + 30 * seed)), storage, 10**8))
+        assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    ("treat", "expected"),
+    [
+        (lambda image: image, []),
+        (lambda image: ImageOps.contain(image, (64, 64)), ["longer side of 64"]),
+        (lambda image: ImageOps.pad(image, (64, 64), color="white"), ["are 64x64", "look padded"]),
+        (
+            lambda image: Image.fromarray(np.asarray(image)[..., 0].astype(np.uint16)),
+            ["nearly black"],
+        ),
+    ],
+)
+def test_a_source_that_was_padded_or_resized_draws_a_warning(tmp_path, notices, treat, expected):
+    (tmp_path / "raw/a").mkdir(parents=True)
+    for seed in range(24):
+        treat(picture(seed)).save(tmp_path / f"raw/a/{seed}.png")
+    warnings = Manifest.load(write("a", root=tmp_path)).origin["warnings"]
+    assert len(warnings) == len(expected) and all(words in notices.text for words in expected)
+
+
+def test_a_placeholder_is_kept_once_and_reported(tmp_path):
+    (tmp_path / "raw/a").mkdir(parents=True)
+    for number in range(12):
+        picture(min(number, 5)).save(tmp_path / f"raw/a/{number}.png")
+    folder = write("a", root=tmp_path, n_val=2)
+    (repeat,) = Manifest.load(folder).origin["top_repeats"]
+    assert len(rows(folder)) == 6 and repeat["copies_skipped"] == 6 and int(repeat["key"][:-4]) >= 5
