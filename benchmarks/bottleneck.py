@@ -161,12 +161,15 @@ def _peers(job: Job, config: Config, timer: Timer, work: Path) -> Iterator[tuple
         yield "stock FFCV alone, crop + flip", timer.rate((len(b[0]) for b in stock), skip=5)
 
 
-def _scaling(config: Config, sizes: list[int], work: Path) -> Iterator[tuple[str, float]]:
+def _scaling(
+    config: Config, engine: str, sizes: list[int], work: Path
+) -> Iterator[tuple[str, float]]:
     """Short real runs at the full resolution."""
     (work / "scaling.yaml").write_text(to_yaml(config), encoding="utf-8")
     for size in sizes:
         short = {"training.steps": 4 * size + 1, "data.resolution_stages": "1"}
         options = {**short, "dist.world_size": size, "run.dir": work / f"world-{size}"}
+        options["data.engine"] = engine  # or `auto` might choose another
         yield str(size), train(work / "scaling.yaml", options)["images_per_second"]
 
 
@@ -216,6 +219,6 @@ def measure(args: argparse.Namespace, overrides: dict[str, str]) -> None:
             collect("peers", _peers, job, config, timer, work)
         del job
         torch.cuda.empty_cache()
-        collect("scaling", _scaling, config, sizes, work)
+        collect("scaling", _scaling, config, about["engine"], sizes, work)
     show(final := conclude(figures, asked))
     save(args.out, final)

@@ -69,8 +69,8 @@ def measure(args: argparse.Namespace, overrides: dict[str, str]) -> None:
             _finish(process, start + args.budget / 2)
         for number, config in enumerate(CONFIGS):
             until = time.monotonic() + (deadline - time.monotonic()) / (len(CONFIGS) - number)
-            sizes = [f"--world-sizes={args.world_sizes}"] if args.world_sizes else []
-            found[config] = {"status": _finish(benchmark(config, *sizes), until)}
+            sizes = f"--world-sizes={args.world_sizes or max(torch.cuda.device_count(), 1)}"
+            found[config] = {"status": _finish(benchmark(config, sizes), until)}
             if (saved := work / f"{config}.json").exists():
                 found[config] |= json.loads(saved.read_text())
     data = str(args.images or "generated images")

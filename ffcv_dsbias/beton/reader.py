@@ -41,6 +41,7 @@ class BetonFile:
         self.descriptor = self._file.fileno()
         self.size = os.fstat(self.descriptor).st_size
         self.index_crc = 0
+        self.has_one_encoding = False  # only a manifest can say that it has
         self.entries = self._read_index()
 
     def __len__(self) -> int:

@@ -54,6 +54,7 @@ class Source:
             if len(crcs) != len(file):
                 raise file.damage(f"it has {len(file):,} samples and {SAMPLES} lists {len(crcs):,}")
             file.entries["crc"] = crcs
+            file.has_one_encoding = isinstance(self.manifest.settings["quality"], int)
         return file
 
     def column(self, split: str, name: str) -> np.ndarray:

@@ -27,6 +27,7 @@ class Means:
     workers: int | None = None
     dtype: torch.dtype = torch.float32
     kernels: str = "auto"
+    gpu_decodes: bool | None = None  # what `auto` must keep to
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def choose(files: Sequence[BetonFile], side: int, means: Means) -> Choice:
     require_choice("engine", means.engine, ENGINES)
     workers, fused = worker_count(means.workers), _wants_triton(means)
     name, reason = means.engine, "asked for"
-    if name == "auto" and fused:
+    if name == "auto" and fused and means.gpu_decodes is not None:
+        name, reason = "nvjpeg" if means.gpu_decodes else name, "as in the rest of the run"
+    elif name == "auto" and fused:
         few = workers < ENOUGH_CORES
         name = "nvjpeg" if few else name
         reason = f"{workers} cores per GPU are {'under' if few else 'at least'} {ENOUGH_CORES}"

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..beton.reader import NO_CRC, BetonFile
-from ..beton.stored import JPEG
+from ..beton.reader import BetonFile
 from ..errors import DsbError
 from .portable_engine import PortableEngine
 from .sample import select
@@ -35,13 +34,14 @@ def find_decoder() -> tuple[str, Decoder]:
 
 
 def nvjpeg_problem(files: Sequence[BetonFile]) -> str | None:
-    """Why these files must be decoded on the host, if they must."""
+    """Why these files must be decoded on the host, if they must.
+
+    nvJPEG's pixels are not libjpeg's, and differ from them by a JPEG's subsampling and mode. A raw
+    image would bear no such trace, and a file of unknown origin has no checksums to catch damage.
+    """
     for file in files:
-        if (file.entries["mode"] != JPEG).any():
-            # nvJPEG's pixels are not libjpeg's, and a network could see which images it made.
-            return f"{file.path} holds raw images, which would not bear the decoder's traces"
-        if (file.entries["crc"] == NO_CRC).any():
-            return f"{file.path} has no checksums, and nvJPEG may not notice damage"
+        if not file.has_one_encoding:
+            return f"{file.path} was not written with a JPEG quality by dsb-write"
     return None
 
 

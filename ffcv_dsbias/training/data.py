@@ -17,9 +17,14 @@ from .config import Config
 
 
 def evaluation_stream(
-    files: dict[str, BetonFile], config: Config, means: Means, limit: int | None = None
+    files: dict[str, BetonFile],
+    config: Config,
+    means: Means,
+    limit: int | None = None,
+    most: int | None = None,
 ) -> Stream:
-    sampling = Sampling(config.training.pass_size, config.data.resolution, "none", 0)
+    size = config.training.pass_size
+    sampling = Sampling(min(size, most or size), config.data.resolution, "none", 0)
     return Stream(files, sampling, means, limit)
 
 
@@ -36,8 +41,8 @@ class Split:
         sampling = Sampling(training.batch_size, resolution, level, training.seed)
         return Stream(self._files, sampling, means, self._limit)
 
-    def for_evaluation(self, means: Means) -> Stream:
-        return evaluation_stream(self._files, self._config, means, self._limit)
+    def for_evaluation(self, means: Means, most: int | None = None) -> Stream:
+        return evaluation_stream(self._files, self._config, means, self._limit, most)
 
     def fingerprints(self) -> dict[str, str]:
         return {

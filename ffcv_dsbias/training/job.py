@@ -1,5 +1,6 @@
 """All that one process needs for a run, built and checked before the run's folder is touched."""
 
+import dataclasses
 import platform
 from importlib import metadata
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 
 from ..pipeline.choice import Means
+from ..pipeline.routes import DecodedOnGpu
 from ..pipeline.stream import Stream
 from ..version import VERSION
 from .batch_norm import batch_norms
@@ -24,23 +26,35 @@ from .world import World
 class Job:
     """Building it needs no communication, and so may fail on any one rank."""
 
-    def __init__(self, config: Config, world: World, stage: bool = True) -> None:
+    def __init__(
+        self, config: Config, world: World, stage: bool = True, gpu_decodes: bool | None = None
+    ) -> None:
         self._config, self._world, data = config, world, config.data
         sources = open_run_sources(config, stage)
         self.manifests = [source.manifest for source in sources if source.manifest]
         self.train_split, val = Split(sources, "train", config), Split(sources, "val", config)
         self.fingerprints = {**self.train_split.fingerprints(), **val.fingerprints()}
-        self.groups = val.groups()
+        self._val_split, self.groups = val, val.groups()
         self.precision = Precision.choose(config.training.precision, world.device)
-        self.means = Means(
-            world.device, data.engine, data.workers, self.precision.input_dtype, data.kernels
-        )
-        self.train = self.train_split.for_training(self.means, data.resolution)
-        self.val = val.for_evaluation(self.means)
         sides = [side for _, side in stages(config)]
         self.model = build_model(config.model.arch, len(sources), data.resolution, sides)
         self.has_batch_norm = bool(batch_norms(self.model.to(world.device)))
         self.share = share_of(config, self.model, self.precision, world)
+        dtype = self.precision.input_dtype
+        self._open(Means(world.device, data.engine, data.workers, dtype, data.kernels, gpu_decodes))
+        if self.decodes_on_gpu != isinstance(self.val.choice.route, DecodedOnGpu):
+            self.decode_on_host(force=True)
+
+    def _open(self, means: Means) -> None:
+        self.train = self.train_split.for_training(means, self._config.data.resolution)
+        self.decodes_on_gpu = isinstance(self.train.choice.route, DecodedOnGpu)
+        self.means = dataclasses.replace(means, gpu_decodes=self.decodes_on_gpu)
+        self.val = self._val_split.for_evaluation(self.means, self.share.pass_size)
+
+    def decode_on_host(self, force: bool = False) -> None:
+        """One decoder for every rank and split: validation gives each rank different sources."""
+        if self.decodes_on_gpu or force:
+            self._open(dataclasses.replace(self.means, engine="auto", gpu_decodes=False))
 
     def train_at(self, resolution: int) -> Stream:
         if resolution == self._config.data.resolution:

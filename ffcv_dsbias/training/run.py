@@ -39,13 +39,20 @@ def run(config: Config) -> dict[str, Any]:
         ExitStack() as claim,
     ):
         with world.together():
-            job = Job(config, world, stage=not folder.result.exists())
+            earlier = folder.decoded_on_gpu() if world.leads else None
+        earlier = world.leaders(earlier)
+        with world.together(patiently=bool(config.data.stage_dir)):
+            job = Job(config, world, not folder.result.exists(), earlier)
         _require_agreement(world, config, job)
+        if not all(world.gather(job.decodes_on_gpu)):
+            job.decode_on_host()
         with world.together():
             if world.leads:
                 storage = job.manifests[0].settings if job.manifests else None
                 claim.enter_context(
-                    folder.claimed(config, job.fingerprints, storage, job.has_batch_norm)
+                    folder.claimed(
+                        config, job.fingerprints, storage, job.has_batch_norm, job.decodes_on_gpu
+                    )
                 )
         if not world.leaders(folder.result.exists()):
             _train(config, world, job, folder)

@@ -26,7 +26,12 @@ class RunFolder:
 
     @contextmanager
     def claimed(
-        self, config: Config, data: dict[str, str], storage: Any, has_batch_norm: bool
+        self,
+        config: Config,
+        data: dict[str, str],
+        storage: Any,
+        has_batch_norm: bool,
+        decodes_on_gpu: bool,
     ) -> Iterator[None]:
         """Lock the folder for an experiment, unless it holds the work of another."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -37,6 +42,7 @@ class RunFolder:
             elif any(path.exists() for path in (self.checkpoint, self.model, self.result)):
                 self._refuse_changes(config, data, has_batch_norm)
             record = {"config": config.flat(), "data": data, "storage": storage}
+            record["decodes_on_gpu"] = decodes_on_gpu
             write_json(self.record, {"format_version": FORMAT_VERSION, **record})
             write_text(self.config, to_yaml(config))
             yield
@@ -51,6 +57,12 @@ class RunFolder:
                 f"{self.record} is damaged or from a newer release ({error!r}). "
                 "Restore it from a copy, or upgrade ffcv-dsbias."
             ) from None
+
+    def decoded_on_gpu(self) -> bool | None:
+        """None if there is no checkpoint to go on from."""
+        if not (self.record.exists() and self.checkpoint.exists()):
+            return None
+        return bool(read_json(self.record, FORMAT_VERSION).get("decodes_on_gpu"))
 
     def read_result(self) -> dict[str, Any]:
         return read_json(self.result, FORMAT_VERSION)

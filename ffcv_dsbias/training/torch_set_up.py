@@ -19,6 +19,9 @@ def torch_set_up(device: torch.device, seed: int) -> Iterator[None]:
         stack.enter_context(torch.enable_grad())
         # Each resolution and pass size is compiled, and past the limit torch goes back to eager.
         stack.enter_context(torch._dynamo.config.patch(recompile_limit=128))
+        # One graph, and the same one as without DDP, whose compiled code is then reused. Cutting it
+        # up would hide part of the one sync in a step, and slow every pass.
+        stack.enter_context(torch._dynamo.config.patch(optimize_ddp=False))
         torch.default_generator.manual_seed(seed)
         if cuda:
             stack.enter_context(torch.cuda.device(device))

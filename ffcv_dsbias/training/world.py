@@ -19,7 +19,7 @@ from .config import Config
 
 T = TypeVar("T")
 RENDEZVOUS = "DSB_RENDEZVOUS"
-_PATIENCE = timedelta(hours=24)  # for a node that is copying its data; a dead one is seen at once
+_PATIENCE = timedelta(hours=24)  # for a node that is copying its data
 
 
 class RankLost(DsbError):
@@ -46,16 +46,16 @@ class World:
         start, stop = (-(-units * rank // self.size) * unit for rank in (self.rank, self.rank + 1))
         return range(min(start, count), min(stop, count))
 
-    def gather(self, own: T) -> list[T]:
+    def gather(self, own: T, patiently: bool = False) -> list[T]:
         everyones: list[Any] = [own] * self.size
         if self.size > 1:
-            dist.all_gather_object(everyones, own, self.patient)
+            dist.all_gather_object(everyones, own, self.patient if patiently else self.prompt)
         return everyones
 
     def leaders(self, own: T) -> T:
         box = [own]
         if self.size > 1:
-            dist.broadcast_object_list(box, 0, self.patient)
+            dist.broadcast_object_list(box, 0, self.prompt)
         return box[0]
 
     def largest(self, number: int) -> int:
@@ -73,14 +73,14 @@ class World:
         return values
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self, patiently: bool = False) -> Iterator[None]:
         """A block with no communication in it. All ranks leave it at once, or all fail."""
         try:
             yield
         except (DsbError, OSError) as error:
-            self.gather(str(error))
+            self.gather(str(error), patiently)
             raise
-        for rank, failure in enumerate(self.gather("")):
+        for rank, failure in enumerate(self.gather("", patiently)):
             if failure:
                 raise RankLost(f"Process {rank} of this run failed: {failure}")
 
@@ -124,7 +124,13 @@ def _connect(device: torch.device, seconds: int) -> World:
         address = os.environ.get(RENDEZVOUS, "env://")
         dist.init_process_group("nccl" if cuda else "gloo", address, timeout, size, rank)
         atexit.register(_disconnect)
-    groups = [dist.new_group(backend="gloo", timeout=limit) for limit in (timeout, _PATIENCE)]
+    try:
+        groups = [dist.new_group(backend="gloo", timeout=limit) for limit in (timeout, _PATIENCE)]
+    except RuntimeError as error:
+        raise RankLost(
+            f"The processes cannot reach each other ({str(error).splitlines()[0]}). Across nodes, "
+            "set GLOO_SOCKET_IFNAME to the network interface that joins them."
+        ) from None
     return World(device, rank, size, *groups)
 
 

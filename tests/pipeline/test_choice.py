@@ -9,9 +9,9 @@ from ffcv_dsbias import DsbError, Loader, train, write
 from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.pipeline import choice, nvjpeg_engine
 from ffcv_dsbias.pipeline.plan import Sampling
-from ffcv_dsbias.pipeline.routes import AugmentedOnGpu
+from ffcv_dsbias.pipeline.routes import AugmentedOnGpu, DecodedOnGpu, OnHost
 
-from support import batches, flip_bit, open_stream
+from support import batches, crash_at, flip_bit, open_stream
 
 CPU, SMALL = torch.device("cpu"), Sampling(6, 12, "full", 0)
 
@@ -54,12 +54,24 @@ def test_auto_goes_by_the_cores_per_gpu(root, as_on_a_gpu, monkeypatch, workers,
 
 
 def test_images_that_nvjpeg_would_treat_unequally_are_decoded_on_the_host(own_root, notices):
-    write("b", root=own_root, quality="raw", overwrite=True)
-    assert Loader("b", own_root, engine="nvjpeg").engine != "nvjpeg"
+    for name, quality in (("b", "raw"), ("c", "keep")):
+        write(name, root=own_root, quality=quality, overwrite=True)
     for name in ("manifest.json", "samples.parquet"):
         (own_root / "beton/a" / name).unlink()
-    assert Loader("a", own_root, engine="nvjpeg").engine != "nvjpeg"
-    assert "holds raw images" in notices.text and "has no checksums" in notices.text
+    assert all(Loader(name, own_root, engine="nvjpeg").engine != "nvjpeg" for name in "abc")
+    assert notices.text.count("The host decodes in place of nvjpeg") == 3
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 8), (8, 1)])
+def test_auto_keeps_a_runs_decoder_when_its_cores_change(tiny, monkeypatch, before, after):
+    monkeypatch.setattr(choice, "_wants_triton", lambda _: True)
+    monkeypatch.setattr(choice, "check", lambda *_: 0.0)
+    for route in (AugmentedOnGpu, DecodedOnGpu):  # the choice is under test, not the kernels
+        monkeypatch.setattr(route, "prepare", OnHost.prepare)
+        monkeypatch.setattr(route, "finish", OnHost.finish)
+    crash_at(monkeypatch, 3, {**tiny, "data.workers": before})
+    result = train("small_cpu.yaml", {**tiny, "data.workers": after})
+    assert (result["engine"] == "nvjpeg") == (before == 1)
 
 
 def test_a_whole_run_on_the_gpus_route_follows_the_cpus(tiny, triton_device, tmp_path):

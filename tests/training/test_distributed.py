@@ -21,7 +21,7 @@ from support import flags_of, logged_steps, python, wait_for_step
 
 # A process takes seconds to start, so one set of them trains several runs.
 SEVERAL_RUNS = """
-import json, sys, torch
+import functools, json, sys, torch
 from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from ffcv_dsbias import train
@@ -34,8 +34,10 @@ def watched(self, *arguments, build=DDP.__init__, **options):
     self.register_comm_hook(None, count)
 
 DDP.__init__ = watched
+torch.compile = functools.partial(torch.compile, backend="aot_eager")  # Inductor takes minutes
 for overrides in json.loads(sys.argv[1]):
     syncs = []
+    overrides["training.compile"] = "uneven" in overrides["run.dir"]
     assert train("small_cpu.yaml", overrides)["steps"] == sum(syncs)
 """
 CASES = {
@@ -177,5 +179,5 @@ def test_two_gpus_follow_one(root, tmp_path):
     case = "batch_norm_in_uneven_shares"
     for size in (1, 2):
         options = {**options_of(root, tmp_path / str(size), case), "training.device": "cuda"}
-        train("small_cpu.yaml", {**options, "dist.world_size": size, "training.compile": False})
+        train("small_cpu.yaml", {**options, "dist.world_size": size})
     assert_same_run(tmp_path / "2" / case, tmp_path / "1" / case, tolerance=2e-3)

@@ -100,13 +100,12 @@ def test_a_ranks_part_of_the_full_recipe_matches(root, triton_device, engine):
 
 
 @pytest.mark.usefixtures("unchecked")
-@pytest.mark.parametrize("quality", [90, "keep"])
-def test_ragged_images_are_resized_exactly(tmp_path, triton_device, quality):
+def test_ragged_images_are_resized_exactly(tmp_path, triton_device):
     (folder := tmp_path / "raw/a").mkdir(parents=True)
     for seed, size in enumerate([(1, 1), (3, 40), (333, 500), (2000, 90), (37, 37), (70, 45)]):
         image = picture(seed, *size)
         (image.convert("L") if seed == 5 else image).save(folder / f"{seed}.jpg")
-    write("a", root=tmp_path, n_val=0, quality=quality)
+    write("a", root=tmp_path, n_val=0)
     for level in ("none", "crop"):
         sampling = Sampling(6, 33, level, 0)
         found, _ = next(
