@@ -53,7 +53,9 @@ def test_the_main_job_needs_only_the_declared_dependencies(root, tmp_path):
     ]
     code = """
 import sys
-sys.modules.update(dict.fromkeys(sys.argv[2:]))
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in sys.argv[2:] else find(name, *rest)
 from ffcv_dsbias import train, write
 write("a", path=sys.argv[1] + "/raw/a", short_side=32)
 options = {"root": sys.argv[1], "sources": "a,b", "resolution": 32}

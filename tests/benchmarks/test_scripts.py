@@ -50,3 +50,9 @@ def test_a_configs_figures_follow_from_its_timings(tmp_path):
     assert {"portable", "nvjpeg"} <= set(found["loader"])
     slower = found["loader"][found["about"]["engine"]] < found["model_alone"]
     assert (found["limit"] == "the loader") == slower and found["times_the_papers_path"] > 0
+
+
+def test_writing_draws_exactly_what_it_is_asked_for(tmp_path):
+    found = figures("writing.py", tmp_path, "--images 200 --rows 1000 --downloads 20")["results"]
+    counts = [(row["listed"], row["written"]) for row in found.values()]
+    assert counts == [(20, 20), (202, 202), (100, 2), (1000, 20)]

@@ -15,7 +15,7 @@ from ffcv_dsbias.errors import Unusable
 from ffcv_dsbias.writing import encode
 from ffcv_dsbias.writing.clean import clean
 
-from support import jpeg_of, picture, real, rows
+from support import jpeg_of, keys, picture, real, rows
 
 
 def pixels(data):
@@ -26,7 +26,8 @@ def pixels(data):
 def test_every_ordinary_file_is_stored(tmp_path):
     pytest.importorskip("pydicom")
     folder = write("a", path=f"{real('formats')}/{{pillow,dicom}}", root=tmp_path, short_side=32)
-    assert len(rows(folder)) == 33 and Manifest.load(folder).skips == {}
+    assert len(rows(folder)) == 33 and Manifest.load(folder).skips == {"unreadable": 1}
+    assert "pillow/ultrahdr.jpg" not in keys(folder)  # it ends where its pixels should begin
 
 
 @pytest.mark.parametrize(
