@@ -7,5 +7,8 @@ SHIPPED = {f"ffcv_dsbias.shipped_{folder}": folder for folder in ("writers", "tr
 setup(
     packages=[*find_packages(include=["ffcv_dsbias*"]), *SHIPPED],
     package_dir=SHIPPED,
-    package_data={"ffcv_dsbias": ["py.typed"], **{name: ["*.yaml"] for name in SHIPPED}},
+    package_data={
+        "ffcv_dsbias": ["py.typed", "report/templates/*.html"],
+        **{name: ["*.yaml", "*.csv"] for name in SHIPPED},
+    },
 )

@@ -11,7 +11,7 @@ python benchmarks/throughput.py --gpu-suite
 import argparse
 from pathlib import Path
 
-from ffcv_dsbias.cli.train import overrides_in
+from ffcv_dsbias.cli.options import overrides_in
 from ffcv_dsbias.host import allowed_cores
 
 from common import run, save
@@ -50,9 +50,9 @@ def main() -> None:
 
         gpu_suite.measure(args, dict(overrides_in(rest)))
     elif args.config:
-        import bottleneck
+        import config_rates
 
-        bottleneck.measure(args, dict(overrides_in(rest)))
+        config_rates.measure(args, dict(overrides_in(rest)))
     elif rest:
         parser.error(f"{rest[0]} is unknown, or needs --config")
     else:

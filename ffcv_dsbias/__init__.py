@@ -7,13 +7,19 @@ from .version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .pipeline.loader import Loader
+    from .studies.sweep.run import sweep
     from .training.run import train
     from .writing.write import write
 
-__all__ = ["DsbError", "Loader", "__version__", "train", "write"]
+__all__ = ["DsbError", "Loader", "__version__", "sweep", "train", "write"]
 
 # Imported on first use, so that `dsb --help` and the writer do not wait for torch.
-_HOMES = {"Loader": ".pipeline.loader", "train": ".training.run", "write": ".writing.write"}
+_HOMES = {
+    "Loader": ".pipeline.loader",
+    "sweep": ".studies.sweep.run",
+    "train": ".training.run",
+    "write": ".writing.write",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,8 +2,10 @@
 
 import difflib
 import functools
+import importlib
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 
 class DsbError(Exception):
@@ -49,3 +51,13 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     if value not in options:
         hint = did_you_mean(str(value), options)
         raise DsbError(f"{name} must be one of {', '.join(options)}, not {value!r}.{hint}")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DsbError(
+            f"{purpose} needs {module.partition('.')[0]}, which cannot be imported ({error}). "
+            f"Run `pip install '.[{extra}]'` in a checkout."
+        ) from None

@@ -32,9 +32,14 @@ def sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic_path(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    """A path's bytes that are no UTF-8 become escapes."""
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -103,9 +108,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def exclusive(lock_file: Path, busy_message: str) -> Iterator[None]:
+def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[None]:
     """Hold a lock that the operating system drops when its owner dies."""
-    lock = filelock.FileLock(lock_file, timeout=0)
+    lock = filelock.FileLock(lock_file, timeout=wait)
     try:
         lock.acquire()
     except filelock.Timeout:

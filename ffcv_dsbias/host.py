@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 
 from .errors import require_int
@@ -26,3 +27,12 @@ def worker_count(requested: int | None) -> int:
         return require_int("workers", requested, 1, 1024)
     ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
     return max(allowed_cores() // max(int(ranks) if ranks.isdecimal() else 1, 1), 1)
+
+
+def child_environment(variables: dict[str, str]) -> dict[str, str]:
+    """For a Python process that must import what this one does."""
+    return {
+        **os.environ,
+        **variables,
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+    }

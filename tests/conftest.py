@@ -8,6 +8,7 @@ os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # be
 
 from ffcv_dsbias import write
 from ffcv_dsbias.errors import say_once
+from ffcv_dsbias.studies.sweep import local, worker
 
 from servers import Server
 from support import fill_folder, need_ffcv
@@ -92,3 +93,37 @@ def tiny(root, tmp_path):
         "training.precision": "fp32",
         "run.dir": tmp_path / "run",
     }
+
+
+@pytest.fixture
+def small(own_root, tmp_path):
+    """Overrides that make any shipped sweep take a moment."""
+    return {
+        "data.root": own_root,
+        "data.sources": "a,b,c",
+        "data.resolution": 32,
+        "model.arch": "test_resnet",
+        "training.steps": 2,
+        "training.batch_size": 12,
+        "training.device": "cpu",
+        "training.precision": "fp32",
+        "run.dir": tmp_path / "sweep",
+    }
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """Runs are trained in this process, which spares an import of torch. Lists their configs."""
+    configs = []
+
+    def attempt(_, config, _log):
+        configs.append(config)
+        return worker.attempt(config.flat())
+
+    monkeypatch.setattr(local.Worker, "attempt", attempt)
+    return configs
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr("ffcv_dsbias.report.plots.plots_of", lambda _: [])

@@ -1,5 +1,7 @@
 """Opens a .beton file, ours or stock FFCV's, and trusts nothing in it."""
 
+import copy
+import io
 import os
 import threading
 import weakref
@@ -7,6 +9,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..errors import DamagedFileError, DsbError
 from . import layout
@@ -42,12 +45,35 @@ class BetonFile:
         self.size = os.fstat(self.descriptor).st_size
         self.index_crc = 0
         self.has_one_encoding = False  # only a manifest can say that it has
+        self._whole: BetonFile | None = None
+        self._numbers: np.ndarray | None = None
         self.entries = self._read_index()
 
     def __len__(self) -> int:
         return len(self.entries)
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each image's position in the whole file."""
+        return np.arange(len(self), dtype=np.int32) if self._numbers is None else self._numbers
+
+    def subset(self, chosen: slice | np.ndarray) -> "BetonFile":
+        """Some of the images, as if they were all that the file held."""
+        part = copy.copy(self)
+        part._whole = self  # which keeps the descriptor open
+        part.entries, part._numbers = self.entries[chosen], self.numbers[chosen]
+        return part
+
+    def require_images(self, name: str) -> None:
+        if not len(self):
+            raise DsbError(
+                f"{self.path} has no images for {name}. Write it again with `dsb-write "
+                "--overwrite`, and a larger --n or --n-val."
+            )
+
     def damage(self, what: str, sample: int | None = None) -> DamagedFileError:
+        if sample is not None and self._numbers is not None:
+            sample = int(self._numbers[sample])
         where = "" if sample is None else f", sample {sample}"
         return DamagedFileError(f"{self.path}{where}: {what}. {self._remedy}")
 
@@ -77,6 +103,16 @@ class BetonFile:
         if not whole or entry["crc"] not in (NO_CRC, zlib.crc32(data.data)):
             raise self.damage("it does not match its checksum", index)
         return data.tobytes()
+
+    def image(self, index: int) -> Image.Image:
+        """Decoded by Pillow, for all that is not training."""
+        entry, data = self.entries[index], self.read_verified(index)
+        if entry["mode"] == RAW:
+            return Image.frombytes("RGB", (int(entry["width"]), int(entry["height"])), data)
+        try:
+            return Image.open(io.BytesIO(data), formats=["JPEG"]).convert("RGB")
+        except OSError:
+            raise self.damage("it is not a valid JPEG", index) from None
 
     def _read_part(self, dtype: np.dtype, count: int, offset: int) -> np.ndarray:
         if offset + count * dtype.itemsize <= self.size:

@@ -140,12 +140,12 @@ def settings_mismatch(sources: Sequence[Source]) -> str | None:
     )
 
 
-def fingerprint(file: BetonFile, count: int | None) -> str:
-    """Identifies the first `count` images of a file, wherever in it their bytes lie."""
+def fingerprint(file: BetonFile) -> str:
+    """Identifies a file's images, wherever in it their bytes lie."""
     digest = hashlib.sha256()
     for name in ("size", "crc", "width", "height", "mode"):
-        digest.update(np.ascontiguousarray(file.entries[name][:count]).data)
-    for index in _spread(len(file.entries[:count])):
+        digest.update(np.ascontiguousarray(file.entries[name]).data)
+    for index in _spread(len(file)):
         if file.entries["crc"][index] == NO_CRC:  # raw images of one size have equal entries
             digest.update(file.read_verified(index))
     return digest.hexdigest()

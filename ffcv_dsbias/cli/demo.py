@@ -1,4 +1,4 @@
-"""Make three synthetic sources, write them, train on them and print the result."""
+"""Make three synthetic sources, write them, train on them and report."""
 
 import argparse
 from pathlib import Path
@@ -12,6 +12,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     root: Path = resolve_root(parser.parse_args(words).root) / "demo"
 
     from ..report.text import describe_result
+    from ..report.write import write_report
     from ..studies.demo import RUN, run_demo
     from ..studies.synthetic import PLANTED
 
@@ -19,4 +20,4 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     for name, (difference, _) in PLANTED.items():
         print(f"  {name}: {difference}", flush=True)
     print(describe_result(run_demo(root)))
-    print(f"The run is in {root / RUN}")
+    print(f"The report is {write_report(root / RUN)}")

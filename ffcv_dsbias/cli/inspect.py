@@ -28,7 +28,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
     from ..beton.source import open_sources
     from ..report.contact_sheet import augmented_images, save_sheet, stored_images
-    from ..report.text import describe_source
+    from ..report.source_text import describe_source
 
     root = resolve_root(args.root)
     (source,) = open_sources(root, [args.source or args.name])

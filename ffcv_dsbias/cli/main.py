@@ -9,7 +9,7 @@ from importlib import import_module
 from ..errors import DsbError, did_you_mean, printable
 from ..version import VERSION
 
-_VERBS = ("write", "inspect", "train", "eval", "demo")
+_VERBS = ("write", "inspect", "train", "sweep", "report", "eval", "demo")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

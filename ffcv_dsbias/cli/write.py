@@ -66,7 +66,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     root = resolve_root(options.get("root"))
 
     from ..beton.manifest import Manifest
-    from ..report.text import describe_counts, describe_origin, describe_workspace
+    from ..report.source_text import describe_counts, describe_origin, describe_workspace
     from ..sources.locate import path_among_several
     from ..writing.write import write
 

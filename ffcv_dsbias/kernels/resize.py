@@ -18,6 +18,14 @@ BITS = 22
 _HALF = 1 << (BITS - 1)
 
 
+@inline_kernel
+def cubic(distance: float) -> float:
+    x = abs(distance)
+    near = (1.5 * x - 2.5) * x * x + 1.0
+    far = (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5
+    return near if x < 1.0 else far if x < 2.0 else 0.0
+
+
 @kernel
 def filter_width(length: int, resized: int) -> int:
     """The columns of an `axis_filter`."""
@@ -41,10 +49,7 @@ def axis_filter(length: int, resized: int, offset: int, count: int) -> np.ndarra
         taps = min(int(centre + reach + 0.5), length) - first
         total = 0.0
         for tap in range(taps):
-            x = abs((tap + first - centre + 0.5) * shrink)
-            near = (1.5 * x - 2.5) * x * x + 1.0
-            far = (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5
-            weights[tap] = near if x < 1.0 else far if x < 2.0 else 0.0
+            weights[tap] = cubic((tap + first - centre + 0.5) * shrink)
             total += weights[tap]
         table[i, 0], table[i, 1] = first, taps
         for tap in range(taps):

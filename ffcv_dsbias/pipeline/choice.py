@@ -9,6 +9,7 @@ import torch
 from ..beton.reader import BetonFile
 from ..errors import DamagedFileError, DsbError, require_choice, say_once
 from ..host import worker_count
+from .corruption import Corruption
 from .engines import open_engine
 from .gpu.lane import lane_to
 from .gpu.launch import use_local_cache
@@ -37,7 +38,9 @@ class Choice:
     decoder_error: float = 0.0
 
 
-def choose(files: Sequence[BetonFile], side: int, means: Means) -> Choice:
+def choose(
+    files: Sequence[BetonFile], side: int, means: Means, corruption: Corruption | None = None
+) -> Choice:
     require_choice("engine", means.engine, ENGINES)
     workers, fused = worker_count(means.workers), _wants_triton(means)
     name, reason = means.engine, "asked for"
@@ -59,13 +62,13 @@ def choose(files: Sequence[BetonFile], side: int, means: Means) -> Choice:
         try:
             gpu = NvjpegEngine()
             route = DecodedOnGpu(gpu, *common, gpu.decode_all)
-            return Choice(route, reason, check(route, files, workers))
+            return Choice(route, reason, check(route, files, workers, corruption))
         except Exception as error:
             name, reason = "auto", _failed("the nvjpeg engine", error, "The host decodes instead")
     engine = NvjpegEngine() if name == "nvjpeg" else open_engine(name, files[0])
     if fused:
         try:
-            check(augmented := AugmentedOnGpu(engine, *common), files, workers)
+            check(augmented := AugmentedOnGpu(engine, *common), files, workers, corruption)
             return Choice(augmented, reason)
         except Exception as error:
             if means.kernels == "triton" and not isinstance(error, DsbError):

@@ -11,6 +11,7 @@ import numpy as np
 from ..beton.reader import ENTRY
 from ..kernels.jit import kernel
 from . import recipe
+from .corruption import Corruption
 from .draws import IMAGE_PLAN, MIXING, below, beta, derive, normal, uniform
 from .order import fill_group
 from .recipe import CROP_AREA, CROP_RATIO, MIXING_GROUP, PLAN
@@ -116,6 +117,7 @@ class Sampling:
     resolution: int
     augment: str
     seed: int
+    corruption: Corruption | None = None
 
 
 class Planner:
@@ -152,7 +154,7 @@ class Planner:
             plan["index"] = plan["position"] = slots - (ends - self._counts)[plan["source"]]
             self._look_up(plan)
             self._centre(plan)
-            yield plan
+            yield self._corrupted(plan)
 
     def _groups(self, step: int, start: int, size: int) -> np.ndarray:
         sampling, plan = self._sampling, self._blank(size)
@@ -167,6 +169,11 @@ class Planner:
             self._centre(plan)
         else:
             _draw_images(plan, sampling.seed, self._stream_ids, sampling.augment != "crop")
+        return self._corrupted(plan)
+
+    def _corrupted(self, plan: np.ndarray) -> np.ndarray:
+        if corruption := self._sampling.corruption:
+            corruption.add_to(plan, self._stream_ids)
         return plan
 
     def _blank(self, size: int) -> np.ndarray:

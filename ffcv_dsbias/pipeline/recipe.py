@@ -16,6 +16,10 @@ MIXUP_ALPHA, CUTMIX_ALPHA = 0.8, 1.0
 CROP_AREA, CROP_RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 LAYERS, MAGNITUDE, MAGNITUDE_DEVIATION = 2, 9.0, 0.5
 
+CORRUPTIONS = {"jitter": (0, 4), "noise": (0, 1), "blur": (0.5, 64), "low_res": (1, MAX_RESOLUTION)}
+"""Each kind's least and greatest amount."""
+JITTER, NOISE, BLUR, LOW_RES = range(1, 5)
+
 SKIP = -1
 (
     AUTO_CONTRAST,
@@ -44,6 +48,12 @@ PLAN = np.dtype(
         *[(name, "i8") for name in ("box_x", "box_y", "box_width", "box_height")],
         *[(name, "i8") for name in ("resized_width", "resized_height", "window_x", "window_y")],
         ("flip", "i8"),
+        # A corruption, or 0. Jitter is a 3 x 4 map of colours. The others have a grid, across and
+        # down. For noise it takes the output's pixels to the noise's; for blur and low resolution
+        # it takes cells to the output's pixels, and `strength` is the Gaussian's deviation or 0.
+        *[(name, "i8") for name in ("corruption", "key")],
+        ("colours", "f4", 12),
+        *[(name, "f8", 2) for name in ("grid_origin", "grid_step", "strength")],
         # RandAugment. The arguments are in the units of timm's functions.
         ("operation", "i8", LAYERS),
         ("argument", "f8", LAYERS),

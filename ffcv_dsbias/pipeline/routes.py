@@ -10,6 +10,7 @@ from torch import Tensor
 from .batches import Batch, BatchMaker
 from .cuts import Cuts, cut_all
 from .engines import Engine
+from .gpu.corrupt import corrupt
 from .gpu.lane import Lane
 from .mix import soft_targets
 from .nvjpeg_engine import Decoder
@@ -60,6 +61,7 @@ class AugmentedOnGpu(OnHost):
 
     def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Any:
         plain = plan.copy()
+        plain["corruption"] = 0
         plain["flip"], plain["operation"], plain["partner"] = 0, SKIP, np.arange(len(plan))
         pixels = self.lane.host_buffer((len(plan), self.side, self.side, 3), torch.uint8)
         return self._fill(pixels, plain, maker)
@@ -70,7 +72,8 @@ class AugmentedOnGpu(OnHost):
     def finish(self, prepared: Any, plan: np.ndarray, count: int) -> Tensor:
         from .gpu.augment import augment
 
-        return augment(self.resized(prepared), plan, count, self.dtype, self.lane)
+        pixels = corrupt(self.resized(prepared), plan, self.lane)
+        return augment(pixels, plan, count, self.dtype, self.lane)
 
 
 @dataclass(frozen=True)

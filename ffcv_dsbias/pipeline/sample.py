@@ -9,9 +9,10 @@ from ..kernels.jit import kernel
 from ..kernels.native import allocate
 from ..kernels.resize import axis_filter, filter_span, resample
 from . import randaug
+from .corrupt import corrupt
 from .jpeg.cut import cut
 from .jpeg.decode import decode
-from .recipe import LAYERS
+from .recipe import BLUR, LAYERS
 
 Box = tuple[int, int, int, int]
 Unpacked = tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]
@@ -70,10 +71,13 @@ def render(
     down: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Resize, flip and augment the decoded box into `out`."""
+    """Resize, corrupt, flip and augment the decoded box into `out`."""
     row = plan[slot]
     stride = (covered[2] - covered[0]) * 3
     x, y = row["box_x"] + across[0, 0] - covered[0], row["box_y"] + down[0, 0] - covered[1]
-    resample(pixels, y * stride + x * 3, stride, across, down, row["flip"] != 0, out)
+    flip = row["flip"] != 0 and row["corruption"] < BLUR
+    resample(pixels, y * stride + x * 3, stride, across, down, flip, out)
+    if row["corruption"]:
+        corrupt(out, len(across), plan, slot)
     for layer in range(LAYERS):
         randaug.apply(out, len(across), row["operation"][layer], row["argument"][layer])

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..beton.reader import BetonFile
 from . import recipe
 from .batches import BatchMaker
+from .corruption import Corruption
 from .gpu.lane import lane_to
 from .plan import Planner, Sampling
 from .routes import DecodedOnGpu, OnHost
@@ -58,19 +59,32 @@ def _require(errors: Tensor, limit: float, what: str) -> None:
         raise Mismatch(f"{what} differ from the CPU's by {errors.max():.2f} grey levels on average")
 
 
-def check(route: OnHost, files: Sequence[BetonFile], workers: int) -> float:
+def _check_kernels(
+    route: OnHost, plan: np.ndarray, maker: BatchMaker, corruption: Corruption | None
+) -> None:
+    _require(_errors(route, plan, maker), _KERNELS, "the kernels' pixels")
+    if corruption:
+        plain = plan.copy()
+        plain["operation"] = recipe.SKIP
+        corruption.add_to(plain, np.arange(len(maker.files)))
+        _require(_errors(route, plain, maker), _KERNELS, "the corrupted pixels")
+
+
+def check(
+    route: OnHost, files: Sequence[BetonFile], workers: int, corruption: Corruption | None
+) -> float:
     """Raise Mismatch, or return the mean grey levels by which the route's decoder differs."""
     plan = _trial_plan(files, route.side)
     with closing(BatchMaker(files, workers, ahead=1)) as maker:
         if not isinstance(route, DecodedOnGpu):
-            _require(_errors(route, plan, maker), _KERNELS, "the kernels' pixels")
+            _check_kernels(route, plan, maker, corruption)
             return 0.0
 
         def decode_on_host(jpegs: list[Tensor], device: torch.device) -> list[Tensor]:
             return [image.to(device) for image in route.decode(jpegs, _CPU)]
 
         exact = dataclasses.replace(route, decode=decode_on_host)
-        _require(_errors(exact, plan, maker), _KERNELS, "the kernels' pixels")
+        _check_kernels(exact, plan, maker, corruption)
         plan["operation"], plan["partner"] = recipe.SKIP, np.arange(len(plan))
         errors = _errors(route, plan, maker)
         _require(errors, _DECODER, "the decoder's pixels")

@@ -34,32 +34,17 @@ def find_device(name: str | torch.device) -> torch.device:
 
 
 class Stream:
-    """Batches from the first `limit` images of each of several files, one for each class."""
+    """Batches from several files, one for each class."""
 
-    def __init__(
-        self,
-        files: dict[str, BetonFile],
-        sampling: Sampling,
-        means: Means,
-        limit: int | None = None,
-    ) -> None:
+    def __init__(self, files: dict[str, BetonFile], sampling: Sampling, means: Means) -> None:
         for name, file in files.items():
-            if not len(file):
-                raise DsbError(
-                    f"{file.path} has no images. Write {name} again with `dsb-write --overwrite`, "
-                    "and --n and --n-val above 0."
-                )
-            if limit is not None and len(file) < limit:
-                raise DsbError(
-                    f"data.n is {limit:,}, but {file.path} has only {len(file):,} images. Lower "
-                    f"it, or write {name} again with `dsb-write --n {limit} --overwrite`."
-                )
+            file.require_images(name)
         self.files: Sequence[BetonFile] = list(files.values())
-        entries = [file.entries[:limit] for file in self.files]
+        entries = [file.entries for file in self.files]
         self.counts = [len(source) for source in entries]
         self.planner = Planner(list(files), entries, sampling)
         self._sampling, self._workers = sampling, worker_count(means.workers)
-        self.choice = choose(self.files, sampling.resolution, means)
+        self.choice = choose(self.files, sampling.resolution, means, sampling.corruption)
         self.engine = self.choice.route.engine
 
     def training(

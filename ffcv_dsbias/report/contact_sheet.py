@@ -1,6 +1,5 @@
 """A grid of a source's images, as stored or as the model gets them."""
 
-import io
 from contextlib import closing
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from ..beton.reader import BetonFile
-from ..beton.stored import RAW
 from ..errors import DsbError
 from ..files import atomic_path
 from ..pipeline.recipe import DEVIATION, MEAN
@@ -19,17 +17,9 @@ _TILE, _GAP, _COLUMNS = 160, 4, 8
 def stored_images(file: BetonFile, count: int) -> list[Image.Image]:
     """The first ones, whole. A file is in random order, so they are a fair sample."""
     images = []
-    for index, entry in enumerate(file.entries[:count]):
-        data, size = file.read_verified(index), (int(entry["width"]), int(entry["height"]))
-        try:
-            if entry["mode"] == RAW:
-                image = Image.frombytes("RGB", size, data)
-            else:
-                image = Image.open(io.BytesIO(data), formats=["JPEG"]).convert("RGB")
-        except OSError:
-            raise file.damage("it is not a valid JPEG", index) from None
-        image.thumbnail((_TILE, _TILE))
-        images.append(image)
+    for index in range(min(count, len(file))):
+        images.append(file.image(index))
+        images[-1].thumbnail((_TILE, _TILE))
     return images
 
 

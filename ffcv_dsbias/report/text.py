@@ -1,17 +1,14 @@
-"""Results and sources as text for a terminal."""
+"""Results as text for a terminal."""
 
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..beton.manifest import SPLITS, Manifest
-from ..beton.source import Source
-from ..beton.stored import RAW
-from ..errors import DsbError, printable
-from ..sources.recipe import load_recipe, recipe_names
+from ..errors import printable
+from .entries import Study
+from .tables import notes, seed_table, shown_table
 
 _NOT_THE_PAPERS = "Not the paper's recipe"
 
@@ -36,7 +33,42 @@ def describe_result(result: dict[str, Any]) -> str:
     return (
         f"\nAccuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}; chance "
         f"{result['chance']:.1%}) on {images} {split} images{mark}\n\n{_table(rows)}\n"
+        + (_describe_memorising(result) if "train_accuracy" in result else "")
     )
+
+
+def _describe_memorising(result: dict[str, Any]) -> str:
+    verdict = "" if result["converged"] else ": it did not converge"
+    return (
+        f"\nAccuracy {result['train_accuracy']:.1%} on the unaugmented training images{verdict}\n"
+    )
+
+
+def describe_study(study: Study) -> str:
+    blocks = [_table(table) for table in (shown_table(study), seed_table(study)) if table]
+    blocks += [textwrap.fill(note, 100) for note in notes(study)]
+    return printable("".join(f"\n{block}\n" for block in blocks))
+
+
+def describe_costs(lines: Sequence[dict[str, Any]], device: str) -> str:
+    total = {key: sum(line[key] for line in lines) for key in ("steps", "hours", "bytes")}
+    rows = [["run", "state", "steps", "hours", "MB"]]
+    for line in [*lines, {"name": f"all {len(lines)}", "state": "", **total}]:
+        hours = f"{line['hours']:,.{3 if total['hours'] < 1 else 1}f}"
+        rows.append(
+            [
+                line["name"],
+                line["state"],
+                f"{line['steps']:,}",
+                hours,
+                f"{line['bytes'] / 1e6:,.1f}",
+            ]
+        )
+    method = (
+        f"\n\nHours and disk are what is still needed. The hours are for one process on {device}, "
+        "from a few timed steps.\nSeveral GPUs divide them."
+    )
+    return printable(_table(rows) + (method if device else ""))
 
 
 def describe_predictions(named: Sequence[dict[str, Any]]) -> str:
@@ -45,82 +77,3 @@ def describe_predictions(named: Sequence[dict[str, Any]]) -> str:
         file = item["file"] if item["file"].isprintable() else ascii(item["file"])
         rows.append([file, item["source"], *(f"{p:.1%}" for p in item["probabilities"].values())])
     return _table(rows)
-
-
-def describe_counts(manifest: Manifest) -> str:
-    counts = manifest.counts
-    text = f"{counts['train']:,} training and {counts['val']:,} validation images"
-    skips = ", ".join(f"{count:,} {reason}" for reason, count in manifest.skips.items())
-    text += f" of {counts['found']:,} found; skipped {skips or 'none'}"
-    if manifest.settings["quality"] == "keep" and counts["stored_raw"]:
-        text += f"; {counts['stored_raw']:,} could not be kept and are stored raw"
-    return text
-
-
-def describe_origin(manifest: Manifest) -> list[str]:
-    """What was found, and what was passed over."""
-    if not (origin := manifest.origin):
-        return []
-    found = f"from {' and '.join(origin['layouts'])}, split by {origin['split_by']}"
-    if origin["variant"]:
-        found += f"; it looks like {origin['variant']}"
-    if paper := load_recipe(manifest.name).paper:
-        found += f"; the paper used {paper}"
-    lines = [f"origin: {found}"]
-    if shards := origin["shards"]:
-        lines.append(f"shards: sampled from a random {shards['used']:,} of {shards['of']:,}")
-    if left_out := origin["left_out"]:
-        lines.append(f"left out: {', '.join(f'{n:,} {reason}' for reason, n in left_out.items())}")
-    if repeats := origin["top_repeats"]:
-        listed = (f"{repeat['key']!r} ({repeat['copies_skipped']:,} more)" for repeat in repeats)
-        lines.append(f"most repeated: {', '.join(listed)}")
-    return lines
-
-
-def describe_workspace(root: Path) -> str:
-    """The recipes, and the sources that are written."""
-    written = sorted({path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")})
-    unfinished = sorted(path.name[1:-5] for path in (root / "beton").glob(".*.work"))
-    lines = [f"In {root}:"]
-    for name in dict.fromkeys([*recipe_names(), *written, *unfinished]):
-        states = ["unfinished: repeat its command"] if name in unfinished else []
-        if name in written:
-            try:
-                source = Source(root, name)
-                counts = source.manifest.counts if source.manifest else None
-                sizes = f"{counts['train']:,} + {counts['val']:,} images" if counts else "written"
-                states.insert(0, f"{sizes}, {source.pixel_settings()}")
-            except DsbError:
-                states.insert(0, "damaged: see `dsb inspect`")
-        lines.append(
-            f"  {name:13} {load_recipe(name).title:31} {'; '.join(states) or 'not written'}"
-        )
-    return printable("\n".join(lines))
-
-
-def describe_source(source: Source) -> str:
-    lines = [f"source: {source.name}, in {source.folder}"]
-    if manifest := source.manifest:
-        lines += [
-            f"sample: {describe_counts(manifest)}" + ("; synthetic" if manifest.synthetic else ""),
-            f"settings: {source.pixel_settings()}, seed {manifest.settings['seed']}",
-            f"label: {manifest.label} ({manifest.label_kind})",
-            *describe_origin(manifest),
-            *(f"warning: {printable(text)}" for text in manifest.origin.get("warnings", ())),
-        ]
-    else:
-        lines.append("settings and checksums: none recorded, as it has no manifest")
-    for split in SPLITS:
-        if not source.beton_path(split).exists():
-            continue
-        file = source.open(split)
-        line = f"{split}: {len(file):,} images, {file.size / 1e6:,.1f} MB"
-        if len(file):
-            entries = file.entries
-            shorter = np.minimum(entries["width"], entries["height"])
-            line += (
-                f", {(entries['mode'] == RAW).sum():,} raw; shorter side {shorter.min()} to "
-                f"{shorter.max()}, median {np.median(shorter):.0f}"
-            )
-        lines.append(line)
-    return "\n".join(lines)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..pipeline.recipe import ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
-from .values import Choice, Names, Real, Shares, Switch, Text, Whole, WholeOrAuto
+from .values import Choice, Corrupting, Names, Real, Shares, Switch, Text, Whole, WholeOrAuto
 
 IMAGENET_IMAGES = 1_281_167
 _MICRO_BATCH = 128
 
 
-def _key(default: Any, checker: Any, about: str, free: bool = False) -> Any:
+def key(default: Any, checker: Any, about: str, free: bool = False) -> Any:
     """A `free` key does not change the experiment, and so may change when a run resumes."""
     return dataclasses.field(
         default=default, metadata={"checker": checker, "about": about, "free": free}
@@ -21,58 +21,66 @@ def _key(default: Any, checker: Any, about: str, free: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Data:
-    root: str | None = _key(None, Text(), "the workspace, else $DSB_ROOT, else ./dsb-data", True)
-    sources: tuple[str, ...] = _key((), Names(), "the classes, in order")
-    n: int | None = _key(None, Whole(1), "use only each source's first n training images")
-    resolution: int = _key(224, Whole(1, MAX_RESOLUTION), "the side of the model's input")
-    resolution_stages: tuple[float, ...] = _key(
+    root: str | None = key(None, Text(), "the workspace, else $DSB_ROOT, else ./dsb-data", True)
+    sources: tuple[str, ...] = key((), Names(), "the classes, in order")
+    n: int | None = key(None, Whole(1), "use only each source's first n training images")
+    pseudo: int | None = key(None, Whole(2, 100), "deal one source into this many classes")
+    corruption: str = key("none", Corrupting(), "of both splits, as in noise:0.2")
+    resolution: int = key(224, Whole(1, MAX_RESOLUTION), "the side of the model's input")
+    resolution_stages: tuple[float, ...] = key(
         (1.0,), Shares(), "shares of the resolution, each for an equal part of the steps"
     )
-    engine: str = _key("auto", Choice(ENGINES), "auto goes by the cores per GPU", True)
-    kernels: str = _key("auto", Choice(KERNELS), "auto augments on the GPU if it can", True)
-    workers: int | None = _key(
+    engine: str = key("auto", Choice(ENGINES), "auto goes by the cores per GPU", True)
+    kernels: str = key("auto", Choice(KERNELS), "auto augments on the GPU if it can", True)
+    workers: int | None = key(
         None, Whole(1, 1024), "each process's loader threads, else its share of the cores", True
     )
-    stage_dir: str | None = _key(None, Text(), "a local disk to copy the sources to", True)
-    allow_mixed_settings: bool = _key(
+    stage_dir: str | None = key(None, Text(), "a local disk to copy the sources to", True)
+    allow_mixed_settings: bool = key(
         False, Switch(), "accept sources that were written with different settings", True
     )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        if self.pseudo:
+            return tuple(f"{self.sources[0]}.{number + 1}" for number in range(self.pseudo))
+        return self.sources
 
 
 @dataclass(frozen=True)
 class Model:
-    arch: str = _key("convnext_tiny", Text(), "a timm model's name, or alexnet")
+    arch: str = key("convnext_tiny", Text(), "a timm model, alexnet, or a ConvNeXt's sizes")
 
 
 @dataclass(frozen=True)
 class Augment:
-    level: str = _key("full", Choice(LEVELS), "each adds to the one before")
+    level: str = key("full", Choice(LEVELS), "each adds to the one before")
 
 
 @dataclass(frozen=True)
 class Training:
-    epochs: float = _key(300.0, Real(10**6), "the length, in passes over ImageNet-1K")
-    steps: int | None = _key(None, Whole(1, 10**9), "the length in steps; it beats epochs")
-    batch_size: int = _key(4096, Whole(1, 1 << 20), "images in a step")
-    micro_batch: int | str = _key(
+    epochs: float = key(300.0, Real(10**6), "the length, in passes over ImageNet-1K")
+    steps: int | None = key(None, Whole(1, 10**9), "the length in steps; it beats epochs")
+    batch_size: int = key(4096, Whole(1, 1 << 20), "images in a step")
+    micro_batch: int | str = key(
         _MICRO_BATCH, WholeOrAuto(1), "images in a pass; auto is what fits, or 128 with BatchNorm"
     )
-    seed: int = _key(0, Whole(0, MAX_SEED), "for the weights, the order and the augmentation")
-    learning_rate: float = _key(1e-3, Real(), "at the end of warm-up; not scaled with the batch")
-    final_learning_rate: float = _key(1e-6, Real(), "where the cosine ends")
-    warmup_share: float = _key(20 / 300, Real(1), "the share of the steps that warm up")
-    weight_decay: float = _key(0.3, Real(), "AdamW's, except on biases and 1-D parameters")
-    beta1: float = _key(0.9, Real(1), "AdamW's")
-    beta2: float = _key(0.95, Real(1), "AdamW's")
-    label_smoothing: float = _key(0.1, Real(1), "of the cross-entropy loss")
-    precision: str = _key(
+    seed: int = key(0, Whole(0, MAX_SEED), "for the weights, the order and the augmentation")
+    learning_rate: float = key(1e-3, Real(), "at the end of warm-up; not scaled with the batch")
+    final_learning_rate: float = key(1e-6, Real(), "where the cosine ends")
+    warmup_share: float = key(20 / 300, Real(1), "the share of the steps that warm up")
+    weight_decay: float = key(0.3, Real(), "AdamW's, except on biases and 1-D parameters")
+    beta1: float = key(0.9, Real(1), "AdamW's")
+    beta2: float = key(0.95, Real(1), "AdamW's")
+    label_smoothing: float = key(0.1, Real(1), "of the cross-entropy loss")
+    precision: str = key(
         "auto", Choice(("auto", "fp32", "bf16", "fp16")), "auto is the fastest native one"
     )
-    device: str = _key("auto", Text(), "auto, cpu, cuda or cuda:N", True)
-    compile: bool | None = _key(None, Switch(), "use torch.compile; unset, only on CUDA", True)
-    log_every: int = _key(50, Whole(1), "steps between logs", True)
-    eval_every: int = _key(3120, Whole(0), "steps between validations; 0 for the last only", True)
-    checkpoint_every: int = _key(
+    device: str = key("auto", Text(), "auto, cpu, cuda or cuda:N", True)
+    compile: bool | None = key(None, Switch(), "use torch.compile; unset, only on CUDA", True)
+    log_every: int = key(50, Whole(1), "steps between logs", True)
+    eval_every: int = key(3120, Whole(0), "steps between validations; 0 for the last only", True)
+    checkpoint_every: int = key(
         500, Whole(0), "steps between checkpoints; 0 for the last only", True
     )
 
@@ -89,15 +97,15 @@ class Training:
 
 @dataclass(frozen=True)
 class Dist:
-    world_size: int | None = _key(
+    world_size: int | None = key(
         None, Whole(1, 1024), "processes to start on this machine, one for each GPU", True
     )
-    timeout: int = _key(1800, Whole(1, 10**6), "seconds to wait for a silent process", True)
+    timeout: int = key(1800, Whole(1, 10**6), "seconds to wait for a silent process", True)
 
 
 @dataclass(frozen=True)
 class Run:
-    dir: str | None = _key(None, Text(), "the run's folder, else ROOT/runs/CONFIG_NAME", True)
+    dir: str | None = key(None, Text(), "the run's folder, else ROOT/runs/CONFIG_NAME", True)
 
 
 @dataclass(frozen=True)
@@ -112,14 +120,14 @@ class Config:
     def flat(self) -> dict[str, Any]:
         """Plain values by `section.key`."""
         return {
-            f"{section}.{key}": list(value) if isinstance(value, tuple) else value
+            f"{section}.{name}": list(value) if isinstance(value, tuple) else value
             for section, content in dataclasses.asdict(self).items()
-            for key, value in content.items()
+            for name, value in content.items()
         }
 
     def experiment(self) -> dict[str, Any]:
         """The values that decide the result."""
-        fixed = {name for name, key in all_keys() if not key.metadata["free"]} - {"training.epochs"}
+        fixed = {name for name, one in all_keys() if not one.metadata["free"]} - {"training.epochs"}
         values = {name: value for name, value in self.flat().items() if name in fixed}
         values["training.steps"] = self.training.total_steps
         values["training.micro_batch"] = self.training.pass_size
@@ -129,7 +137,7 @@ class Config:
 SECTIONS: dict[str, Any] = {section.name: section.type for section in dataclasses.fields(Config)}
 
 
-def all_keys() -> Iterator[tuple[str, dataclasses.Field[Any]]]:
-    for section, kind in SECTIONS.items():
-        for key in dataclasses.fields(kind):
-            yield f"{section}.{key.name}", key
+def all_keys(sections: dict[str, Any] = SECTIONS) -> Iterator[tuple[str, dataclasses.Field[Any]]]:
+    for section, kind in sections.items():
+        for field in dataclasses.fields(kind):
+            yield f"{section}.{field.name}", field

@@ -1,7 +1,7 @@
 """From a YAML file and `section.key` overrides to a frozen Config."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,29 +21,51 @@ _UNSET = ("", "~", "null", "none")
 
 def load_config(file: StrPath, overrides: Mapping[str, Any]) -> Config:
     """With `data.root` and `run.dir` filled in and absolute."""
-    path = _find(Path(file).expanduser(), Path(), ())
-    given = _flatten(overrides, "the overrides")
-    written = _read(path, ())
+    path = find_config(file)
+    values: dict[str, Any] = {}
+    for content, origin in layers(path):
+        if any(str(name).partition(".")[0] in ("sweep", "slurm") for name in content):
+            raise DsbError(f"{origin} describes a sweep. Run it with `dsb sweep --config`.")
+        values = over(values, flatten(content, str(origin)))
     if path.name == "config.yaml" and path.with_name("run.json").exists():
-        written["run.dir"] = path.parent  # the run may have been moved or copied
-    config = config_from(_over(written, given))
-    if len(config.data.sources) < 2:
+        values["run.dir"] = path.parent  # the run may have been moved or copied
+    config = config_from(over(values, flatten(overrides, "the overrides")))
+    return placed(require_trainable(config), path.stem)
+
+
+def require_trainable(config: Config) -> Config:
+    if config.data.pseudo and len(config.data.sources) != 1:
+        raise DsbError("With data.pseudo, data.sources must name the one source to deal from.")
+    if len(config.data.classes) < 2:
         raise DsbError("data.sources must name at least two sources, as in --data.sources a,b,c.")
     if config.training.total_steps < 1:
         raise DsbError("training.epochs comes to less than one step. Raise it, or set the steps.")
+    return config
+
+
+def placed(config: Config, name: str) -> Config:
     root = resolve_root(config.data.root)
-    folder = Path(config.run.dir or root / "runs" / path.stem).expanduser().absolute()
-    return dataclasses.replace(
-        config,
-        data=dataclasses.replace(config.data, root=str(root)),
-        run=dataclasses.replace(config.run, dir=str(folder)),
-    )
+    folder = Path(config.run.dir or root / "runs" / name).expanduser().absolute()
+    return changed(config, {"data.root": str(root), "run.dir": str(folder)})
+
+
+def changed(config: Config, values: Mapping[str, Any]) -> Config:
+    """`values` are not checked."""
+    for name, value in values.items():
+        section, key = name.split(".")
+        part = dataclasses.replace(getattr(config, section), **{key: value})
+        config = dataclasses.replace(config, **{section: part})
+    return config
 
 
 def config_from(values: Mapping[str, Any]) -> Config:
+    return Config(**sections_from(values, SECTIONS))
+
+
+def sections_from(values: Mapping[str, Any], sections: dict[str, Any]) -> dict[str, Any]:
     """Check values by `section.key`, whose keys are known, and fill in the defaults."""
     parser = fastargs.config.Config()  # our own, not fastargs' global one
-    keys = dict(all_keys())
+    keys = dict(all_keys(sections))
     for name, key in keys.items():
         section = fastargs.Section(name.partition(".")[0], config_descriptor=parser)
         section.params(**{key.name: fastargs.Param(key.metadata["checker"])})
@@ -54,12 +76,10 @@ def config_from(values: Mapping[str, Any]) -> Config:
         wanted = parser.entries[name].checker.help()
         raise DsbError(f"{'.'.join(name)} must be {wanted}, not {parser.content[name]!r}.")
     checked = vars(parser.get())
-    return Config(
-        **{
-            name: kind(**vars(checked[name]) if name in checked else {})
-            for name, kind in SECTIONS.items()
-        }
-    )
+    return {
+        name: kind(**vars(checked[name]) if name in checked else {})
+        for name, kind in sections.items()
+    }
 
 
 def _is_unset(key: dataclasses.Field[Any], value: Any) -> bool:
@@ -97,31 +117,37 @@ def _find(name: Path, folder: Path, extending: tuple[Path, ...]) -> Path:
     )
 
 
-def _read(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
+def find_config(file: StrPath) -> Path:
+    return _find(Path(file).expanduser(), Path(), ())
+
+
+def layers(path: Path, extending: tuple[Path, ...] = ()) -> Iterator[tuple[dict[str, Any], Path]]:
+    """The content of each file that this one extends, the furthest first, and then its own."""
     content = read_yaml(path)
     version = str(content.pop("format_version", FORMAT_VERSION))
     check_format_version(path, int(version) if version.isdecimal() else None, FORMAT_VERSION)
-    inherited: dict[str, Any] = {}
     if (parent := content.pop("extends", None)) is not None:
         if not isinstance(parent, str) or not parent:
             raise DsbError(f"In {path}, `extends` must name one file.")
         chain = (*extending, path)
-        inherited = _read(_find(Path(parent).expanduser(), path.parent, chain), chain)
-    return _over(inherited, _flatten(content, str(path)))
+        yield from layers(_find(Path(parent).expanduser(), path.parent, chain), chain)
+    yield content, path
 
 
-def _over(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def over(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     steps = str(inherited.get("training.steps")).lower()
     if "training.epochs" in own and "training.steps" not in own and steps not in _UNSET:
         say_once("training.steps beats training.epochs. To use epochs, set training.steps to null.")
     return {**inherited, **own}
 
 
-def _flatten(content: Mapping[str, Any], origin: str) -> dict[str, Any]:
+def flatten(
+    content: Mapping[str, Any], origin: str, sections: dict[str, Any] = SECTIONS
+) -> dict[str, Any]:
     """Nested or dotted keys as dotted ones. fastargs would ignore the unknown ones."""
-    known, flat = [name for name, _ in all_keys()], {}
+    known, flat = [name for name, _ in all_keys(sections)], {}
     for outer, inner in content.items():
-        if outer in SECTIONS and not inner:
+        if outer in sections and not inner:
             continue
         nested = isinstance(inner, Mapping) and outer not in known
         for key, value in inner.items() if nested else [(None, inner)]:
@@ -130,7 +156,7 @@ def _flatten(content: Mapping[str, Any], origin: str) -> dict[str, Any]:
             if name not in known:
                 raise DsbError(
                     f"Unknown key {typed} in {origin}.{_suggest(name, known)} "
-                    "`dsb-train --help` lists the keys."
+                    "`--help` lists the keys."
                 )
             if name in flat:
                 raise DsbError(f"{name} is given twice in {origin}. Keep one.")

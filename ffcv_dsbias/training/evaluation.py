@@ -3,18 +3,14 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 from torch import nn
 from tqdm import tqdm
 
 from ..errors import DsbError
-from ..files import atomic_path
 from ..pipeline.stream import Stream
 from .precision import Precision
 from .scoring import score
@@ -38,15 +34,6 @@ class Predictions:
     def loss(self) -> float:
         logits, truth = torch.from_numpy(self.logits), torch.from_numpy(self.truth)
         return nn.functional.cross_entropy(logits, truth).item()
-
-    def save(self, path: Path, names: Sequence[str]) -> None:
-        columns = {
-            "source": np.array(names)[self.truth],
-            "index": np.concatenate([np.arange(count) for count in self.counts]),
-            "logits": pa.array(list(self.logits), pa.list_(pa.float32())),
-        }
-        with atomic_path(path) as partial, partial.open("wb") as file:
-            pq.write_table(pa.table(columns, metadata={"format_version": "1"}), file)
 
 
 def predict(model: nn.Module, stream: Stream, precision: Precision, world: World) -> Predictions:

@@ -39,15 +39,15 @@ class FinishedRun:
         self._precision = Precision.for_evaluation(config.training.precision, self._world.device)
         # Not the config's engine and threads, which belong to the machine that trained it.
         self._means = Means(self._world.device, dtype=self._precision.input_dtype)
-        self._model = build_model(config.model.arch, len(data.sources), data.resolution)
+        self._model = build_model(config.model.arch, len(data.classes), data.resolution)
         remedy = "Delete result.json and repeat the training command, which saves it again."
         self._model.load_state_dict(checkpoint.load(folder.model, remedy)[0])
         self._model.to(self._world.device)
 
     def score(self, split_name: str) -> dict[str, Any]:
         """On centre crops, without augmentation."""
-        names = self._config.data.sources
-        split = Split(open_sources(self._root, names), split_name, self._config)
+        data = self._config.data
+        split = Split(open_sources(self._root, data.sources), split_name, self._config)
         if changes := changed_data(self._fingerprints, split.fingerprints()):
             raise DsbError(
                 f"Since this run, {' and '.join(changes)}, so the splits may have traded images. "
@@ -56,7 +56,7 @@ class FinishedRun:
         stream, result = split.for_evaluation(self._means), self._folder.read_result()
         predictions = predict(self._model, stream, self._precision, self._world)
         return {
-            **predictions.score(names, split.groups()),
+            **predictions.score(data.classes, split.column("group")),
             "split": split_name,
             **{key: result[key] for key in ("synthetic", "paper_recipe", "departures")},
         }
@@ -70,9 +70,10 @@ class FinishedRun:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             beton = Path(scratch, "images.beton")
             _store(files, storage, beton)
-            stream = evaluation_stream({"images": BetonFile(beton)}, self._config, self._means)
+            stored = {"images": BetonFile(beton)}
+            stream = evaluation_stream(stored, "files", self._config, self._means)
             logits = predict(self._model, stream, self._precision, self._world).logits
-        names = self._config.data.sources
+        names = self._config.data.classes
         return [
             {
                 "file": str(file),

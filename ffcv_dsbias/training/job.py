@@ -12,8 +12,9 @@ from ..pipeline.routes import DecodedOnGpu
 from ..pipeline.stream import Stream
 from ..version import VERSION
 from .batch_norm import batch_norms
+from .classes import open_run_sources
 from .config import Config
-from .data import Split, open_run_sources
+from .data import Split, staged
 from .learner import Learner
 from .micro_batch import share_of
 from .models import build_model
@@ -30,14 +31,14 @@ class Job:
         self, config: Config, world: World, stage: bool = True, gpu_decodes: bool | None = None
     ) -> None:
         self._config, self._world, data = config, world, config.data
-        sources = open_run_sources(config, stage)
+        sources = staged(open_run_sources(config), data.stage_dir if stage else None)
         self.manifests = [source.manifest for source in sources if source.manifest]
         self.train_split, val = Split(sources, "train", config), Split(sources, "val", config)
         self.fingerprints = {**self.train_split.fingerprints(), **val.fingerprints()}
-        self._val_split, self.groups = val, val.groups()
+        self.val_split = val
         self.precision = Precision.choose(config.training.precision, world.device)
         sides = [side for _, side in stages(config)]
-        self.model = build_model(config.model.arch, len(sources), data.resolution, sides)
+        self.model = build_model(config.model.arch, len(data.classes), data.resolution, sides)
         self.has_batch_norm = bool(batch_norms(self.model.to(world.device)))
         self.share = share_of(config, self.model, self.precision, world)
         dtype = self.precision.input_dtype
@@ -49,7 +50,7 @@ class Job:
         self.train = self.train_split.for_training(means, self._config.data.resolution)
         self.decodes_on_gpu = isinstance(self.train.choice.route, DecodedOnGpu)
         self.means = dataclasses.replace(means, gpu_decodes=self.decodes_on_gpu)
-        self.val = self._val_split.for_evaluation(self.means, self.share.pass_size)
+        self.val = self.val_split.for_evaluation(self.means, self.share.pass_size)
 
     def decode_on_host(self, force: bool = False) -> None:
         """One decoder for every rank and split: validation gives each rank different sources."""
@@ -71,7 +72,8 @@ class Job:
         differences = departures(self._config, self.has_batch_norm)
         packages = ["torch", "timm", "numba", "numpy", "pillow", choice.route.engine.package]
         return {
-            "synthetic": any(manifest.synthetic for manifest in self.manifests),
+            **self.train_split.describe(),
+            "parameters": sum(weight.numel() for weight in self.model.parameters()),
             "paper_recipe": not differences,
             "departures": differences,
             "engine": choice.route.engine.name,

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..errors import DsbError
-from ..host import allowed_cores
+from ..host import allowed_cores, child_environment
 from .config import Config
 from .config_file import load_config, to_yaml
 from .signals import StopRequest
@@ -49,13 +49,8 @@ def _environment(rank: int, size: int, folder: Path) -> dict[str, str]:
         if name in ("lo", "lo0"):  # nothing needs to listen on the network
             defaults |= {"GLOO_SOCKET_IFNAME": name, "NCCL_SOCKET_IFNAME": name}
     numbers = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
-    return {
-        **defaults,
-        **os.environ,
-        **{name: str(number) for name, number in numbers.items()},
-        RENDEZVOUS: (folder / "rendezvous").as_uri(),
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-    }
+    own = {name: str(number) for name, number in numbers.items()}
+    return defaults | child_environment({**own, RENDEZVOUS: (folder / "rendezvous").as_uri()})
 
 
 def _wait(ranks: Sequence[subprocess.Popen[bytes]], stop: StopRequest) -> list[int | None]:

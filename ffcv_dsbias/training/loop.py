@@ -135,7 +135,7 @@ class Loop:
         learner = self._learner
         learner.take_leaders_buffers()
         predictions = predict(learner.model, self._val, learner.precision, self._world)
-        accuracy = predictions.score(self._config.data.sources)["accuracy"]
+        accuracy = predictions.score(self._config.data.classes)["accuracy"]
         self._record("val", {"loss": predictions.loss(), "accuracy": accuracy})
         self._shown["val"] = f"{accuracy:.1%}"
         return predictions

@@ -11,6 +11,7 @@ from typing import TypeVar
 from torch.utils.tensorboard import SummaryWriter
 
 from ..files import write_text
+from .metrics_file import read_metrics
 
 T = TypeVar("T")
 
@@ -54,8 +55,8 @@ class MetricsLog:
 
     def __init__(self, path: Path, start_step: int) -> None:
         self._path = path
-        lines = path.read_text(errors="replace").splitlines() if path.exists() else []
-        write_text(path, "".join(f"{line}\n" for line in lines if _within(line, start_step)))
+        kept = (record for record in read_metrics(path) if record["step"] <= start_step)
+        write_text(path, "".join(f"{json.dumps(record)}\n" for record in kept))
         self._board = SummaryWriter(str(path.parent), purge_step=start_step + 1, flush_secs=30)
 
     def write(self, step: int, split: str, values: dict[str, float]) -> None:
@@ -70,10 +71,3 @@ class MetricsLog:
 
     def close(self) -> None:
         self._board.close()
-
-
-def _within(line: str, step: int) -> bool:
-    try:
-        return json.loads(line)["step"] <= step
-    except (ValueError, KeyError, TypeError):  # cut short by a kill
-        return False

@@ -33,7 +33,7 @@ def share_of(config: Config, model: nn.Module, precision: Precision, world: Worl
     training, normalised = config.training, bool(batch_norms(model))
     size = training.pass_size
     if normalised:
-        _check_all_sources_fit(training, len(config.data.sources))
+        _check_all_sources_fit(training, len(config.data.classes))
     # BatchNorm must see the same images together on any hardware, so its passes are never split.
     unit = size if normalised else 1
     slots = world.share(training.batch_size, unit)

@@ -1,5 +1,6 @@
 """Builds a model, with random weights, by name."""
 
+import re
 from collections.abc import Iterable
 
 import timm
@@ -9,12 +10,17 @@ from torch import nn
 
 from ..errors import DsbError, did_you_mean
 
+_CONVNEXT = re.compile(r"convnext_w((?:[1-9]\d{0,3}-){3}[1-9]\d{0,3})_d((?:[1-9]\d?-){3}[1-9]\d?)")
+
 
 def build_model(arch: str, classes: int, resolution: int, sides: Iterable[int] = ()) -> nn.Module:
     """On the CPU, channels-last, and tried on an image of its resolution and of each of `sides`."""
-    if arch != "alexnet" and not timm.is_model(arch):
+    if arch != "alexnet" and not timm.is_model(arch) and not _CONVNEXT.fullmatch(arch):
         hint = did_you_mean(arch, [*timm.list_models(), "alexnet"])
-        raise DsbError(f"model.arch {arch!r} is neither a timm model nor alexnet.{hint}")
+        raise DsbError(
+            f"model.arch {arch!r} is neither a timm model nor alexnet.{hint} A ConvNeXt of your "
+            "own size is written as convnext_w16-32-64-128_d1-1-3-1."
+        )
     side = resolution
     try:
         model = _create(arch, classes, resolution).to(memory_format=torch.channels_last)
@@ -32,6 +38,9 @@ def build_model(arch: str, classes: int, resolution: int, sides: Iterable[int] =
 def _create(arch: str, classes: int, resolution: int) -> nn.Module:
     if arch == "alexnet":
         return torchvision.models.alexnet(num_classes=classes)
+    if sizes := _CONVNEXT.fullmatch(arch):
+        dims, depths = (tuple(map(int, part.split("-"))) for part in sizes.groups())
+        return timm.create_model("convnext_tiny", num_classes=classes, dims=dims, depths=depths)
     try:  # models with position embeddings need the size, and the others refuse it
         return timm.create_model(arch, num_classes=classes, img_size=resolution)
     except TypeError:

@@ -1,19 +1,30 @@
-"""Where a run departs from the paper's recipe."""
+"""Where a run departs from a paper's recipe."""
+
+from collections.abc import Iterator
+from typing import Any
 
 from .config import Config
 from .config_file import config_from
 from .schedule import stages
 
-# The paper varies the first four itself, and the last two only change rounding.
-_NOT_OF_THE_RECIPE = {"data.sources", "data.n", "model.arch", "training.seed"}
-_NOT_OF_THE_RECIPE |= {"training.precision", "training.micro_batch"}
+_DATA_OR_ROUNDING = {"data.sources", "data.n", "training.seed", "training.precision"}
+
+
+def differences(config: Config, reference: Config) -> Iterator[tuple[str, Any, Any]]:
+    """Each key with both values. A micro-batch that only shrank to the batch does not count."""
+    ours, theirs = config.experiment(), reference.experiment()
+    theirs["training.micro_batch"] = min(theirs["training.micro_batch"], config.training.batch_size)
+    for name in ours:
+        if name not in _DATA_OR_ROUNDING and ours[name] != theirs[name]:
+            yield name, ours[name], theirs[name]
 
 
 def departures(config: Config, has_batch_norm: bool) -> list[str]:
-    papers, ours = config_from({}).experiment(), config.experiment()
-    keys = [key for key in ours if key not in _NOT_OF_THE_RECIPE | {"data.resolution_stages"}]
-    keys += ["training.micro_batch"] * has_batch_norm
-    found = [f"{key} {ours[key]}" for key in keys if ours[key] != papers[key]]
+    """From the default recipe. The paper varies the model itself."""
+    ignored = {"model.arch", "data.resolution_stages"}
+    ignored |= set() if has_batch_norm else {"training.micro_batch"}
+    changes = differences(config, config_from({}))
+    found = [f"{name} {value}" for name, value, _ in changes if name not in ignored]
     if len(sides := [str(side) for _, side in stages(config)]) > 1:
         found.insert(0, f"progressive resolution ({', '.join(sides)} px)")
     return found

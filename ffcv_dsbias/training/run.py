@@ -1,7 +1,7 @@
 """`train`: from a config to a finished run."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ from ..workspace import StrPath
 from . import checkpoint
 from .config import Config
 from .config_file import load_config
+from .evaluation import predict
 from .job import Job
 from .launcher import launch
 from .loop import Loop
+from .predictions import save_predictions
 from .run_folder import RunFolder
 from .torch_set_up import torch_set_up
 from .world import World, is_launched, joined
@@ -77,7 +79,7 @@ def _require_agreement(world: World, config: Config, job: Job) -> None:
 
 
 def _train(config: Config, world: World, job: Job, folder: RunFolder) -> None:
-    names, training, about = config.data.sources, config.training, job.describe()
+    names, training, about = config.data.classes, config.training, job.describe()
     if world.leads:
         print(
             f"Training {config.model.arch} on {', '.join(names)}: {training.total_steps:,} steps "
@@ -88,13 +90,24 @@ def _train(config: Config, world: World, job: Job, folder: RunFolder) -> None:
     learner = job.learner()
     loop = Loop(config, learner, job.train_at, job.val, folder)
     predictions = loop.run()
+    if config.data.pseudo:
+        about |= _memorised(job, world, names)
     with world.together():
         if world.leads:
             facts = {"arch": config.model.arch, "sources": names}
             checkpoint.save(folder.model, job.model.state_dict(), facts)
-            predictions.save(folder.predictions, names)
-            scores = {**predictions.score(names, job.groups), "steps": loop.step}
+            groups = job.val_split.column("group")
+            save_predictions(folder.predictions, job.val_split.files, predictions.logits, groups)
+            scores = {**predictions.score(names, groups), "steps": loop.step}
             # Last, since its presence says that the run is finished.
             folder.write_result(
                 {**scores, **loop.clock.rates(), "compiled": learner.compiled, **about}
             )
+
+
+def _memorised(job: Job, world: World, names: Sequence[str]) -> dict[str, Any]:
+    """Accuracy on the unaugmented training images. Nearer to chance than to 100% is a failure."""
+    stream = job.train_split.for_evaluation(job.means, job.share.pass_size)
+    scores = predict(job.model, stream, job.precision, world).score(names)
+    accuracy = scores["accuracy"]
+    return {"train_accuracy": accuracy, "converged": accuracy >= (1 + scores["chance"]) / 2}

@@ -23,6 +23,8 @@ class RunFolder:
         self.model = path / "model.safetensors"
         self.predictions = path / "predictions.parquet"
         self.result = path / "result.json"
+        self.failure = path / "failure.json"
+        self._lock = path / ".lock"
 
     @contextmanager
     def claimed(
@@ -36,16 +38,30 @@ class RunFolder:
         """Lock the folder for an experiment, unless it holds the work of another."""
         self.path.mkdir(parents=True, exist_ok=True)
         busy = f"Another process is running in {self.path}. Wait for it, or change run.dir."
-        with exclusive(self.path / ".lock", busy):
+        with exclusive(self._lock, busy, wait=0.3):  # since `is_busy` takes it for a moment
             if not self.record.exists():
                 self._refuse_foreign_files()
-            elif any(path.exists() for path in (self.checkpoint, self.model, self.result)):
+            elif self.has_work():
                 self._refuse_changes(config, data, has_batch_norm)
-            record = {"config": config.flat(), "data": data, "storage": storage}
-            record["decodes_on_gpu"] = decodes_on_gpu
-            write_json(self.record, {"format_version": FORMAT_VERSION, **record})
-            write_text(self.config, to_yaml(config))
+            facts = {"batch_norm": has_batch_norm, "decodes_on_gpu": decodes_on_gpu}
+            self.write_record(config, data, storage=storage, **facts)
+            self.failure.unlink(missing_ok=True)
             yield
+
+    def has_work(self) -> bool:
+        return any(path.exists() for path in (self.checkpoint, self.model, self.result))
+
+    def is_busy(self) -> bool:
+        try:
+            with exclusive(self._lock, ""):
+                return False
+        except DsbError:
+            return True
+
+    def write_record(self, config: Config, data: dict[str, str], **facts: Any) -> None:
+        record = {"config": config.flat(), "data": data, "storage": None, **facts}
+        write_json(self.record, {"format_version": FORMAT_VERSION, **record})
+        write_text(self.config, to_yaml(config))
 
     def read_record(self) -> tuple[Config, dict[str, str], dict[str, Any] | None]:
         """The config, the fingerprints of the data, and how its images were stored."""
@@ -58,17 +74,27 @@ class RunFolder:
                 "Restore it from a copy, or upgrade ffcv-dsbias."
             ) from None
 
+    def fact(self, name: str) -> Any:
+        """None until a process has claimed the folder."""
+        return read_json(self.record, FORMAT_VERSION).get(name)
+
     def decoded_on_gpu(self) -> bool | None:
         """None if there is no checkpoint to go on from."""
         if not (self.record.exists() and self.checkpoint.exists()):
             return None
-        return bool(read_json(self.record, FORMAT_VERSION).get("decodes_on_gpu"))
+        return bool(self.fact("decodes_on_gpu"))
 
     def read_result(self) -> dict[str, Any]:
         return read_json(self.result, FORMAT_VERSION)
 
     def write_result(self, result: dict[str, Any]) -> None:
         write_json(self.result, {"format_version": FORMAT_VERSION, **result})
+
+    def read_failure(self) -> str | None:
+        return read_json(self.failure, FORMAT_VERSION)["message"] if self.failure.exists() else None
+
+    def write_failure(self, message: str) -> None:
+        write_json(self.failure, {"format_version": FORMAT_VERSION, "message": message})
 
     def _refuse_foreign_files(self) -> None:
         outputs = self.config, self.metrics, self.checkpoint, self.model, self.predictions
@@ -84,6 +110,8 @@ class RunFolder:
         old, new = old_config.experiment(), config.experiment()
         if not has_batch_norm:  # then it only suits the step to the GPU's memory
             del new["training.micro_batch"]
+        if data == old_data:  # all of a file is also its first n
+            del new["data.n"]
         changes = [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]
         changes = changes or changed_data(old_data, data)
         if changes:

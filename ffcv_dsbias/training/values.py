@@ -1,6 +1,7 @@
 """Checkers for config values. fastargs' own read "false" as true and 2.5 as 2."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,6 +9,7 @@ from typing import Any
 
 from fastargs.validation import Checker
 
+from ..pipeline.recipe import CORRUPTIONS
 from ..workspace import source_names
 
 
@@ -46,10 +48,41 @@ class WholeOrAuto(Whole):
         return f"auto or {super().help()}"
 
 
+def items_of(value: Any) -> Sequence[Any]:
+    """A list, or a,b,c."""
+    if isinstance(value, list | tuple | range):
+        return value
+    return [item.strip() for item in str(value).strip("[] ").split(",")]
+
+
+class Wholes(Whole):
+    def check(self, value: Any) -> Any:
+        if not (numbers := tuple(Whole.check(self, item) for item in items_of(value))):
+            raise ValueError(value)
+        return tuple(dict.fromkeys(numbers))
+
+    def help(self) -> str:
+        return f"one or more whole numbers >= {self.low}, as in 3,4"
+
+
+class Corrupting(Checker):
+    def check(self, value: Any) -> str:
+        if (text := str(value).strip().lower()) == "none":
+            return text
+        kind, amount = re.split(r"\s*[:= ]\s*", text.replace("low-res", "low_res"))
+        (low, high), number = CORRUPTIONS[kind], float(_number(amount))
+        if not low <= number <= high:
+            raise ValueError(value)
+        return f"{kind}:{number:g}"
+
+    def help(self) -> str:
+        kinds = (f"{kind}:X with X from {a} to {b}" for kind, (a, b) in CORRUPTIONS.items())
+        return f"none, {', '.join(kinds)}"
+
+
 class Shares(Checker):
     def check(self, value: Any) -> tuple[float, ...]:
-        items = value if isinstance(value, list | tuple) else str(value).strip("[] ").split(",")
-        shares = tuple(float(_number(item)) for item in items)
+        shares = tuple(float(_number(item)) for item in items_of(value))
         if not 0 < len(shares) <= 16 or shares[-1] != 1 or not all(0 < s <= 1 for s in shares):
             raise ValueError(value)
         return shares

@@ -1,6 +1,5 @@
 """Worker processes, any of which may die."""
 
-import os
 import pickle
 import queue
 import subprocess
@@ -10,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import DsbError
+from ..host import child_environment
 from .encode import Storage
 from .worker import Sample
 
@@ -30,8 +30,7 @@ class _Worker:
         return pickle.load(self._process.stdout)
 
     def _start(self) -> None:
-        variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        environment = {**os.environ, **variables, "OPENBLAS_NUM_THREADS": "1"}
+        environment = child_environment({"OPENBLAS_NUM_THREADS": "1"})
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         for _ in range(3):
             # In a session of its own, so that Ctrl-C is not taken for a crash.

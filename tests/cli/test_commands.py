@@ -33,12 +33,12 @@ def test_help_imports_neither_torch_nor_numba():
     code = """
 import contextlib, sys
 from ffcv_dsbias.cli.main import main
-for words in ([], ["write"], ["train"], ["eval"], ["inspect"], ["demo"]):
+for words in ([], ["write"], ["train"], ["sweep"], ["report"], ["eval"], ["inspect"], ["demo"]):
     with contextlib.suppress(SystemExit):
         main([*words, "--help"])
 assert not {"torch", "numba"} & set(sys.modules)
 """
-    assert python(code).stdout.count("usage: dsb") == 6
+    assert python(code).stdout.count("usage: dsb") == 8
 
 
 def test_the_commands_that_missing_data_prints_make_the_run_work(dsb, tmp_path):
@@ -143,4 +143,4 @@ def test_the_demo_finds_its_planted_differences(dsb, tmp_path):
     result = json.loads((tmp_path / "demo/runs/demo/result.json").read_text())
     assert result["accuracy"] > 0.9 and result["synthetic"]
     assert f"Accuracy {result['accuracy']:.1%}" in out and "300 synthetic" in out
-    assert dsb("demo", "--root", tmp_path) == out
+    assert out.endswith(f"The report is {tmp_path / 'demo/runs/demo/report.html'}\n")

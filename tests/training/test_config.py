@@ -18,6 +18,8 @@ def test_the_shipped_configs_are_the_papers_recipe_from_any_folder(
     assert config.experiment() == {
         "data.sources": ["yfcc", "cc", "datacomp"],
         "data.n": None,
+        "data.pseudo": None,
+        "data.corruption": "none",
         "data.resolution": 224,
         "data.resolution_stages": [1],
         "model.arch": arch,

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import io
 import itertools
 import statistics
 import sys
@@ -15,10 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from PIL import Image
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.beton.stored import RAW
 from ffcv_dsbias.host import worker_count
 from ffcv_dsbias.pipeline.choice import Means
 from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
@@ -32,8 +29,8 @@ from ffcv_dsbias.training.torch_set_up import torch_set_up
 from ffcv_dsbias.training.world import World, joined
 
 import peers
-from bottleneck_report import MODEL, PAPER, TOGETHER, conclude, show
 from common import require_folder, save
+from config_report import MODEL, PAPER, TOGETHER, conclude, show
 from generated import generate
 
 _GENERATED, _FOR_PEERS, _CPU_STEP = 240, 1024, 32
@@ -133,11 +130,8 @@ def _plain_jpegs(job: Job, folder: Path) -> list[Path]:
     """Some of the same images, as the peers' users would have them: without restart markers."""
     folder.mkdir()
     for number, file in enumerate(job.train.files):
-        for index, entry in enumerate(file.entries[: _FOR_PEERS // len(job.train.files)]):
-            data, size = file.read_verified(index), (int(entry["width"]), int(entry["height"]))
-            raw = entry["mode"] == RAW
-            image = Image.frombytes("RGB", size, data) if raw else Image.open(io.BytesIO(data))
-            image.convert("RGB").save(folder / f"{number}-{index}.jpg", quality=90)
+        for index in range(min(len(file), _FOR_PEERS // len(job.train.files))):
+            file.image(index).save(folder / f"{number}-{index}.jpg", quality=90)
     return sorted(folder.iterdir())
 
 

@@ -1,0 +1,101 @@
+"""A run's or a sweep's rows as they stand on the disk, finished or not."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import DsbError
+from ..training.metrics_file import read_metrics
+from ..training.predictions import load_predictions
+from ..training.run_folder import RunFolder
+from ..training.scoring import score
+from .paper import Figures
+from .sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
+
+DONE, FAILED, STARTED, PENDING = "done", "failed", "started", "pending"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """For an estimate, the scores in `result` are those among its own sources."""
+
+    name: str
+    sources: list[str]
+    run: RunFolder
+    method: str = TRAINED
+    labels: dict[str, str] = field(default_factory=dict)
+    paper: dict[str, Any] | None = None
+    problem: str | None = None
+    result: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.method == ESTIMATE
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (estimate)" if self.is_estimate else self.name
+
+    @property
+    def status(self) -> str:
+        if self.result or self.problem:
+            return DONE if self.result else FAILED
+        return STARTED if self.run.metrics.exists() else PENDING
+
+    def metrics(self, split: str) -> list[dict[str, Any]]:
+        return [record for record in read_metrics(self.run.metrics) if record["split"] == split]
+
+    def predictions(self) -> dict[str, np.ndarray]:
+        """Of its own sources' images, with their logits alone, and `truth` numbered among them."""
+        columns = load_predictions(self.run.predictions)
+        classes = list(dict.fromkeys(columns["source"].tolist()))
+        own = np.isin(columns["source"], self.sources)
+        columns = {name: column[own] for name, column in columns.items()}
+        columns["logits"] = columns["logits"][:, [classes.index(name) for name in self.sources]]
+        return {**columns, "truth": (columns["source"][:, None] == self.sources).argmax(axis=1)}
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    entries: list[Entry]
+    against: str | None = None
+
+
+def _with_outcome(entry: Entry) -> Entry:
+    """A damaged file spoils its own row and no other."""
+    try:
+        if entry.problem or not entry.run.result.exists():
+            return dataclasses.replace(entry, problem=entry.problem or entry.run.read_failure())
+        result = entry.run.read_result()
+        if entry.is_estimate:
+            found = entry.predictions()
+            result |= score(
+                entry.sources, found["truth"], found["logits"].argmax(1), found["group"]
+            )
+        return dataclasses.replace(entry, result=result)
+    except DsbError as error:
+        return dataclasses.replace(entry, problem=str(error))
+
+
+def read_study(folder: Path) -> Study:
+    if (folder / SWEEP).is_file():
+        sweep, entries = load_sweep(folder), []
+        for row in sweep["rows"]:
+            run = RunFolder(folder / row["run"])
+            if row["shared_with"] and not run.result.exists():
+                run = RunFolder(Path(row["shared_with"]))
+            facts = {name: row[name] for name in ("method", "labels", "paper", "problem")}
+            entries.append(_with_outcome(Entry(row["name"], row["sources"], run, **facts)))
+        return Study(sweep["title"], entries, sweep["against"])
+    if not (run := RunFolder(folder)).record.is_file():
+        raise DsbError(
+            f"{folder} has neither run.json nor {SWEEP}. Give the run.dir of a run or a sweep."
+        )
+    config = run.read_record()[0]
+    entry = _with_outcome(Entry("+".join(config.data.sources), list(config.data.classes), run))
+    paper = Figures(None).beside(config, entry.result)
+    return Study(folder.resolve().name, [dataclasses.replace(entry, paper=paper)])

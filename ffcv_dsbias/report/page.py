@@ -1,0 +1,25 @@
+"""HTML pages that need no other file, no network and no script."""
+
+import base64
+from typing import Any
+
+import jinja2
+
+from ..version import VERSION
+
+
+def _data_uri(content: bytes | str, kind: str) -> str:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(str(__package__), "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["data_uri"] = _data_uri
+    return environment.get_template(template).render(version=VERSION, **values)

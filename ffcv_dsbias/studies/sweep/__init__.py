@@ -1,0 +1,1 @@
+"""`dsb sweep`: many runs from one config."""

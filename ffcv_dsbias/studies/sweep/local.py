@@ -1,0 +1,145 @@
+"""Runs a sweep on this machine, with a worker for each GPU."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any
+
+from ...errors import DsbError, say_once
+from ...host import allowed_cores, child_environment
+from ...training.config import Config
+from ...training.config_file import changed
+from ...training.signals import StopRequest
+from .plan import Planned
+
+Report = Callable[[Planned], None]
+_COMMAND = [sys.executable, "-P", "-c", f"from {__package__}.worker import serve; serve()"]
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+def visible_gpus() -> list[str]:
+    import torch
+
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    return listed.split(",")[:count] if listed else list(map(str, range(count)))
+
+
+def slots(config: Config, parallel: int | None) -> list[dict[str, str]]:
+    """For each run at a time, the variables that give it its GPUs."""
+    size = config.dist.world_size or 1
+    gpus = visible_gpus() if config.training.device in ("auto", "cuda") else []
+    if 0 < len(gpus) < size:
+        raise DsbError(f"dist.world_size is {size}, but there are {len(gpus)} GPUs. Lower it.")
+    groups = [",".join(gpus[at : at + size]) for at in range(0, len(gpus) - size + 1, size)]
+    variables = [{"CUDA_VISIBLE_DEVICES": group} for group in groups] or [{}]
+    return [variables[number % len(variables)] for number in range(parallel or len(variables))]
+
+
+class Worker:
+    """After a failure a new process takes over, since a CUDA error spoils the one that had it."""
+
+    def __init__(self, variables: dict[str, str]) -> None:
+        self._variables = variables
+        self._process: Any = None
+
+    def attempt(self, config: Config, log: str | None) -> str | None:
+        # In a session of its own, so that Ctrl-C reaches it once, from us.
+        process: Any = self._process or subprocess.Popen(
+            _COMMAND,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=child_environment(self._variables),
+            start_new_session=True,
+        )
+        self._process = process
+        with suppress(BrokenPipeError):
+            process.stdin.write(json.dumps({"config": config.flat(), "log": log}).encode() + b"\n")
+            process.stdin.flush()
+        if answer := process.stdout.readline():
+            failure = json.loads(answer)
+        else:
+            code = process.wait()
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+            failure = f"Its process {how}. If memory ran out, lower sweep.parallel or the batch."
+        if failure:
+            self.end()
+        return failure
+
+    def ask_to_stop(self) -> None:
+        if process := self._process:
+            process.terminate()
+
+    def kill(self) -> None:
+        if process := self._process:
+            process.kill()
+
+    def end(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            with suppress(OSError), process:
+                pass
+
+
+def run_locally(runs: Sequence[Planned], parallel: int | None, report: Report) -> None:
+    """`report` is told of each run as it ends, one call at a time."""
+    places = slots(runs[0].config, parallel)[: len(runs)]
+    cores = max(allowed_cores() // len(places) // (runs[0].config.dist.world_size or 1), 1)
+    threads = {"OMP_NUM_THREADS": str(cores)} if len(places) > 1 else {}
+    workers = [Worker(threads | variables) for variables in places]
+    waiting, stopping, lock = deque(runs), threading.Event(), threading.Lock()
+
+    def settle(worker: Worker, run: Planned) -> bool:
+        """False if another process has the run, or the sweep is stopping."""
+        if run.home.is_busy():
+            say_once(f"Another process is training {run.name}, in {run.home.path}.")
+            return False
+        config = changed(run.config, {"data.workers": run.config.data.workers or cores})
+        log = str(run.home.path / "log.txt") if threads else None
+        if run.is_due and (failure := worker.attempt(config, log)):
+            if stopping.is_set() or run.home.is_busy():
+                return False
+            run.home.write_failure(failure)
+        return True
+
+    def work(worker: Worker) -> None:
+        try:
+            while not stopping.is_set():
+                with lock:
+                    if not waiting:
+                        return
+                    run = waiting.popleft()
+                if settle(worker, run):
+                    with lock:
+                        report(run)
+                else:
+                    waiting.append(run)
+                    stopping.wait(_SECONDS_BETWEEN_LOOKS)
+        finally:
+            worker.end()
+
+    with StopRequest() as stop, ThreadPoolExecutor(len(workers)) as pool:
+        tasks = [pool.submit(work, worker) for worker in workers]
+        try:
+            while wait(tasks, 0.1).not_done:
+                if stop.signal or any(task.done() and task.exception() for task in tasks):
+                    stopping.set()
+                    for worker in workers:
+                        worker.ask_to_stop()
+                    time.sleep(0.2)
+        except BaseException:  # a second Ctrl-C
+            stopping.set()
+            for worker in workers:
+                worker.kill()
+            raise
+        for task in tasks:
+            task.result()
+        stop.obey()

@@ -1,0 +1,68 @@
+"""What each process of a Slurm job does."""
+
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import submitit
+
+from ...host import allowed_cores
+from ...training.run_folder import RunFolder
+from .worker import attempt
+
+MOST_IDLE_TURNS = 5
+TOO_SHORT = "Its jobs keep ending before they save a step. Raise slurm.time."
+_SECONDS_FOR_THE_LEADER = 20
+
+
+def progress_of(folder: RunFolder) -> int:
+    """A number that changes whenever the run saves."""
+    return folder.checkpoint.stat().st_mtime_ns if folder.checkpoint.exists() else 0
+
+
+@dataclass
+class Task:
+    """Slurm warns with SIGUSR2 before the time limit, and sends SIGTERM to pre-empt or cancel."""
+
+    values: dict[str, Any]
+    cpus: int
+    idle_turns: int = 0
+
+    def checkpoint(self) -> Any:
+        """What submitit requeues."""
+        return submitit.helpers.DelayedSubmission(self)
+
+    def __call__(self) -> None:
+        folder, job = RunFolder(Path(self.values["run.dir"])), submitit.JobEnvironment()
+        warning, before, signals = job._usr_sig(), progress_of(folder), []
+
+        def leave(number: int, _frame: object) -> None:
+            raise SystemExit(128 + number)
+
+        def save_and_leave(number: int, _frame: object) -> None:
+            signals.append(number)
+            signal.raise_signal(signal.SIGTERM)  # while training, the loop has taken this over
+
+        signal.signal(signal.SIGTERM, leave)
+        requeue: Any = signal.signal(warning, save_and_leave)
+        try:
+            if job.num_tasks > 1:
+                submitit.helpers.TorchDistributedEnvironment().export(False, overwrite=True)
+            workers = self.values["data.workers"] or min(self.cpus, allowed_cores())
+            failure = attempt({**self.values, "data.workers": workers, "dist.world_size": None})
+        except SystemExit:
+            if not signals:
+                raise  # Slurm itself requeues a job that it pre-empts
+            failure = None
+        signal.signal(warning, signal.SIG_IGN)
+        if signals and not folder.result.exists():
+            self.idle_turns = self.idle_turns + 1 if progress_of(folder) == before else 0
+            if self.idle_turns < MOST_IDLE_TURNS:
+                requeue(warning, None)  # which returns only in the other processes
+                time.sleep(_SECONDS_FOR_THE_LEADER * (job.cluster == "slurm"))
+                return
+            failure = TOO_SHORT
+        if failure and job.global_rank == 0 and not folder.is_busy():
+            folder.write_failure(failure)

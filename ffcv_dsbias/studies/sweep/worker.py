@@ -1,0 +1,53 @@
+"""A process that trains one run after another, and so imports and compiles once for them all."""
+
+import gc
+import json
+import os
+import queue
+import sys
+import threading
+import traceback
+from typing import Any
+
+from ...errors import DsbError
+from ...training.config_file import config_from
+
+
+def attempt(values: dict[str, Any]) -> str | None:
+    """Train a config, given by `section.key`. Returns why it failed, if it did."""
+    from ...training.run import run
+
+    try:
+        run(config_from(values))
+    except (DsbError, OSError) as error:
+        return str(error)
+    except Exception as error:
+        traceback.print_exc()
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def serve() -> None:
+    """Answers each line of standard input with one of its own."""
+    answers, requests = os.fdopen(os.dup(1), "w"), queue.Queue[bytes]()
+    os.dup2(2, 1)  # a library that prints must not write into the answers
+
+    def listen() -> None:
+        for line in open(0, "rb", buffering=0):  # noqa: SIM115
+            requests.put(line)
+        os._exit(1)  # the sweep has ended, however it did
+
+    threading.Thread(target=listen, daemon=True).start()
+    import torch
+
+    while True:
+        request = json.loads(requests.get())
+        if request["log"]:
+            sys.stderr.flush()
+            with open(request["log"], "a") as log:  # noqa: PTH123
+                for descriptor in (1, 2):
+                    os.dup2(log.fileno(), descriptor)
+        print(json.dumps(attempt(request["config"])), file=answers, flush=True)
+        if torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()

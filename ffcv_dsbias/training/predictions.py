@@ -1,0 +1,41 @@
+"""predictions.parquet: the logits of every validation image."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..beton.reader import BetonFile
+from ..errors import DamagedFileError
+from ..files import atomic_path, check_format_version
+
+FORMAT_VERSION = 1
+
+
+def save_predictions(
+    path: Path, files: dict[str, BetonFile], logits: np.ndarray, groups: np.ndarray
+) -> None:
+    columns = {
+        "source": np.repeat(list(files), [len(file) for file in files.values()]),
+        "index": np.concatenate([file.numbers for file in files.values()]).astype(np.int64),
+        "logits": pa.array(list(logits), pa.list_(pa.float32())),
+        "group": pa.array(groups.tolist(), pa.string()),
+    }
+    table = pa.table(columns, metadata={"format_version": str(FORMAT_VERSION)})
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        pq.write_table(table, file)
+
+
+def load_predictions(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            table = pq.ParquetFile(file).read(use_threads=False)
+        check_format_version(path, int(table.schema.metadata[b"format_version"]), FORMAT_VERSION)
+        columns = {name: np.array(table[name].to_pylist()) for name in table.column_names}
+        return {name: columns[name] for name in ("source", "index", "logits", "group")}
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise DamagedFileError(
+            f"{path} is missing or damaged ({error}). Delete result.json beside it and repeat the "
+            "command that trained it, which saves both again."
+        ) from None

@@ -1,0 +1,119 @@
+import base64
+import csv
+import io
+import json
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from ffcv_dsbias import sweep, train, write
+from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.report.tables import to_latex, to_markdown
+
+from support import fill_folder, rows
+
+HOSTILE = '=1+$x^$ <script>alert("_")</script> \\input{/x} | [a](b) 50% & #1'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def images(self, kind):
+        found = [a for tag, a in self.tags if tag == "img" and f"image/{kind}" in a["src"][:20]]
+        return [
+            (a["alt"], Image.open(io.BytesIO(base64.b64decode(a["src"].partition(",")[2]))))
+            for a in found
+        ]
+
+
+def test_a_runs_page_stands_alone_and_shows_its_most_confident_images(tiny, own_root, tmp_path):
+    result = train("small_cpu", tiny | {"data.root": own_root, "training.steps": 12})
+    run = tiny["run.dir"]
+    assert main(["report", str(run)]) == 0
+    page = Page(run / "report.html")
+    assert f"{100 * result['accuracy']:.1f}" in page.text and "Not the paper's recipe" in page.text
+    links = [a[name] for _, a in page.tags for name in ("src", "href") if name in a]
+    assert all(link.startswith("data:") for link in links)
+    names = {path.stem for path in run.glob("plots/*.png")}
+    assert (
+        names == {"accuracy", "curves", "confusion", "throughput"} and len(page.images("png")) == 4
+    )
+
+    expected, saved = [], pq.read_table(run / "predictions.parquet").to_pylist()
+    saved.sort(key=lambda row: np.exp(np.array(row["logits"]) - max(row["logits"])).sum())
+    for number, name in enumerate("abc"):
+        stored = rows(own_root / "beton" / name, "val")
+        for right in (True, False):
+            own = [
+                r
+                for r in saved
+                if r["source"] == name and (np.argmax(r["logits"]) == number) == right
+            ]
+            expected += [(name, stored[row["index"]]["key"]) for row in own[:4]]
+    assert [key for key, _ in page.images("jpeg")] == [key for _, key in expected]
+    for (name, key), (_, shown) in zip(expected, page.images("jpeg"), strict=True):
+        original = Image.open(own_root / "raw" / name / key)
+        side, (width, height) = min(original.size) * 7 / 8, original.size
+        box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+        small = original.resize((8, 8), box=box), shown.resize((8, 8))
+        assert np.abs(np.subtract(*small, dtype=float)).mean() < 4
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_images_are_left_out_if_asked_or_gone_or_changed(tiny, own_root, tmp_path):
+    train("small_cpu", tiny | {"data.root": own_root})
+    moved = shutil.move(own_root, tmp_path / "moved")
+
+    def page(*flags):
+        assert main(["report", str(tiny["run.dir"]), f"--out={tmp_path / 'out'}", *flags]) == 0
+        return Page(tmp_path / "out/report.html")
+
+    assert "Give --root" in page().text and page(f"--root={moved}").images("jpeg")
+    assert not page(f"--root={moved}", "--no-images").images("jpeg")
+    write("b", root=moved, seed=1, overwrite=True)
+    assert "b/val.beton changed" in page(f"--root={moved}").text
+
+
+@pytest.mark.usefixtures("trained")
+def test_a_users_names_stay_text_and_the_paper_is_beside_its_own_sources(small, tmp_path):
+    for seed, name in enumerate(("yfcc", "cc", "datacomp")):
+        folder = fill_folder(tmp_path / name / '"><img src=x onerror=a()>', 6, seed)
+        write(name, path=folder.parent, root=small["data.root"], n=4, n_val=2)
+    config = {"title": HOSTILE, "cases": {HOSTILE: {}}, "against": "train_images", "seeds": [0, 1]}
+    (tmp_path / "mine.yaml").write_text(json.dumps({"extends": "triples", "sweep": config}))
+    sweep(tmp_path / "mine.yaml", small | {"data.sources": "yfcc,cc,datacomp"})
+    page = Page(small["run.dir"] / "report.html")
+    assert f"{HOSTILE}, seed=1" in page.text and "<img src=x" in page.text
+    assert not [tag for tag, a in page.tags if tag == "script" or "onerror" in a]
+    assert "84.7" in page.text and "4 training images a source, not 1,000,000" in page.text
+    assert "standard deviation" in page.text and len(page.images("png")) == 5
+    first, _ = csv.DictReader((small["run.dir"] / "results.csv").read_text().splitlines())
+    assert (first["name"], first["paper_accuracy"]) == (f"'{HOSTILE}, seed=0", "0.847")
+
+
+def test_markdown_and_latex_escape_every_special_character():
+    table = [["run", "%"], ["[a_b]\n$x^2$ \\y {z} ~ <i> | & # *", "1"]]
+    assert to_markdown([table], []).splitlines()[2] == (
+        r"| \[a\_b\] \$x^2\$ \\y {z} \~ \<i\> \| \& \# \* | 1 |"
+    )
+    assert to_latex([table], []).splitlines()[4] == (
+        r"{[}a\_b{]} \$x\textasciicircum{}2\$ \textbackslash{}y \{z\} \textasciitilde{} "
+        r"\textless{}i\textgreater{} \textbar{} \& \# {*} & 1 \\"
+    )
+
+
+def test_a_folder_that_is_no_run_is_named(tmp_path, capsys):
+    assert main(["report", str(tmp_path)]) == 2 and "neither run.json" in capsys.readouterr().err
