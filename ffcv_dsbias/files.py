@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import filelock
 import yaml
@@ -30,6 +30,13 @@ def sync(path: Path) -> None:
     """Flush a file to disk, so that a power cut after its rename cannot leave it empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+def start_sync(file: BinaryIO, start: int) -> None:
+    """Have the disk begin on what was written since `start`, so that a later sync is short."""
+    file.flush()
+    if hasattr(os, "posix_fadvise"):  # pages that are yet to be written stay in the cache
+        os.posix_fadvise(file.fileno(), start, file.tell() - start, os.POSIX_FADV_DONTNEED)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -11,9 +11,9 @@ from tqdm import tqdm
 from ..errors import DamagedFileError, DsbError
 from ..files import sync
 from ..workspace import source_folder
+from .digest import sha256_of
 from .manifest import FILES, MANIFEST
 from .source import Source
-from .writer import sha256_of
 
 
 def local_copy(source: Source, scratch: Path) -> Source:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import DamagedFileError
+from .digest import sha256_of
 
 SCHEMA = pa.schema(
     [
@@ -23,16 +24,27 @@ SCHEMA = pa.schema(
         ("jpeg_quality", pa.int16()),
         ("group", pa.string()),
         ("crc", pa.int64()),
+        ("phash", pa.binary(32)),
     ]
 )
 
 
-def save_samples(path: Path, parts: Iterable[dict[str, Any]]) -> None:
-    """Each part has every column, for a run of rows. Training's come first."""
+def save_samples(path: Path, parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Each part has every column, for a run of rows, training's first. Returns the checksums."""
     options = {"compression": "zstd", "write_page_checksum": True}
     with path.open("wb") as file, pq.ParquetWriter(file, SCHEMA, **options) as writer:
         for part in parts:
             writer.write_table(pa.table({name: part[name] for name in SCHEMA.names}).cast(SCHEMA))
+    return {"bytes": path.stat().st_size, "sha256": sha256_of(path)}
+
+
+def _as_array(column: pa.Array) -> np.ndarray:
+    """Arrow's `to_numpy` imports pandas where it is installed, which takes half a second."""
+    if pa.types.is_integer(column.type) and len(column) and not column.null_count:
+        return np.from_dlpack(column)
+    if pa.types.is_fixed_size_binary(column.type):
+        return np.frombuffer(column.buffers()[1] or b"", np.uint8).reshape(-1, 32)[: len(column)]
+    return column.to_numpy(zero_copy_only=False)
 
 
 def read_column(path: Path, split: str, column: str) -> np.ndarray:
@@ -45,10 +57,12 @@ def read_column(path: Path, split: str, column: str) -> np.ndarray:
             table = parquet.read(["split", column], use_threads=False)
         # In NumPy, since Arrow's filter would import its compute and dataset modules.
         wanted = [
-            (part.dictionary.to_numpy(zero_copy_only=False) == split)[part.indices.to_numpy()]
+            (np.array(part.dictionary.to_pylist()) == split)[_as_array(part.indices)]
             for part in table["split"].chunks
         ]
-        return table[column].to_numpy()[np.concatenate([np.zeros(0, bool), *wanted])]
+        return _as_array(table[column].combine_chunks())[
+            np.concatenate([np.zeros(0, bool), *wanted])
+        ]
     except (OSError, KeyError, IndexError, ValueError, pa.ArrowException) as error:
         raise DamagedFileError(
             f"{path} is missing or damaged ({str(error).strip()}). Restore it from a copy, "

@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from ..errors import DamagedFileError, DsbError, did_you_mean
 from ..workspace import source_folder
+from .digest import sha256_of
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS, Manifest
 from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import read_column
 from .stored import RAW
-from .writer import sha256_of
 
 
 class Source:

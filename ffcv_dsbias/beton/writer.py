@@ -1,12 +1,9 @@
 """Writes one .beton file with the fields `image` and `label`."""
 
-import hashlib
 import zlib
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from tqdm import tqdm
 
 from . import layout
 from .stored import StoredImage
@@ -20,28 +17,32 @@ class BetonWriter:
     """Appends up to `capacity` images to an open file."""
 
     def __init__(self, file: BinaryIO, capacity: int) -> None:
-        self.count = 0
+        self.count = self._at = 0
         self._file = file
         self._rows = np.zeros(capacity, _ROW)
         self._table = np.zeros(capacity, layout.ALLOCATION)
         self._page_size = _SMALLEST_PAGE
         self._end = _ROWS_START + self._rows.nbytes
-        self._file.seek(self._end)
 
     def add(self, image: StoredImage, label: int) -> None:
         self.place(image.mode, image.width, image.height, len(image.data), label)
-        self._file.write(image.data)
+        self.put(self.count - 1, image.data)
+
+    def put(self, index: int, data: bytes) -> int:
+        """Write an image that has its place, and return where it ends. It may follow `finish`."""
+        if self._at != (offset := int(self._table["offset"][index])):
+            self._file.seek(offset)
+        self._at = offset + self._file.write(data)
+        return self._at
 
     def place(self, mode: int, width: int, height: int, size: int, label: int) -> None:
-        """Enter an image, and seek to where its bytes go, or already are."""
+        """Enter an image in the index."""
         # FFCV needs each image within one page, and the page size is known only at the end. An
         # image inside an aligned power-of-two block is also inside every larger one.
         page = max(_SMALLEST_PAGE, 1 << (size - 1).bit_length())
         self._page_size = max(self._page_size, page)
         if self._end % page + size > page:
             self._end += -self._end % page
-        if self._file.tell() != self._end:
-            self._file.seek(self._end)
         # Cell by cell: assigning a whole row would leave garbage in its padding.
         self._rows["f0"][self.count] = mode, width, height, self._end
         self._rows["f1"][self.count] = label
@@ -64,15 +65,5 @@ class BetonWriter:
         self._file.write(table)
         self._file.truncate(self._end + len(table))
         self._file.seek(0)
-        self._file.write(front)
+        self._at = self._file.write(front)
         return zlib.crc32(table, zlib.crc32(front))
-
-
-def sha256_of(path: Path) -> str:
-    digest, size = hashlib.sha256(), path.stat().st_size
-    bar = tqdm(total=size, desc=f"checksum of {path.name}", unit="B", unit_scale=True, delay=2)
-    with bar, path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-            bar.update(len(chunk))
-    return digest.hexdigest()

@@ -5,8 +5,9 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
+from ..beton.digest import Digest
 from ..beton.manifest import SAMPLES, SPLITS
 from ..beton.samples import save_samples
-from ..beton.writer import BetonWriter, sha256_of
+from ..beton.writer import BetonWriter
 from ..errors import DsbError
-from ..files import write_text
+from ..files import start_sync, write_text
 from . import journal as journals
 from .journal import Journal
 
@@ -63,38 +65,55 @@ class Assembly:
         self._state.unlink(missing_ok=True)
         return 0
 
-    def write(self, label: int) -> dict[str, int]:
-        """Returns the CRC-32 of each file's index."""
-        crcs, count = {}, 0
+    def write(self, label: int) -> dict[str, dict[str, Any]]:
+        """Returns each file's checksums."""
+        checksums, first = {}, 0
         total = sum(map(len, self._records.values()))
         with tqdm(total=total, desc="assembling", unit="image", delay=2, leave=False) as bar:
             for split in SPLITS:
-                path, records = self._partial / f"{split}.beton", self._records[split]
-                with path.open("r+b" if count < self._done else "wb") as file:
-                    beton = BetonWriter(file, len(records))
-                    for shape, data in self._images(records, self._done - count):
-                        beton.place(shape[0], shape[1], shape[2], shape[3], label)
-                        if data:
-                            file.write(data)
-                        count += 1
-                        bar.update()
-                        late = time.monotonic() - self._saved_at > journals.SECONDS_BETWEEN_COMMITS
-                        if data and (late or (count % 4096 == 0 and self._is_bulky(file))):
-                            self._save(path, file, count)
-                    crcs[path.name] = beton.finish()
-                    self._save(path, file, max(count, self._done))
-        return crcs
+                path = self._partial / f"{split}.beton"
+                checksums[path.name] = self._write(path, self._records[split], first, label, bar)
+                first += len(self._records[split])
+        return checksums
 
-    def _is_bulky(self, file: BinaryIO) -> bool:
-        return file.tell() - self._sizes.get(Path(file.name).name, 0) > 2 * journals.SEGMENT_BYTES
+    def _write(
+        self, path: Path, records: np.ndarray, first: int, label: int, bar: tqdm
+    ) -> dict[str, Any]:
+        """The index goes first, so that the checksum can follow the images."""
+        in_place = min(max(self._done - first, 0), len(records))
+        bulky = 2 * journals.SEGMENT_BYTES
+        with path.open("r+b" if in_place else "wb") as file, closing(Digest(path)) as digest:
+            beton = BetonWriter(file, len(records))
+            shapes = _rows(records, "mode", "stored_width", "stored_height", "size")
+            for mode, width, height, size in shapes:
+                beton.place(mode, width, height, size, label)
+            index_crc = beton.finish()
+            bar.update(in_place)
+            with closing(self._images(records[in_place:])) as images:
+                for index, data in enumerate(images, in_place):
+                    end = beton.put(index, data)
+                    bar.update()
+                    if end - digest.final > journals.STRETCH:
+                        start_sync(file, digest.final)
+                        digest.advance(end)
+                    late = time.monotonic() - self._saved_at > journals.SECONDS_BETWEEN_COMMITS
+                    if late or end - self._sizes.get(path.name, 0) > bulky:
+                        self._save(path, file, first + index + 1)
+            self._save(path, file, max(first + len(records), self._done))
+            return {"bytes": path.stat().st_size, "sha256": digest.finish(), "index_crc": index_crc}
 
-    def _images(
-        self, records: np.ndarray, in_place: int
-    ) -> Iterator[tuple[tuple[int, ...], bytes]]:
-        names = ["mode", "stored_width", "stored_height", "size", "segment", "offset", "crc"]
-        for start in range(0, len(records), 4096):
-            for index, row in enumerate(records[names][start : start + 4096].tolist(), start):
-                yield row[:4], b"" if index < in_place else self._read(*row[3:])
+    def _images(self, records: np.ndarray) -> Generator[bytes, None, None]:
+        """A thread reads and verifies the next stretch meanwhile."""
+        stretches = np.cumsum(records["size"], dtype=np.int64) // journals.STRETCH
+        parts = np.split(records, np.flatnonzero(np.diff(stretches)) + 1)
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(self._read_all, parts[0])
+            for part in [*parts[1:], records[:0]]:
+                images, ahead = ahead.result(), reader.submit(self._read_all, part)
+                yield from images
+
+    def _read_all(self, records: np.ndarray) -> list[bytes]:
+        return [self._read(*row) for row in _rows(records, "size", "segment", "offset", "crc")]
 
     def _read(self, size: int, segment: int, offset: int, crc: int) -> bytes:
         path = self._journal.segment_path(segment)
@@ -111,7 +130,7 @@ class Assembly:
     def _save(self, path: Path, file: BinaryIO, done: int) -> None:
         file.flush()
         os.fsync(file.fileno())
-        self._sizes[path.name] = path.stat().st_size
+        self._sizes[path.name] = file.tell()
         write_text(
             self._state, json.dumps({"sample": self._sample, "done": done, "sizes": self._sizes})
         )
@@ -119,6 +138,11 @@ class Assembly:
             self._journal.segment_path(segment).unlink(missing_ok=True)
             del self._last_use[segment]
         self._saved_at = time.monotonic()
+
+
+def _rows(records: np.ndarray, *names: str) -> Iterator[Any]:
+    for start in range(0, len(records), 4096):
+        yield from records[list(names)][start : start + 4096].tolist()
 
 
 def texts(names: pa.ChunkedArray) -> Any:
@@ -129,10 +153,10 @@ def texts(names: pa.ChunkedArray) -> Any:
         return [name.decode(errors="backslashreplace") for name in names.to_pylist()]
 
 
-def finish_files(
-    partial: Path, records: dict[str, np.ndarray], items: dict[str, pa.Table], crcs: dict[str, int]
-) -> dict[str, dict[str, Any]]:
-    """Save the samples table, and return each file's checksums."""
+def save_table(
+    partial: Path, records: dict[str, np.ndarray], items: dict[str, pa.Table]
+) -> dict[str, Any]:
+    """Save the samples table, and return its checksums."""
 
     def parts() -> Iterator[dict[str, Any]]:
         for split in SPLITS:
@@ -148,6 +172,7 @@ def finish_files(
                         name: rows[name].astype(np.int64)
                         for name in ("width", "height", "bytes", "crc")
                     },
+                    "phash": rows["phash"].tolist(),
                     "format": rows["format"].astype(str),
                     "jpeg_quality": [quality or None for quality in rows["jpeg_quality"].tolist()],
                     "group": [
@@ -156,11 +181,4 @@ def finish_files(
                     ],
                 }
 
-    save_samples(partial / SAMPLES, parts())
-    checksums: dict[str, dict[str, Any]] = {}
-    for name in (*crcs, SAMPLES):
-        path = partial / name
-        checksums[name] = {"bytes": path.stat().st_size, "sha256": sha256_of(path)}
-        if name in crcs:
-            checksums[name]["index_crc"] = crcs[name]
-    return checksums
+    return save_samples(partial / SAMPLES, parts())

@@ -32,6 +32,8 @@ class Original:
     jpeg_quality: int | None
     padded: bool
     dim: bool  # 16 bits, of which it uses 12
+    thumbnail: bytes  # grey, 32 x 32 and upright
+    levels: bytes  # see `sample_levels`
 
 
 def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
@@ -43,14 +45,22 @@ def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
         turn = _turn_upright(image)
         dim = image.mode.startswith("I") and image.convert("I").getextrema()[1] < 4096  # type: ignore[operator]
         rgb = _to_rgb(image)
-        original = Original(*size, format_, quality, _looks_padded(rgb), dim)
-        return (rgb if turn is None else rgb.transpose(turn)), original
+        rgb = rgb if turn is None else rgb.transpose(turn)
+        # Averaging all the pixels would slow the writer by a twentieth.
+        thumbnail = rgb.resize((96, 96), Image.Resampling.NEAREST).convert("L").reduce(3)
+        looks = _looks_padded(rgb), dim, thumbnail.tobytes(), sample_levels(rgb)
+        return rgb, Original(*size, format_, quality, *looks)
     except Image.DecompressionBombError:
         raise Unusable("too_large") from None
     except (Unusable, DsbError, MemoryError):
         raise
     except Exception:  # decoders raise OSError, SyntaxError, ValueError, struct.error and more
         raise Unusable("unsupported" if _has_no_decoder(data) else "unreadable") from None
+
+
+def sample_levels(image: Image.Image) -> bytes:
+    """The grey levels at 15 x 15 points, so few that a byte can count them."""
+    return image.resize((15, 15), Image.Resampling.NEAREST).convert("L").tobytes()
 
 
 def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:

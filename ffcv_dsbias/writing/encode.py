@@ -10,7 +10,7 @@ from ..errors import DsbError, Unusable, require_int
 from .clean import Original, clean
 
 _KEPT_SUBSAMPLINGS = ("444", "422", "420", "Gray")  # what every libjpeg-turbo release decodes
-_PIXELS_WORTH_NUMBA = 300_000_000  # in which its kernel wins back the time that loading it takes
+_PIXELS_WORTH_NUMBA = 100_000_000  # in which its kernel wins back the time that loading it takes
 _resized_pixels = 0
 
 

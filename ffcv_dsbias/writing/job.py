@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from ..beton.manifest import SPLITS, Manifest
+from ..beton.manifest import SAMPLES, SPLITS, Manifest
 from ..beton.stored import RAW
 from ..sources import names
 from ..sources.contents import Contents
 from ..sources.download import Network
 from ..version import VERSION
-from .assemble import Assembly, SegmentsGone, finish_files
+from .assemble import Assembly, SegmentsGone, save_table
 from .draw import Draw, Drawn, RankingTooShort
 from .encode import Storage
 from .fetch import Fetcher, is_packed
-from .journal import USABLE, Journal
+from .journal import RECORD, USABLE, Journal
 from .scan import Scan
 from .signatures import signature_warnings
 from .sizes import Sizes, too_few
@@ -69,7 +69,7 @@ class Job:
                     }
                 except SegmentsGone:
                     pass
-        crcs = assembly.write(contents.recipe.id)
+        checksums = assembly.write(contents.recipe.id)
         items = {
             split: scan.ranking.ends[split].table().take(np.array(drawn.positions[split], int))
             for split in SPLITS
@@ -93,14 +93,14 @@ class Job:
             },
             skips=dict(sorted(drawn.skips.items())),
             origin=self._origin(scan, drawn, records, items),
-            checksums=finish_files(partial, records, items, crcs),
+            checksums={**checksums, SAMPLES: save_table(partial, records, items)},
         ).save(partial)
 
     def _claim(self, work: Path) -> tuple[Path, Path]:
         """The folder for this job's journal, and its scan's file. Another job's are deleted."""
         contents = self.contents
         tables = contents.patients.files if contents.patients else []
-        outcomes = VERSION, contents.location.base, self.seed, self.storage, contents.limits
+        outcomes = VERSION, RECORD, contents.location.base, self.seed, self.storage, contents.limits
         folder = work / _digest(*outcomes, self.network.allow_private)
         for other in set(work.iterdir()) - {folder}:
             shutil.rmtree(other)
@@ -180,6 +180,7 @@ class Job:
             "shards": scan.subset,
             "left_out": dict(sorted(progress.left_out.items())),
             "top_repeats": repeats,
+            "grey_levels": everything["levels"].sum(axis=0).tolist(),
             "warnings": [*progress.warnings, *signature_warnings(everything)],
         }
 

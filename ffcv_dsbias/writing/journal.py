@@ -14,10 +14,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..files import atomic_path
+from ..beton.likeness import LEVEL_BINS, count_levels, perceptual_hashes
+from ..files import atomic_path, start_sync
 from .worker import Sample
 
-SECONDS_BETWEEN_COMMITS, SEGMENT_BYTES = 5, 128 << 20
+SECONDS_BETWEEN_COMMITS, SEGMENT_BYTES, STRETCH = 5, 128 << 20, 4 << 20
 USABLE = b"usable"
 RECORD = np.dtype(
     [
@@ -28,6 +29,7 @@ RECORD = np.dtype(
         ("sha256", "V32"),
         *[("bytes", "u8"), ("width", "u4"), ("height", "u4")],
         *[("format", "S8"), ("jpeg_quality", "u1"), ("padded", "?"), ("dim", "?")],
+        *[("phash", "V32"), ("levels", "u1", LEVEL_BINS)],
         # What is stored, and where it waits.
         *[("mode", "u1"), ("stored_width", "u2"), ("stored_height", "u2"), ("crc", "u4")],
         *[("segment", "u4"), ("offset", "u4"), ("size", "u4")],
@@ -42,6 +44,7 @@ class Journal:
         self._waiting: list[np.ndarray] = []
         self._new: list[np.ndarray] = []
         self._segment: BinaryIO | None = None
+        self._filled = 0
         content = self._path.read_bytes() if self._path.exists() else b""
         self._records = np.frombuffer(content, RECORD, len(content) // RECORD.itemsize)
         self._order = np.argsort(self._records["id"])
@@ -72,6 +75,8 @@ class Journal:
     def add(self, entries: Sequence[tuple[int, int, Sample | str]]) -> np.ndarray:
         """From any thread: ids, stamps and outcomes."""
         records = np.zeros(len(entries), RECORD)
+        originals = [entry[2].original for entry in entries if not isinstance(entry[2], str)]
+        hashes = iter(perceptual_hashes(b"".join(old.thumbnail for old in originals)))
         with self._lock:
             for number, (identity, stamp, outcome) in enumerate(entries):
                 if isinstance(outcome, str):
@@ -80,14 +85,8 @@ class Journal:
                 old, new = outcome.original, outcome.stored
                 records[number] = (
                     *(identity, stamp, USABLE, outcome.sha256, outcome.original_bytes),
-                    *(
-                        old.width,
-                        old.height,
-                        old.format,
-                        old.jpeg_quality or 0,
-                        old.padded,
-                        old.dim,
-                    ),
+                    *(old.width, old.height, old.format, old.jpeg_quality or 0),
+                    *(old.padded, old.dim, next(hashes).tobytes(), count_levels(old.levels)),
                     *(new.mode, new.width, new.height, zlib.crc32(new.data), *self._put(new.data)),
                 )
             self._waiting.append(records)
@@ -96,13 +95,16 @@ class Journal:
         return records
 
     def _put(self, data: bytes) -> tuple[int, int, int]:
-        if self._segment and self._segment.tell() > SEGMENT_BYTES:
+        if self._segment and self._filled > SEGMENT_BYTES:
             self.close()
         if self._segment is None:
             self._number += 1
             self._segment = self.segment_path(self._number).open("wb")
-        offset = self._segment.tell()
-        self._segment.write(data)
+            self._filled = 0
+        offset = self._filled
+        self._filled += self._segment.write(data)
+        if offset // STRETCH != self._filled // STRETCH:
+            start_sync(self._segment, offset - offset % STRETCH)
         return self._number, offset, len(data)
 
     def commit(self) -> None:

@@ -17,6 +17,15 @@ _DEATH = (EOFError, BrokenPipeError, pickle.UnpicklingError)
 _COMMAND = [sys.executable, "-P", "-c", f"from {__package__}.worker import serve; serve()"]
 
 
+def _widen(*pipes: Any) -> None:
+    """So that a request or an answer passes in one piece, where the system allows it."""
+    with suppress(ImportError, AttributeError, OSError):
+        import fcntl
+
+        for pipe in pipes:
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
 class _Worker:
     """Not multiprocessing's, which would fork our threads or import the caller's script."""
 
@@ -37,6 +46,7 @@ class _Worker:
             self._process = subprocess.Popen(
                 _COMMAND, env=environment, start_new_session=True, **pipes
             )
+            _widen(self._process.stdin, self._process.stdout)
             with suppress(*_DEATH):
                 self._exchange(self._settings)
                 return

@@ -91,7 +91,7 @@ def test_its_files_are_told_apart_by_their_encoding_and_their_pixels(tmp_path):
     assert settings_mismatch([fine, also_fine]) is None
     assert settings_mismatch([fine, coarse]) and settings_mismatch([fine, raw])
     other = source("e", 4, "raw")
-    assert fingerprint(raw.open("val"), None) != fingerprint(other.open("val"), None)
+    assert fingerprint(raw.open("val")) != fingerprint(other.open("val"))
 
 
 def test_our_kernels_compile_and_stock_ffcv_runs_in_one_process(root, tmp_path, monkeypatch):
