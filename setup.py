@@ -9,6 +9,6 @@ setup(
     package_dir=SHIPPED,
     package_data={
         "ffcv_dsbias": ["py.typed", "report/templates/*.html"],
-        **{name: ["*.yaml", "*.csv"] for name in SHIPPED},
+        **{name: ["*.yaml", "*.csv", "figures/*.csv"] for name in SHIPPED},
     },
 )

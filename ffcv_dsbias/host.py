@@ -3,9 +3,15 @@
 import math
 import os
 import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 from .errors import require_int
+
+T = TypeVar("T")
 
 
 def allowed_cores() -> int:
@@ -36,3 +42,15 @@ def child_environment(variables: dict[str, str]) -> dict[str, str]:
         **variables,
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
+
+
+def in_threads(work: Callable[..., T], jobs: Iterable[Sequence[Any]], count: int) -> Iterator[T]:
+    """`work(*job)` for each, in order. Unlike an executor's `map`, it holds only a few at once."""
+    with ThreadPoolExecutor(count) as pool:
+        waiting: deque[Future[T]] = deque()
+        for job in jobs:
+            waiting.append(pool.submit(work, *job))
+            if len(waiting) > 2 * count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

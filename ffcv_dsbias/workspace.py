@@ -8,6 +8,7 @@ from pathlib import Path
 from .errors import DsbError
 
 StrPath = str | os.PathLike[str]
+VIEWS = ("cropped", "semantic", "contours", "lung_heart")
 
 
 def resolve_root(root: StrPath | None) -> Path:
@@ -16,6 +17,11 @@ def resolve_root(root: StrPath | None) -> Path:
 
 def source_folder(root: Path, name: str) -> Path:
     return root / "beton" / check_name(name)
+
+
+def view_name(source: str, view: str) -> str:
+    """A view is a source of its own."""
+    return f"{source}.{view}" if view in VIEWS else source
 
 
 def check_name(name: str) -> str:

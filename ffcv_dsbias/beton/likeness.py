@@ -3,7 +3,7 @@
 import numpy as np
 
 LEVEL_BINS = 32
-NEAR = 26
+NEAR = 32
 """The most of their 256 bits in which the hashes of near duplicates differ."""
 _ORDERS, _NEIGHBOURS = 48, 4
 _ANGLES = np.pi * np.arange(16)[:, None] * (np.arange(32) + 0.5) / 32

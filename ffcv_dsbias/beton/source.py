@@ -12,7 +12,7 @@ from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 from tqdm import tqdm
 
 from ..errors import DamagedFileError, DsbError, did_you_mean
-from ..workspace import source_folder
+from ..workspace import VIEWS, source_folder
 from .digest import sha256_of
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS, Manifest
 from .reader import NO_CRC, REMEDY, BetonFile
@@ -64,7 +64,8 @@ class Source:
         if self.manifest:
             settings = self.manifest.settings
             listed = ", ".join(f"{key} {settings[key]}" for key in PIXEL_SETTINGS)
-            return f"{listed}, grey squares" if settings.get("grey_square") else listed
+            listed += ", grey squares" if settings.get("grey_square") else ""
+            return f"{listed}, {settings['view']}" if settings.get("view") else listed
         files = [self.open(split) for split in SPLITS if self.beton_path(split).is_file()]
         seen = {_encoding(file, index) for file in files for index in _spread(len(file))}
         return f"no manifest; its images are {' and '.join(sorted(seen))}"
@@ -112,6 +113,15 @@ def _encoding(file: BetonFile, index: int) -> str:
     return f"JPEG with tables {zlib.crc32(tables):08x}"
 
 
+def _commands(root: Path, name: str, written: set[str]) -> Iterator[str]:
+    plain, _, view = name.rpartition(".")
+    plain, place = plain if plain and view in VIEWS else name, f"--root {shlex.quote(str(root))}"
+    if plain not in written:
+        yield f"dsb-write --source {plain} {place} --path IMAGE_FOLDER"
+    if plain != name:
+        yield f"dsb views --sources {plain} {place}"
+
+
 def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
     """The named sources, or an error with the commands that write the missing ones."""
     written = {path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")}
@@ -119,8 +129,9 @@ def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
     if missing:
         hints = "".join(did_you_mean(name, written - set(names)) for name in missing)
         commands = "".join(
-            f"\n  dsb-write --source {name} --root {shlex.quote(str(root))} --path IMAGE_FOLDER"
-            for name in missing
+            dict.fromkeys(
+                f"\n  {line}" for name in missing for line in _commands(root, name, written)
+            )
         )
         raise DsbError(
             f"Not written yet in {root}: {', '.join(missing)}.{hints} "

@@ -4,14 +4,15 @@ import argparse
 import json
 from pathlib import Path
 
+from .options import add_finished_run
+
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", type=Path, help="the run's folder")
     add("files", metavar="IMAGE", type=Path, nargs="*", default=[], help="image files to name")
     add("--split", choices=("val", "train"), help="the split to score (default: val)")
-    add("--root", metavar="DIR", help="the workspace, if it has moved since the run")
-    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add_finished_run(parser)
     add("--json", action="store_true", help="print JSON")
     args = parser.parse_intermixed_args(words)
     if args.files and args.split:

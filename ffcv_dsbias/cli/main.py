@@ -9,7 +9,18 @@ from importlib import import_module
 from ..errors import DsbError, did_you_mean, printable
 from ..version import VERSION
 
-_VERBS = ("write", "inspect", "train", "sweep", "report", "eval", "demo")
+_VERBS = (
+    "write",
+    "inspect",
+    "train",
+    "sweep",
+    "report",
+    "eval",
+    "audit",
+    "explain",
+    "views",
+    "demo",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

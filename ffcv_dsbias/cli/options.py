@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ..errors import DsbError
@@ -11,6 +12,12 @@ from ..workspace import shipped
 def add_root(parser: argparse.ArgumentParser) -> None:
     about = "the workspace (default: $DSB_ROOT, else ./dsb-data)"
     parser.add_argument("--root", metavar="DIR", help=about)
+
+
+def add_finished_run(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--root", type=Path, metavar="DIR", help="the workspace, if it has moved since the run")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
 
 
 def overrides_in(words: list[str]) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,9 @@ from pathlib import Path
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add = parser.add_argument
-    add("folder", metavar="RUN_OR_SWEEP", type=Path, help="its folder; it need not be finished")
+    add("folder", metavar="FOLDER", type=Path, help="a run, a sweep, finished or not, or an audit")
+    about = "add the findings in that folder, such as an audit; repeatable"
+    add("--also", metavar="DIR", type=Path, action="append", default=[], help=about)
     add("--out", metavar="DIR", type=Path, help="where to write (default: that folder)")
     add("--root", metavar="DIR", type=Path, help="the workspace, if it has moved since the runs")
     add("--no-images", action="store_true", help="show none of the datasets' images or file names")
@@ -14,4 +16,5 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
     from ..report.write import write_report
 
-    print(f"The report is {write_report(args.folder, args.out, args.root, not args.no_images)}")
+    page = write_report(args.folder, args.out, args.root, not args.no_images, also=args.also)
+    print(f"The report is {page}")

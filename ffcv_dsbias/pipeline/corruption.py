@@ -77,11 +77,14 @@ class Corruption:
     amount: float
     resolution: int
     split: str
+    whole: bool = False  # whether the evaluation view is the whole image
 
     @classmethod
-    def parse(cls, text: str, resolution: int, split: str) -> "Corruption | None":
+    def parse(
+        cls, text: str, resolution: int, split: str, whole: bool = False
+    ) -> "Corruption | None":
         kind, _, amount = text.partition(":")
-        return cls(kind, float(amount), resolution, split) if amount else None
+        return cls(kind, float(amount), resolution, split, whole) if amount else None
 
     def add_to(self, plan: np.ndarray, stream_ids: np.ndarray) -> None:
         """The plan already has its crops."""
@@ -109,6 +112,7 @@ class Corruption:
         """Where the output starts in the evaluation view, and the size of its pixels there."""
         shorter = np.minimum(plan["width"], plan["height"])
         whole = plan[length] * (self.resolution * 256 // 224) // shorter
+        whole = self.resolution if self.whole else whole
         step = plan[f"box_{length}"] * whole / (plan[f"resized_{length}"] * plan[length])
         origin = plan[f"box_{at}"] * whole / plan[length] + plan[f"window_{at}"] * step
         return origin - np.round((whole - self.resolution) / 2), step

@@ -12,9 +12,12 @@ from ..beton.reader import ENTRY
 from ..kernels.jit import kernel
 from . import recipe
 from .corruption import Corruption
-from .draws import IMAGE_PLAN, MIXING, below, beta, derive, normal, uniform
+from .draws import IMAGE_PLAN, LOOK, MIXING, below, beta, derive, normal, uniform
+from .look import Look
 from .order import fill_group
 from .recipe import CROP_AREA, CROP_RATIO, MIXING_GROUP, PLAN
+
+_EVALUATION_SEED = -1  # which no run has, so that no shuffle is seen in both splits
 
 
 @kernel
@@ -75,11 +78,17 @@ def _draw_images(plan: np.ndarray, seed: int, stream_ids: np.ndarray, randaug: b
 
 
 @kernel
+def _draw_looks(plan: np.ndarray, seed: int, stream_ids: np.ndarray) -> None:
+    for row in plan:
+        row["draw"] = derive(seed, LOOK, stream_ids[row["source"]], row["position"]) >> np.uint64(1)
+
+
+@kernel
 def _draw_mixing(plan: np.ndarray, first: int, seed: int, step: int, group: int, side: int) -> None:
-    """One draw for a whole group, whose first row is row `first` of its part."""
+    """One draw for a whole group, which starts at row `first` of its part. Side 0 is no CutMix."""
     generator = np.empty(1, np.uint64)
     generator[0] = derive(seed, MIXING, step, group)
-    cutmix = uniform(generator) < 0.5
+    cutmix = uniform(generator) < 0.5 and side > 0
     share = beta(generator, recipe.CUTMIX_ALPHA if cutmix else recipe.MIXUP_ALPHA)
     left = top = width = height = 0
     if cutmix:
@@ -118,6 +127,11 @@ class Sampling:
     augment: str
     seed: int
     corruption: Corruption | None = None
+    look: Look = Look()  # noqa: RUF009
+
+    @property
+    def mixes(self) -> bool:
+        return self.augment == "full" or self.look.mixup
 
 
 class Planner:
@@ -154,7 +168,7 @@ class Planner:
             plan["index"] = plan["position"] = slots - (ends - self._counts)[plan["source"]]
             self._look_up(plan)
             self._centre(plan)
-            yield self._corrupted(plan)
+            yield self._finished(plan, _EVALUATION_SEED)
 
     def _groups(self, step: int, start: int, size: int) -> np.ndarray:
         sampling, plan = self._sampling, self._blank(size)
@@ -162,16 +176,19 @@ class Planner:
             rows, group = plan[first : first + MIXING_GROUP], (start + first) // MIXING_GROUP
             slot = step * sampling.batch_size + start + first
             fill_group(rows, sampling.seed, step, group, slot, self._stream_ids, self._counts)
-            if sampling.augment == "full":
-                _draw_mixing(rows, first, sampling.seed, step, group, sampling.resolution)
+            if sampling.mixes:
+                side = sampling.resolution if sampling.augment == "full" else 0
+                _draw_mixing(rows, first, sampling.seed, step, group, side)
         self._look_up(plan)
         if sampling.augment == "none":
             self._centre(plan)
         else:
             _draw_images(plan, sampling.seed, self._stream_ids, sampling.augment != "crop")
-        return self._corrupted(plan)
+        return self._finished(plan, sampling.seed)
 
-    def _corrupted(self, plan: np.ndarray) -> np.ndarray:
+    def _finished(self, plan: np.ndarray, seed: int) -> np.ndarray:
+        if self._sampling.look.needs_torch:
+            _draw_looks(plan, seed, self._stream_ids)
         if corruption := self._sampling.corruption:
             corruption.add_to(plan, self._stream_ids)
         return plan
@@ -196,5 +213,6 @@ class Planner:
         shorter = np.minimum(plan["width"], plan["height"])
         for length, corner in (("width", "window_x"), ("height", "window_y")):
             resized = plan[length] * (side * 256 // 224) // shorter
+            resized = side if self._sampling.look.whole else resized
             plan[f"box_{length}"], plan[f"resized_{length}"] = plan[length], resized
             plan[corner] = np.round((resized - side) / 2)

@@ -48,6 +48,7 @@ PLAN = np.dtype(
         *[(name, "i8") for name in ("box_x", "box_y", "box_width", "box_height")],
         *[(name, "i8") for name in ("resized_width", "resized_height", "window_x", "window_y")],
         ("flip", "i8"),
+        ("draw", "i8"),  # 63 random bits, for what torch does afterwards
         # A corruption, or 0. Jitter is a 3 x 4 map of colours. The others have a grid, across and
         # down. For noise it takes the output's pixels to the noise's; for blur and low resolution
         # it takes cells to the output's pixels, and `strength` is the Gaussian's deviation or 0.

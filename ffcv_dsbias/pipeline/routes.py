@@ -12,9 +12,13 @@ from .cuts import Cuts, cut_all
 from .engines import Engine
 from .gpu.corrupt import corrupt
 from .gpu.lane import Lane
+from .look import Look
 from .mix import soft_targets
 from .nvjpeg_engine import Decoder
 from .recipe import SKIP
+from .styling import style
+
+_PLAIN = Look()
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,20 @@ class OnHost:
     lane: Lane
     kernels = "cpu"
 
-    def make(self, plan: np.ndarray, maker: BatchMaker, soft: bool) -> Batch:
+    def make(self, plan: np.ndarray, maker: BatchMaker, soft: bool, look: Look = _PLAIN) -> Batch:
         """Runs in the producer's thread. On a GPU the batch's work is queued, not finished."""
         count = len(plan) - int(plan["guest"].sum())
         labels = soft_targets(plan, len(maker.files)) if soft else plan["source"]
-        prepared = self.prepare(plan, maker)
+        prepared = (self.prepare_bytes if look.needs_torch else self.prepare)(plan, maker)
         with self.lane.entered():
-            images = self.finish(prepared, plan, count).permute(0, 3, 1, 2)
-            return Batch(images, self.lane.send(labels[:count]), self.lane.mark())
+            if look.needs_torch:
+                styled = style(self.augmented(prepared, plan), plan, look, maker, self.lane)
+                images = styled[:count].to(self.dtype)
+            else:
+                images = self.finish(prepared, plan, count)
+            return Batch(
+                images.permute(0, 3, 1, 2), self.lane.send(labels[:count]), self.lane.mark()
+            )
 
     def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Any:
         """The host's part."""
@@ -46,6 +56,16 @@ class OnHost:
 
     def finish(self, prepared: Any, plan: np.ndarray, count: int) -> Tensor:
         return self.lane.send(prepared)[:count].to(self.dtype)
+
+    def prepare_bytes(self, plan: np.ndarray, maker: BatchMaker) -> Any:
+        """The host's part, if the images are to be neither mixed nor normalised."""
+        unmixed = plan.copy()
+        unmixed["partner"] = np.arange(len(plan))
+        pixels = self.lane.host_buffer((len(plan), self.side, self.side, 3), torch.uint8)
+        return self._fill(pixels, unmixed, maker)
+
+    def augmented(self, prepared: Any, plan: np.ndarray) -> Tensor:
+        return self.lane.send(prepared)
 
     def _fill(self, images: Tensor, plan: np.ndarray, maker: BatchMaker) -> Tensor:
         rows = images.numpy().reshape(len(plan), -1).view(np.uint8)
@@ -61,10 +81,16 @@ class AugmentedOnGpu(OnHost):
 
     def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Any:
         plain = plan.copy()
-        plain["corruption"] = 0
-        plain["flip"], plain["operation"], plain["partner"] = 0, SKIP, np.arange(len(plan))
-        pixels = self.lane.host_buffer((len(plan), self.side, self.side, 3), torch.uint8)
-        return self._fill(pixels, plain, maker)
+        plain["corruption"], plain["flip"], plain["operation"] = 0, 0, SKIP
+        return super().prepare_bytes(plain, maker)
+
+    def prepare_bytes(self, plan: np.ndarray, maker: BatchMaker) -> Any:
+        return self.prepare(plan, maker)
+
+    def augmented(self, prepared: Any, plan: np.ndarray) -> Tensor:
+        from .gpu.augment import flip_and_randaug
+
+        return flip_and_randaug(corrupt(self.resized(prepared), plan, self.lane), plan, self.lane)
 
     def resized(self, prepared: Any) -> Tensor:
         return self.lane.send(prepared)

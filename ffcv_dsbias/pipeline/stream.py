@@ -12,6 +12,7 @@ from ..errors import DsbError
 from ..host import worker_count
 from .batches import MOST_AHEAD, Batch, BatchMaker
 from .choice import Means, choose
+from .intensity import monai_transforms
 from .plan import Planner, Sampling
 from .reading import read_ahead
 from .recipe import MIXING_GROUP
@@ -39,6 +40,9 @@ class Stream:
     def __init__(self, files: dict[str, BetonFile], sampling: Sampling, means: Means) -> None:
         for name, file in files.items():
             file.require_images(name)
+        sampling.look.cue_at(sampling.resolution)  # these two fail here, not in a thread
+        if sampling.look.intensity:
+            monai_transforms()
         self.files: Sequence[BetonFile] = list(files.values())
         entries = [file.entries for file in self.files]
         self.counts = [len(source) for source in entries]
@@ -62,7 +66,7 @@ class Stream:
                 part *= max(_GPU_PART // part, 1)
             size = min(size, part)
         plans = self.planner.training(start_step, size, slots)
-        return self._run(plans, size, soft=self._sampling.augment == "full")
+        return self._run(plans, size, soft=self._sampling.mixes)
 
     def each_image_once(self, images: range | None = None) -> Batches:
         """`images` are positions in all the files, laid end to end."""
@@ -77,7 +81,7 @@ class Stream:
 
         def make(plan: np.ndarray) -> Batch:
             maker.room.acquire()
-            return route.make(plan, maker, soft)
+            return route.make(plan, maker, soft, self._sampling.look)
 
         producer = self.engine.start(read_ahead(plans, self.files, maker.readers), make, maker)
         # A finalizer, so that it also runs at exit, while the threads can still be ended.

@@ -3,13 +3,11 @@
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from ..beton.reader import BetonFile
 from ..errors import DsbError
 from ..files import atomic_path
-from ..pipeline.recipe import DEVIATION, MEAN
 
 _TILE, _GAP, _COLUMNS = 160, 4, 8
 
@@ -30,13 +28,12 @@ def augmented_images(
     from ..pipeline.choice import Means  # these bring in Numba and torch
     from ..pipeline.plan import Sampling
     from ..pipeline.stream import Stream, find_device
+    from ..pipeline.styling import as_pictures
 
     sampling = Sampling(count, _TILE, level, seed)
     stream = Stream({name: file}, sampling, Means(find_device("cpu"), "portable"))
     with closing(stream.training(0)) as batches:
-        batch = next(batches)[0].permute(0, 2, 3, 1).numpy()
-    pixels = ((batch * DEVIATION + MEAN) * 255).round().clip(0, 255).astype(np.uint8)
-    return [Image.fromarray(image) for image in pixels]
+        return [Image.fromarray(image) for image in as_pictures(next(batches)[0], sampling.look)]
 
 
 def save_sheet(images: list[Image.Image], path: Path) -> None:

@@ -81,6 +81,10 @@ def _with_outcome(entry: Entry) -> Entry:
         return dataclasses.replace(entry, problem=str(error))
 
 
+def holds_study(folder: Path) -> bool:
+    return (folder / SWEEP).is_file() or RunFolder(folder).record.is_file()
+
+
 def read_study(folder: Path) -> Study:
     if (folder / SWEEP).is_file():
         sweep, entries = load_sweep(folder), []
@@ -91,11 +95,7 @@ def read_study(folder: Path) -> Study:
             facts = {name: row[name] for name in ("method", "labels", "paper", "problem")}
             entries.append(_with_outcome(Entry(row["name"], row["sources"], run, **facts)))
         return Study(sweep["title"], entries, sweep["against"])
-    if not (run := RunFolder(folder)).record.is_file():
-        raise DsbError(
-            f"{folder} has neither run.json nor {SWEEP}. Give the run.dir of a run or a sweep."
-        )
-    config = run.read_record()[0]
+    config = (run := RunFolder(folder)).read_record()[0]
     entry = _with_outcome(Entry("+".join(config.data.sources), list(config.data.classes), run))
     paper = Figures(None).beside(config, entry.result)
     return Study(folder.resolve().name, [dataclasses.replace(entry, paper=paper)])

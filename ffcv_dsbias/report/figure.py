@@ -9,6 +9,7 @@ from warnings import catch_warnings, filterwarnings
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 OURS, PAPERS, QUIET = "#1f6fb2", "#d9730d", "#777777"
 WIDTH = 9
@@ -56,3 +57,11 @@ def brief(name: str, most: int = 56) -> str:
 def line_style(number: int) -> dict[str, Any]:
     colour = mpl.colormaps["tab10"](number % 10)
     return {"color": colour, "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
+
+
+def plain_log_axis(axes: Any) -> None:
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    steps = (1, 1.5, 2, 3, 4, 5, 7) if high / low < 12 else (1, 2, 5)
+    axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
+    axes.xaxis.set_minor_locator(NullLocator())

@@ -46,7 +46,7 @@ class Gallery:
         config, fingerprints, _ = entry.run.read_record()
         config = changed(config, {"data.root": str(self._root or config.data.root)})
         try:
-            sources = open_sources(Path(str(config.data.root)), config.data.sources)
+            sources = open_sources(Path(str(config.data.root)), config.data.stored)
         except DsbError:
             raise DsbError(f"the sources are not in {config.data.root}. Give --root.") from None
         val = Classes(sources, "val", config)

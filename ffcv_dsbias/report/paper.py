@@ -45,7 +45,9 @@ def _read(path: Path) -> Iterator[_Figure]:
                 if any(map(clean_cell, row[table.width :])):
                     raise DsbError("it has more cells than the header. Join sources with +.")
                 given["data.sources"] = cells["data.sources"].replace("+", ",")
-                _share(cells.get("accuracy", "")), _share(cells.get("trainaccuracy", ""))
+                for name in cells:
+                    if name in ("accuracy", "trainaccuracy") or name.startswith("f1"):
+                        _share(cells[name])
                 int(cells.get("images") or 0)
                 recipe = load_config(cells["recipe"], {}).flat() if cells.get("recipe") else {}
                 config = config_from(recipe | flatten(given, "its header"))
@@ -80,6 +82,11 @@ class Figures:
                         "cite": cells["cite"],
                         "accuracy": _share(cells.get("accuracy", "")),
                         "train_accuracy": _share(cells.get("trainaccuracy", "")),
+                        "macro_f1": _share(cells.get("f1", "")),
+                        "per_source_f1": {
+                            name: _share(cells.get(tidy(f"f1 {name}"), ""))
+                            for name in config.data.sources
+                        },
                         "differences": list(_differences(config, about, figure)),
                     }
                 )

@@ -78,6 +78,7 @@ def _accuracy(entries: Sequence[Entry], name: str) -> Plot:
     training = np.array([100 * entry.result.get("train_accuracy", np.nan) for entry in entries])
     for marks, style, colour, label in (
         (_papers(entries, "accuracy"), "D", PAPERS, _papers_label(entries)),
+        (_papers(entries, "macro_f1"), "D", PAPERS, _papers_label(entries, "the paper's F1")),
         (training, "s", "#2e8b57", "training images"),
         (_papers(entries, "train_accuracy"), "x", PAPERS, _papers_label(entries, "the paper's")),
     ):

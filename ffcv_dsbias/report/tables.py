@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .entries import DONE, Entry, Study
+from .section import Table
 
 FORMAT_VERSION = 1
 ESTIMATES = (
@@ -19,7 +20,6 @@ _LATEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"},
     **{"[": "{[}", "]": "{]}", "*": "{*}"},  # which the \\ before a row would take for its own
 }
-Table = list[list[str]]
 
 
 def records(study: Study) -> list[dict[str, Any]]:
@@ -38,6 +38,7 @@ def records(study: Study) -> list[dict[str, Any]]:
                 "chance": 1 / len(entry.sources),
                 **{name: result.get(name) for name in ("train_accuracy", "converged")},
                 "paper_train_accuracy": paper.get("train_accuracy"),
+                **{"macro_f1": result.get("macro_f1"), "paper_macro_f1": paper.get("macro_f1")},
                 "paper_differences": "; ".join(paper.get("differences", ())) or None,
                 **{k: result.get(k) for k in ("parameters", "images_per_second", "synthetic")},
                 **{"run": str(entry.run.path), "error": entry.problem},
@@ -91,6 +92,30 @@ def seed_table(study: Study) -> Table:
         spread = percent(statistics.stdev(values)) if len(values) > 1 else ""
         rows.append([name, str(len(values)), percent(statistics.mean(values)), spread])
     return [["run", "seeds", "mean accuracy", "standard deviation"], *rows] if rows else []
+
+
+def f1_table(study: Study) -> Table:
+    """Empty unless the runs are on grey images, as in the X-ray study, which reports F1."""
+    entries = [entry for entry in study.entries if entry.result]
+    if not any(e.result["channels"] == 1 or (e.paper or {}).get("macro_f1") for e in entries):
+        return []
+
+    def beside(ours: Any, papers: Any) -> str:
+        return percent(ours) + f" ({percent(papers)})" * bool(papers)
+
+    names = list(dict.fromkeys(name for entry in entries for name in entry.sources))
+    compared = any((entry.paper or {}).get("macro_f1") for entry in entries)
+    rows = [["F1" + " (and the paper's)" * compared, *names, "macro F1"]]
+    for entry in entries:
+        result, paper = entry.result, entry.paper or {}
+        own, papers = result["per_source_f1"], paper.get("per_source_f1", {})
+        each = (beside(own.get(name), papers.get(name)) for name in names)
+        rows.append([entry.title, *each, beside(result["macro_f1"], paper.get("macro_f1"))])
+    return rows
+
+
+def all_of(study: Study) -> list[Table]:
+    return [table for table in (shown_table(study), f1_table(study), seed_table(study)) if table]
 
 
 def _grouped(entries: Sequence[Entry], remarks: Sequence[Sequence[str]]) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..errors import printable
 from .entries import Study
-from .tables import notes, seed_table, shown_table
+from .section import Section
+from .tables import all_of, notes
 
 _NOT_THE_PAPERS = "Not the paper's recipe"
 
@@ -25,14 +26,16 @@ def describe_result(result: dict[str, Any]) -> str:
     low, high = result["ci95"]
     images = f"{np.sum(result['confusion']):,}{' synthetic' if result['synthetic'] else ''}"
     split = "training" if result.get("split") == "train" else "validation"
-    rows = [["true \\ named", *result["sources"], "accuracy"]]
+    rows = [["true \\ named", *result["sources"], "accuracy", "F1"]]
     for name, counts in zip(result["sources"], result["confusion"], strict=True):
-        rows.append([name, *map(str, counts), f"{result['per_source'][name]:.1%}"])
+        own = (f"{result[key][name]:.1%}" for key in ("per_source", "per_source_f1"))
+        rows.append([name, *map(str, counts), *own])
     departures = "; ".join(result.get("departures", ()))
     mark = f"\n{textwrap.fill(f'{_NOT_THE_PAPERS}: {departures}.', 100)}" if departures else ""
     return (
         f"\nAccuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}; chance "
-        f"{result['chance']:.1%}) on {images} {split} images{mark}\n\n{_table(rows)}\n"
+        f"{result['chance']:.1%}) on {images} {split} images; macro F1 "
+        f"{result['macro_f1']:.1%}{mark}\n\n{_table(rows)}\n"
         + (_describe_memorising(result) if "train_accuracy" in result else "")
     )
 
@@ -45,8 +48,14 @@ def _describe_memorising(result: dict[str, Any]) -> str:
 
 
 def describe_study(study: Study) -> str:
-    blocks = [_table(table) for table in (shown_table(study), seed_table(study)) if table]
+    blocks = [_table(table) for table in all_of(study)]
     blocks += [textwrap.fill(note, 100) for note in notes(study)]
+    return printable("".join(f"\n{block}\n" for block in blocks))
+
+
+def describe_section(section: Section) -> str:
+    blocks = [textwrap.fill(text, 100, break_on_hyphens=False) for text in section.paragraphs]
+    blocks += [*map(_table, section.tables), *(textwrap.fill(note, 100) for note in section.notes)]
     return printable("".join(f"\n{block}\n" for block in blocks))
 
 

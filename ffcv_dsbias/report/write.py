@@ -1,15 +1,33 @@
-"""Writes a run's or a sweep's tables, plots and page."""
+"""Writes a folder's tables, plots and page, from whatever results it holds."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import DsbError
 from ..files import exclusive, write_bytes, write_text
 from . import tables
-from .entries import DONE, Entry, Study, read_study
+from .anatomy import ANATOMY
+from .audit import AUDIT
+from .entries import DONE, Entry, Study, holds_study, read_study
+from .heat import EXPLAIN
+from .section import Section
 
 PAGE = "report.html"
+_FINDINGS = AUDIT, ANATOMY, EXPLAIN
+
+
+def _sections_in(folder: Path, images: bool) -> list[Section]:
+    return [kind.section(folder, images) for kind in _FINDINGS if (folder / kind.name).is_file()]
+
+
+def _nothing_in(folder: Path) -> DsbError:
+    return DsbError(
+        f"{folder} has neither run.json nor sweep.json, nor any of "
+        f"{', '.join(kind.name for kind in _FINDINGS)}. Give the run.dir of a run or a sweep, or "
+        "another command's --out."
+    )
 
 
 def write_report(
@@ -18,32 +36,46 @@ def write_report(
     root: Path | None = None,
     images: bool = True,
     tables_only: bool = False,
+    also: Sequence[Path] = (),
 ) -> Path:
-    """Returns the page's path. The sweep may be running meanwhile."""
-    study, out = read_study(folder), out or folder
-    shown = [table for table in (tables.shown_table(study), tables.seed_table(study)) if table]
-    notes = tables.notes(study)
-    files = {
-        "results.csv": tables.to_csv(tables.records(study)),
-        "results.md": tables.to_markdown(shown, notes),
-        "results.tex": tables.to_latex(shown, notes),
-    }
-    plots = []
+    """Returns the page's path. A sweep may be running meanwhile."""
+    study, out = read_study(folder) if holds_study(folder) else None, out or folder
+    runs = [entry.run.path for entry in study.entries] if study else []
+    sections = []
+    for place in [] if tables_only else dict.fromkeys([folder, *runs, *also]):
+        sections += (own := _sections_in(place, images))
+        if not own and (place in also or not study):
+            raise _nothing_in(place)
+    files: dict[str, str] = {}
+    page: dict[str, Any] = {"title": folder.resolve().name, "entries": [], "plots": []}
+    if study:
+        shown, notes = tables.all_of(study), tables.notes(study)
+        files = {
+            "results.csv": tables.to_csv(tables.records(study)),
+            "results.md": tables.to_markdown(shown, notes),
+            "results.tex": tables.to_latex(shown, notes),
+        }
+        page |= {"title": study.title, "summary": _summary(study), "entries": study.entries}
+        page |= {"tables": shown, "notes": notes, "downloads": dict(files)}
+    plots = {}
     if not tables_only:
-        from .page import render  # these take a second to import
+        from .figure import styled  # these take a second to import
+        from .page import render
         from .plots import plots_of
 
-        plots = plots_of(study)
-        parts = {"tables": shown, "notes": notes, "downloads": dict(files), "plots": plots}
-        details = _details(study, root, images)
-        about = {"title": study.title, "summary": _summary(study), "entries": study.entries}
-        files[PAGE] = render("report.html", **parts, **about, details=details)
+        if study:
+            page |= {"plots": plots_of(study), "details": _details(study, root, images)}
+        with styled():
+            drawn = [(section, section.plots()) for section in sections]
+        for number, plot in enumerate([*page["plots"], *(p for _, own in drawn for p in own)]):
+            plots[f"{plot.name}-{number}" if plot.name in plots else plot.name] = plot.png
+        files[PAGE] = render("report.html", **page, sections=drawn)
     (out / "plots" if plots else out).mkdir(parents=True, exist_ok=True)
     with exclusive(out / ".report.lock", f"Another report is being written to {out}.", wait=60):
         for name, text in files.items():
             write_text(out / name, text)
-        for plot in plots:
-            write_bytes(out / "plots" / f"{plot.name}.png", plot.png)
+        for name, png in plots.items():
+            write_bytes(out / "plots" / f"{name}.png", png)
     return out / PAGE
 
 

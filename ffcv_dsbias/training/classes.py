@@ -10,10 +10,11 @@ from ..beton.reader import BetonFile
 from ..beton.source import Source, fingerprint, open_sources, settings_mismatch
 from ..errors import DsbError
 from .config import Config
+from .selection import selected
 
 
 def open_run_sources(config: Config) -> list[Source]:
-    sources = open_sources(Path(str(config.data.root)), config.data.sources)
+    sources = open_sources(Path(str(config.data.root)), config.data.stored)
     if not config.data.allow_mixed_settings and (mismatch := settings_mismatch(sources)):
         raise DsbError(
             f"{mismatch}\nWrite them again with the same --quality and --short-side, "
@@ -29,6 +30,11 @@ class Classes:
         data, self.split = config.data, split
         self._sources = dict(zip(data.classes, list(sources) * (data.pseudo or 1), strict=True))
         whole = {source.name: source.open(split) for source in sources}
+        written = sum(map(len, whole.values()))
+        if data.drop_duplicates or data.match:
+            kept = selected(sources, split, data.drop_duplicates, data.match)
+            whole = {name: whole[name].subset(own) for name, own in zip(whole, kept, strict=True)}
+        self.left_out = written - sum(map(len, whole.values()))
         self.files: dict[str, BetonFile] = {}
         for number, (name, source) in enumerate(self._sources.items()):
             file = whole[source.name]
@@ -38,6 +44,7 @@ class Classes:
                 if len(file) < data.n:
                     raise DsbError(
                         f"data.n is {data.n:,}, but {file.path} has only {len(file):,} images"
+                        f"{' that are not left out' if self.left_out else ''}"
                         f"{' for each pseudo-dataset' if data.pseudo else ''}. Lower it, or write "
                         f"{source.name} again with `dsb-write --n {data.n * (data.pseudo or 1)} "
                         "--overwrite`."

@@ -5,8 +5,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..pipeline.look import Look
 from ..pipeline.recipe import ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
-from .values import Choice, Corrupting, Names, Real, Shares, Switch, Text, Whole, WholeOrAuto
+from ..workspace import VIEWS, view_name
+from .values import (
+    Channels,
+    Choice,
+    Corrupting,
+    Cue,
+    Names,
+    Real,
+    Shares,
+    Switch,
+    Text,
+    Traits,
+    Whole,
+    WholeOrAuto,
+)
 
 IMAGENET_IMAGES = 1_281_167
 _MICRO_BATCH = 128
@@ -26,6 +41,14 @@ class Data:
     n: int | None = key(None, Whole(1), "use only each source's first n training images")
     pseudo: int | None = key(None, Whole(2, 100), "deal one source into this many classes")
     corruption: str = key("none", Corrupting(), "of both splits, as in noise:0.2")
+    cue: str = key("none", Cue(), "leave only this in both splits, as in edges or low_pass")
+    drop_duplicates: bool = key(False, Switch(), "leave out exact and near duplicates")
+    match: tuple[str, ...] = key((), Traits(), "keep subsets alike in resolution,quality or others")
+    view: str = key("plain", Choice(("plain", *VIEWS)), "as written by `dsb views`")
+    fit: str = key("crop", Choice(("crop", "whole")), "what an unaugmented image shows")
+    channels: int = key(3, Channels(), "3, or 1 for grey")
+    normalise: str = key("imagenet", Choice(("imagenet", "z_score")), "z_score is for each image")
+    corner_patch: int = key(0, Whole(0, 112), "blacken the top corners, by 224ths of the side")
     resolution: int = key(224, Whole(1, MAX_RESOLUTION), "the side of the model's input")
     resolution_stages: tuple[float, ...] = key(
         (1.0,), Shares(), "shares of the resolution, each for an equal part of the steps"
@@ -46,6 +69,11 @@ class Data:
             return tuple(f"{self.sources[0]}.{number + 1}" for number in range(self.pseudo))
         return self.sources
 
+    @property
+    def stored(self) -> tuple[str, ...]:
+        """The sources' folders."""
+        return tuple(view_name(name, self.view) for name in self.sources)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -55,6 +83,10 @@ class Model:
 @dataclass(frozen=True)
 class Augment:
     level: str = key("full", Choice(LEVELS), "each adds to the one before")
+    mixup: bool = key(False, Switch(), "add MixUp to a level below full")
+    intensity: float = key(
+        0.0, Real(1), "above 0, MONAI's 13 transforms, with this chance of noise"
+    )
 
 
 @dataclass(frozen=True)
@@ -116,6 +148,18 @@ class Config:
     training: Training
     dist: Dist
     run: Run
+
+    def look(self, training: bool) -> Look:
+        data, augment = self.data, self.augment if training else Augment()
+        return Look(
+            whole=data.fit == "whole",
+            channels=data.channels,
+            z_score=data.normalise == "z_score",
+            corner_patch=data.corner_patch,
+            cue=data.cue,
+            intensity=augment.intensity,
+            mixup=augment.mixup,
+        )
 
     def flat(self) -> dict[str, Any]:
         """Plain values by `section.key`."""

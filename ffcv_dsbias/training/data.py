@@ -17,15 +17,16 @@ from .config import Config
 
 
 def _corruption(config: Config, split: str) -> Corruption | None:
-    return Corruption.parse(config.data.corruption, config.data.resolution, split)
+    data = config.data
+    return Corruption.parse(data.corruption, data.resolution, split, data.fit == "whole")
 
 
 def evaluation_stream(
     files: dict[str, BetonFile], split: str, config: Config, means: Means, most: int | None = None
 ) -> Stream:
     size = min(config.training.pass_size, most or config.training.pass_size)
-    sampling = Sampling(size, config.data.resolution, "none", 0, _corruption(config, split))
-    return Stream(files, sampling, means)
+    corruption, look = _corruption(config, split), config.look(training=False)
+    return Stream(files, Sampling(size, config.data.resolution, "none", 0, corruption, look), means)
 
 
 class Split(Classes):
@@ -35,8 +36,8 @@ class Split(Classes):
 
     def for_training(self, means: Means, resolution: int) -> Stream:
         training, level = self._config.training, self._config.augment.level
-        corruption = _corruption(self._config, self.split)
-        sampling = Sampling(training.batch_size, resolution, level, training.seed, corruption)
+        corruption, look = _corruption(self._config, self.split), self._config.look(training=True)
+        sampling = Sampling(training.batch_size, resolution, level, training.seed, corruption, look)
         return Stream(self.files, sampling, means)
 
     def for_evaluation(self, means: Means, most: int | None = None) -> Stream:

@@ -26,35 +26,41 @@ from .world import World
 
 
 class FinishedRun:
-    def __init__(self, path: Path, device: str, root: str | None) -> None:
-        folder = self._folder = RunFolder(path)
+    def __init__(self, path: Path, device: str, root: Path | None) -> None:
+        folder = self.folder = RunFolder(path)
         if not folder.record.is_file():
             raise DsbError(f"{path} is not a run: it has no run.json. Give a run.dir of dsb-train.")
         if not folder.result.is_file():
             raise DsbError(f"{path} is not finished. Resume it: dsb-train --config {folder.config}")
         config, self._fingerprints, self._storage = folder.read_record()
-        self._config, data = config, config.data
+        self.config, data = config, config.data
         self._root = resolve_root(root or data.root)
-        self._world = World(find_device(device))
-        self._precision = Precision.for_evaluation(config.training.precision, self._world.device)
+        self.world = World(find_device(device))
+        self.precision = Precision.for_evaluation(config.training.precision, self.world.device)
         # Not the config's engine and threads, which belong to the machine that trained it.
-        self._means = Means(self._world.device, dtype=self._precision.input_dtype)
-        self._model = build_model(config.model.arch, len(data.classes), data.resolution)
+        self.means = Means(self.world.device, dtype=self.precision.input_dtype)
+        self.model = build_model(
+            config.model.arch, len(data.classes), data.resolution, (), data.channels
+        )
         remedy = "Delete result.json and repeat the training command, which saves it again."
-        self._model.load_state_dict(checkpoint.load(folder.model, remedy)[0])
-        self._model.to(self._world.device)
+        self.model.load_state_dict(checkpoint.load(folder.model, remedy)[0])
+        self.model.to(self.world.device)
 
-    def score(self, split_name: str) -> dict[str, Any]:
-        """On centre crops, without augmentation."""
-        data = self._config.data
-        split = Split(open_sources(self._root, data.sources), split_name, self._config)
+    def open(self, split_name: str) -> Split:
+        data = self.config.data
+        split = Split(open_sources(self._root, data.stored), split_name, self.config)
         if changes := changed_data(self._fingerprints, split.fingerprints()):
             raise DsbError(
                 f"Since this run, {' and '.join(changes)}, so the splits may have traded images. "
                 "Give the --root that it was trained on, or write the sources as they were."
             )
-        stream, result = split.for_evaluation(self._means), self._folder.read_result()
-        predictions = predict(self._model, stream, self._precision, self._world)
+        return split
+
+    def score(self, split_name: str) -> dict[str, Any]:
+        """Without augmentation."""
+        split, data = self.open(split_name), self.config.data
+        stream, result = split.for_evaluation(self.means), self.folder.read_result()
+        predictions = predict(self.model, stream, self.precision, self.world)
         return {
             **predictions.score(data.classes, split.column("group")),
             "split": split_name,
@@ -63,6 +69,11 @@ class FinishedRun:
 
     def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
         """The files are stored as the run's images were, so that the model sees the same thing."""
+        if (view := self.config.data.view) != "plain":
+            raise DsbError(
+                f"This run knows only the {view} view of an image, so it cannot name a plain file. "
+                "Leave the files out to score its validation split."
+            )
         settings = self._storage or {"quality": "raw", "short_side": 500}
         storage = Storage(
             settings["quality"], settings["short_side"], bool(settings.get("grey_square"))
@@ -71,9 +82,9 @@ class FinishedRun:
             beton = Path(scratch, "images.beton")
             _store(files, storage, beton)
             stored = {"images": BetonFile(beton)}
-            stream = evaluation_stream(stored, "files", self._config, self._means)
-            logits = predict(self._model, stream, self._precision, self._world).logits
-        names = self._config.data.classes
+            stream = evaluation_stream(stored, "files", self.config, self.means)
+            logits = predict(self.model, stream, self.precision, self.world).logits
+        names = self.config.data.classes
         return [
             {
                 "file": str(file),

@@ -38,7 +38,9 @@ class Job:
         self.val_split = val
         self.precision = Precision.choose(config.training.precision, world.device)
         sides = [side for _, side in stages(config)]
-        self.model = build_model(config.model.arch, len(data.classes), data.resolution, sides)
+        self.model = build_model(
+            config.model.arch, len(data.classes), data.resolution, sides, data.channels
+        )
         self.has_batch_norm = bool(batch_norms(self.model.to(world.device)))
         self.share = share_of(config, self.model, self.precision, world)
         dtype = self.precision.input_dtype
@@ -73,6 +75,8 @@ class Job:
         packages = ["torch", "timm", "numba", "numpy", "pillow", choice.route.engine.package]
         return {
             **self.train_split.describe(),
+            "left_out": {"train": self.train_split.left_out, "val": self.val_split.left_out},
+            "channels": self._config.data.channels,
             "parameters": sum(weight.numel() for weight in self.model.parameters()),
             "paper_recipe": not differences,
             "departures": differences,

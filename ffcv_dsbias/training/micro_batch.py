@@ -46,7 +46,8 @@ def share_of(config: Config, model: nn.Module, precision: Precision, world: Worl
         return Share(range(unit), size, idle=True)
     if training.micro_batch == "auto" and not normalised:
         most = min(_LARGEST[world.device.type], len(slots))
-        size = largest_that_fits(model, precision, config.data.resolution, most)
+        data = config.data
+        size = largest_that_fits(model, precision, data.resolution, most, data.channels)
     return Share(slots, size)
 
 
@@ -61,10 +62,12 @@ def _check_all_sources_fit(training: Training, classes: int) -> None:
         )
 
 
-def largest_that_fits(model: nn.Module, precision: Precision, side: int, most: int) -> int:
+def largest_that_fits(
+    model: nn.Module, precision: Precision, side: int, most: int, channels: int = 3
+) -> int:
     """`most`, or else a power of two, found by trying passes."""
     size = most
-    while not _fits(model, precision, side, size):
+    while not _fits(model, precision, (size, side, side, channels)):
         if size == 1:
             raise DsbError(
                 "Not even one image fits in the GPU's memory. Lower data.resolution, choose a "
@@ -74,14 +77,14 @@ def largest_that_fits(model: nn.Module, precision: Precision, side: int, most: i
     return size
 
 
-def _fits(model: nn.Module, precision: Precision, side: int, size: int) -> bool:
+def _fits(model: nn.Module, precision: Precision, shape: tuple[int, ...]) -> bool:
     device = precision.device
     # Held back for AdamW's two states, the last pass's gradients, DDP's buckets and the loader.
     reserve = 4 * sum(weight.nbytes for weight in model.parameters())
     if device.type == "cuda":
         reserve += min(_LOADER_BYTES, torch.cuda.mem_get_info(device)[0] // 4)
     try:
-        _pass(model, precision, torch.empty(reserve, dtype=torch.uint8, device=device), side, size)
+        _pass(model, precision, torch.empty(reserve, dtype=torch.uint8, device=device), shape)
         return True
     except torch.OutOfMemoryError:
         return False
@@ -91,8 +94,10 @@ def _fits(model: nn.Module, precision: Precision, side: int, size: int) -> bool:
         torch.cuda.empty_cache()
 
 
-def _pass(model: nn.Module, precision: Precision, held: torch.Tensor, side: int, size: int) -> None:
-    images = torch.zeros(size, side, side, 3, device=held.device).permute(0, 3, 1, 2)
+def _pass(
+    model: nn.Module, precision: Precision, held: torch.Tensor, shape: tuple[int, ...]
+) -> None:
+    images = torch.zeros(shape, device=held.device).permute(0, 3, 1, 2)
     with precision.autocast():
         logits = model(images)
     logits.float().sum().backward()

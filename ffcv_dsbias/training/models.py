@@ -1,5 +1,6 @@
 """Builds a model, with random weights, by name."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -13,7 +14,9 @@ from ..errors import DsbError, did_you_mean
 _CONVNEXT = re.compile(r"convnext_w((?:[1-9]\d{0,3}-){3}[1-9]\d{0,3})_d((?:[1-9]\d?-){3}[1-9]\d?)")
 
 
-def build_model(arch: str, classes: int, resolution: int, sides: Iterable[int] = ()) -> nn.Module:
+def build_model(
+    arch: str, classes: int, resolution: int, sides: Iterable[int] = (), channels: int = 3
+) -> nn.Module:
     """On the CPU, channels-last, and tried on an image of its resolution and of each of `sides`."""
     if arch != "alexnet" and not timm.is_model(arch) and not _CONVNEXT.fullmatch(arch):
         hint = did_you_mean(arch, [*timm.list_models(), "alexnet"])
@@ -23,10 +26,10 @@ def build_model(arch: str, classes: int, resolution: int, sides: Iterable[int] =
         )
     side = resolution
     try:
-        model = _create(arch, classes, resolution).to(memory_format=torch.channels_last)
+        model = _create(arch, classes, resolution, channels).to(memory_format=torch.channels_last)
         with torch.no_grad():
             for side in dict.fromkeys([resolution, *sides]):
-                model.eval()(torch.zeros(1, 3, side, side))
+                model.eval()(torch.zeros(1, channels, side, side))
     except (RuntimeError, AssertionError, ValueError, ZeroDivisionError) as error:
         key = "data.resolution" if side == resolution else "data.resolution_stages"
         raise DsbError(
@@ -35,13 +38,17 @@ def build_model(arch: str, classes: int, resolution: int, sides: Iterable[int] =
     return model.train()
 
 
-def _create(arch: str, classes: int, resolution: int) -> nn.Module:
+def _create(arch: str, classes: int, resolution: int, channels: int) -> nn.Module:
     if arch == "alexnet":
-        return torchvision.models.alexnet(num_classes=classes)
+        model = torchvision.models.alexnet(num_classes=classes)
+        if channels != 3:
+            model.features[0] = nn.Conv2d(channels, 64, kernel_size=11, stride=4, padding=2)
+        return model
+    create = functools.partial(timm.create_model, num_classes=classes, in_chans=channels)
     if sizes := _CONVNEXT.fullmatch(arch):
         dims, depths = (tuple(map(int, part.split("-"))) for part in sizes.groups())
-        return timm.create_model("convnext_tiny", num_classes=classes, dims=dims, depths=depths)
+        return create("convnext_tiny", dims=dims, depths=depths)
     try:  # models with position embeddings need the size, and the others refuse it
-        return timm.create_model(arch, num_classes=classes, img_size=resolution)
+        return create(arch, img_size=resolution)
     except TypeError:
-        return timm.create_model(arch, num_classes=classes)
+        return create(arch)

@@ -10,13 +10,17 @@ from .schedule import stages
 _DATA_OR_ROUNDING = {"data.sources", "data.n", "training.seed", "training.precision"}
 
 
+def _shown(value: Any) -> Any:
+    return "+".join(map(str, value or ["none"])) if isinstance(value, list) else value
+
+
 def differences(config: Config, reference: Config) -> Iterator[tuple[str, Any, Any]]:
     """Each key with both values. A micro-batch that only shrank to the batch does not count."""
     ours, theirs = config.experiment(), reference.experiment()
     theirs["training.micro_batch"] = min(theirs["training.micro_batch"], config.training.batch_size)
     for name in ours:
         if name not in _DATA_OR_ROUNDING and ours[name] != theirs[name]:
-            yield name, ours[name], theirs[name]
+            yield name, _shown(ours[name]), _shown(theirs[name])
 
 
 def departures(config: Config, has_batch_norm: bool) -> list[str]:

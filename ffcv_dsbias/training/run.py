@@ -87,6 +87,12 @@ def _train(config: Config, world: World, job: Job, folder: RunFolder) -> None:
             f"{about['precision']}, {about['engine']} engine, {about['kernels']} kernels",
             file=sys.stderr,
         )
+        if config.data.match or config.data.drop_duplicates:
+            for split in (job.train_split, job.val_split):
+                counts = ", ".join(f"{len(file):,} of {name}" for name, file in split.files.items())
+                print(
+                    f"{split.split}: {split.left_out:,} left out; using {counts}", file=sys.stderr
+                )
     learner = job.learner()
     loop = Loop(config, learner, job.train_at, job.val, folder)
     predictions = loop.run()

@@ -1,4 +1,4 @@
-"""Accuracy, its confidence interval and the confusion matrix."""
+"""Accuracy, its confidence interval, F1 and the confusion matrix."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,12 +29,15 @@ def score(
         # Never narrower than for independent images: resampling gives no width at 100%.
         resampled = _resample_groups(truth, truth == predicted, groups)
         low, high = min(low, resampled[0]), max(high, resampled[1])
+    f1 = 2 * confusion.diagonal() / (counts + confusion.sum(axis=0))
     return {
         "accuracy": accuracy,
         "ci95": [float(low), float(high)],
         "chance": 1 / k,
         "sources": list(names),
         "per_source": dict(zip(names, per_source.tolist(), strict=True)),
+        "macro_f1": float(f1.mean()),
+        "per_source_f1": dict(zip(names, f1.tolist(), strict=True)),
         "confusion": confusion.tolist(),
     }
 

@@ -9,8 +9,11 @@ from typing import Any
 
 from fastargs.validation import Checker
 
+from ..pipeline.look import CUES, SIZED_CUES
 from ..pipeline.recipe import CORRUPTIONS
 from ..workspace import source_names
+
+MATCHABLE = ("resolution", "quality", "aspect", "format", "bytes_per_pixel")
 
 
 def _number(value: Any) -> Fraction:
@@ -78,6 +81,41 @@ class Corrupting(Checker):
     def help(self) -> str:
         kinds = (f"{kind}:X with X from {a} to {b}" for kind, (a, b) in CORRUPTIONS.items())
         return f"none, {', '.join(kinds)}"
+
+
+def _in_our_spelling(value: Any) -> str:
+    text = str(value).strip().lower().replace("-", "_")
+    return text.replace("gray", "grey").replace("color", "colour")
+
+
+class Cue(Checker):
+    def check(self, value: Any) -> str:
+        kind, *size = re.split(r"\s*[:= ]\s*", _in_our_spelling(value))
+        if kind not in (SIZED_CUES if size else CUES) or len(size) > 1:
+            raise ValueError(value)
+        return f"{kind}:{Whole(1, 4096).check(size[0])}" if size else kind
+
+    def help(self) -> str:
+        return f"one of {', '.join(CUES)}, where {', '.join(SIZED_CUES)} may end as in :16"
+
+
+class Traits(Checker):
+    def check(self, value: Any) -> tuple[str, ...]:
+        names = {_in_our_spelling(item) for item in items_of(value)} - {"", "none", "null", "false"}
+        names = {{"size": "resolution", "jpeg_quality": "quality"}.get(n, n) for n in names}
+        names = set(MATCHABLE[:2]) if names == {"true"} else names
+        return tuple(sorted(names, key=MATCHABLE.index))
+
+    def help(self) -> str:
+        return f"none, or some of {', '.join(MATCHABLE)}"
+
+
+class Channels(Checker):
+    def check(self, value: Any) -> int:
+        return {1: 1, 3: 3}[Whole(1).check(value)]
+
+    def help(self) -> str:
+        return "1 or 3"
 
 
 class Shares(Checker):

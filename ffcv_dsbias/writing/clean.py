@@ -48,8 +48,8 @@ def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
         rgb = rgb if turn is None else rgb.transpose(turn)
         # Averaging all the pixels would slow the writer by a twentieth.
         thumbnail = rgb.resize((96, 96), Image.Resampling.NEAREST).convert("L").reduce(3)
-        looks = _looks_padded(rgb), dim, thumbnail.tobytes(), sample_levels(rgb)
-        return rgb, Original(*size, format_, quality, *looks)
+        looks = thumbnail.tobytes(), sample_levels(rgb)
+        return rgb, Original(*size, format_, quality, _looks_padded(rgb), dim, *looks)
     except Image.DecompressionBombError:
         raise Unusable("too_large") from None
     except (Unusable, DsbError, MemoryError):

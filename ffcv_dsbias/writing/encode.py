@@ -55,17 +55,22 @@ def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage
         image = _resize(image, image.width * side // shorter, image.height * side // shorter)
     if max(image.size) > MAX_SIDE:
         raise Unusable("too_large")
-    if isinstance(quality := storage.quality, int):
-        file = io.BytesIO()
-        image.info = {}  # or the original's comment is carried over
-        image.save(file, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=1)
-        return StoredImage(file.getvalue(), JPEG, *image.size), original
-    pixels = image.tobytes()
-    if quality == "keep" and (kept := _keepable(data, image.size, pixels)):
+    stored = encode(image, storage.quality)
+    if storage.quality == "keep" and (kept := _keepable(data, image.size, stored.data)):
         return StoredImage(kept, JPEG, *image.size), original
     # What `keep` cannot keep is stored losslessly. Compressing only the large or non-JPEG images
     # would mark the sources that have many of them.
-    return StoredImage(pixels, RAW, *image.size), original
+    return stored, original
+
+
+def encode(image: Image.Image, quality: int | str) -> StoredImage:
+    """An RGB image at a JPEG quality, or else raw."""
+    if not isinstance(quality, int):
+        return StoredImage(image.tobytes(), RAW, *image.size)
+    file = io.BytesIO()
+    image.info = {}  # or the original's comment is carried over
+    image.save(file, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=1)
+    return StoredImage(file.getvalue(), JPEG, *image.size)
 
 
 def _resize(image: Image.Image, width: int, height: int) -> Image.Image:

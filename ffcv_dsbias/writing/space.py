@@ -66,5 +66,13 @@ class Watch:
         self._bar.close()
 
 
+def require_space(folder: Path, size: int, remedy: str) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise DsbError(
+            f"This will take about {_shown(size)}, but {folder} has {_shown(free)} free. Make "
+            f"room and run this again, or {remedy}."
+        )
+
+
 def _shown(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -17,6 +17,7 @@ PAPERS_SIX = ["yfcc", "cc", "datacomp", "wit", "laion", "imagenet"]
 ROWS = {
     **{"triples": 20, "more_sources": 4, "architectures": 5, "model_size": 6},
     **{"training_size": 8, "augmentation": 12, "corruptions": 9, "pseudo": 8, "imagenet_v2": 1},
+    **{"cues": 8, "xray_views": 12, "xray_augmentation": 12, "xray_ablations": 7},
 }
 
 
@@ -26,6 +27,7 @@ def rows_of(config, overrides=None, estimate=False):
 
 def at_full_scale(config):
     images = config.data.n or (8000 if "imagenetv2" in config.data.sources else 1_000_000)
+    images = 80_000 if "nih" in config.data.sources else images
     counts = dict.fromkeys(config.data.classes, images)
     return {"synthetic": False, "train_images": counts, "variants": {"imagenet": "ImageNet-21K"}}
 
@@ -85,6 +87,7 @@ def test_the_model_sizes_start_at_7k():
         ("training_size", {"data.n": "4,13"}, 2),
         ("augmentation", {"data.n": 5}, 4),
         ("corruptions", {}, 9),
+        ("cues", {}, 8),
         ("pseudo", {"data.n": "2,6"}, 4),
         ("imagenet_v2", {"data.sources": "a,b"}, 1),
     ],

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import f1_score
 
 from ffcv_dsbias.training.scoring import score
 
@@ -35,3 +36,11 @@ def test_ten_copies_of_each_patient_are_no_more_evidence_than_one():
     copies = truth.repeat(10), predicted.repeat(10), np.arange(200).repeat(10)
     expected = score("ab", truth, predicted)["ci95"]
     assert score("ab", *copies)["ci95"] == pytest.approx(expected, abs=0.012)
+
+
+def test_f1_is_scikit_learns():
+    random = np.random.default_rng(0)
+    truth, named = random.integers(0, 3, 200), random.integers(0, 2, 200)
+    found, expected = score("abc", truth, named), f1_score(truth, named, average=None)
+    assert list(found["per_source_f1"].values()) == pytest.approx(expected)
+    assert found["macro_f1"] == pytest.approx(expected.mean())

@@ -72,7 +72,9 @@ def test_what_keep_cannot_keep_is_stored_losslessly(store, tmp_path):
 def test_the_samples_table_describes_the_original(store):
     original = jpeg_of(picture(0, 900, 600), quality=37)
     folder = store(original)
-    assert rows(folder) == [
+    (row,) = rows(folder)
+    assert len(row.pop("phash")) == 32
+    assert [row] == [
         {
             "split": "train",
             "index": 0,

@@ -40,10 +40,8 @@ def mix_and_normalise(
     tl.store(images + slot * (SIDE * SIDE * 3) + byte, level * scale + shift, mask=live)
 
 
-def augment(pixels: Tensor, plan: np.ndarray, count: int, dtype: torch.dtype, lane: Lane) -> Tensor:
-    """The first `count` slots, like `pixels` slots x side x side x 3. `pixels` is overwritten."""
+def _layers(pixels: Tensor, plan: np.ndarray, orders: Tensor) -> Tensor:
     slots, side = pixels.shape[:2]
-    orders = lane.send(columns.orders_of(plan, side))
     needed = (plan["operation"] != SKIP).any(axis=0)
     needed[0] |= plan["flip"].any()
     if needed.any():
@@ -53,6 +51,19 @@ def augment(pixels: Tensor, plan: np.ndarray, count: int, dtype: torch.dtype, la
         launch(make_tables, (slots, 3), *inputs, SIDE=side, BLOCK=2 * BLOCK)
         launch(apply_layer, (slots, blocks(side * side)), *inputs, spare, SIDE=side, BLOCK=BLOCK)
         pixels, spare = spare, pixels
+    return pixels
+
+
+def flip_and_randaug(pixels: Tensor, plan: np.ndarray, lane: Lane) -> Tensor:
+    """From and to slots x side x side x 3 bytes. `pixels` is overwritten."""
+    return _layers(pixels, plan, lane.send(columns.orders_of(plan, pixels.shape[1])))
+
+
+def augment(pixels: Tensor, plan: np.ndarray, count: int, dtype: torch.dtype, lane: Lane) -> Tensor:
+    """That, and then the first `count` slots mixed and normalised."""
+    side = pixels.shape[1]
+    orders = lane.send(columns.orders_of(plan, side))
+    pixels = _layers(pixels, plan, orders)
     images = pixels.new_empty((count, side, side, 3), dtype=dtype)
     grid = count, blocks(side * side * 3, 4 * BLOCK)
     launch(mix_and_normalise, grid, pixels, orders[LAYERS], images, SIDE=side, BLOCK=4 * BLOCK)

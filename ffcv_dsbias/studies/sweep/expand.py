@@ -46,8 +46,8 @@ def _source_sets(settings: Settings, pool: tuple[str, ...]) -> list[tuple[str, .
 
 
 def _label(name: str, value: Any) -> str:
-    text = "+".join(map(str, value)) if isinstance(value, list) else str(value)
-    obvious = name in ("model.arch", "data.sources", "data.corruption", "data.cue")
+    text = "+".join(map(str, value or ["none"])) if isinstance(value, list) else str(value)
+    obvious = name in ("model.arch", "data.sources", "data.corruption", "data.cue", "data.view")
     return text if obvious else f"{name.partition('.')[2]}={'unset' if value is None else text}"
 
 

@@ -77,7 +77,7 @@ class Survey:
 
     def __init__(self, configs: Sequence[Config]) -> None:
         """Sources that are not written are an error. Damage fails only the runs that it touches."""
-        names = list(dict.fromkeys(name for config in configs for name in config.data.sources))
+        names = list(dict.fromkeys(name for config in configs for name in config.data.stored))
         root = Path(str(configs[0].data.root))
         open_sources(root, [name for name in names if not any(root.glob(f"beton/{name}/*.beton"))])
         self._seen: dict[Any, Data] = {}

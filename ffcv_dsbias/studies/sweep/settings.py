@@ -15,7 +15,7 @@ from ...training.config_file import find_config, flatten, layers, over, sections
 from ...training.values import Choice, Text, Whole, Wholes, items_of
 from ...workspace import StrPath, shipped
 
-_LISTS = ("data.sources", "data.resolution_stages")  # one value of these is itself a list
+_LISTS = ("data.sources", "data.resolution_stages", "data.match")  # a value is itself a list
 _GRID, _CASES = "sweep.grid.", "sweep.cases"
 
 

@@ -1,0 +1,1 @@
+"""What tells sources apart before any network has seen them."""

@@ -1,0 +1,79 @@
+"""An audit's findings in plain words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...report.audit import FIELD_NAMES
+
+_MATCH_KEYS = {"size": "resolution", "jpeg_quality": "quality"}
+
+
+def _with_interval(accuracy: float, interval: list[float]) -> str:
+    return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+
+
+def _on_metadata(audit: dict[str, Any]) -> Iterator[str]:
+    chance, field = audit["chance"], audit["field"]
+    found = _with_interval(audit["metadata_accuracy"], audit["metadata_ci95"])
+    if not audit["metadata_separates"]:
+        yield (
+            f"Metadata does not tell these sources apart: size, shape, format and compression "
+            f"give {found}, where chance is {chance:.1%}. If a network does much better, it is "
+            "using something else, such as content, colour or earlier processing that the files "
+            "do not record."
+        )
+        return
+    text = (
+        f"Metadata alone tells these sources apart: without seeing a pixel, a classifier names "
+        f"the source with an accuracy of {found}, where chance is {chance:.1%}. "
+    )
+    if field:
+        alone = audit["fields"][field]["accuracy"]
+        text += f"The field that carries it is the {FIELD_NAMES[field]}, with {alone:.1%} alone. "
+    else:
+        text += "No one field carries it. "
+    yield text + (
+        "Resizing and compression leave traces in the pixels, so a network's accuracy may come "
+        "from how the files were made and not from what they show."
+    )
+    yield _on_matching(audit)
+
+
+def _on_matching(audit: dict[str, Any]) -> str:
+    matched = audit["matched"]
+    if not (matched["train"] and matched["val"]):
+        return (
+            "Matching cannot remedy it: too few images of these sources share a resolution and a "
+            f"JPEG quality ({matched['train']:,} training and {matched['val']:,} validation images "
+            "of each). Audit fewer sources at a time, or see which cues survive with cues.yaml."
+        )
+    text = (
+        f"--data.match resolution,quality trains on subsets that are alike in both: "
+        f"{matched['train']:,} training and {matched['val']:,} validation images of each source "
+        "remain."
+    )
+    if (accuracy := matched["metadata_accuracy"]) is None:
+        return f"{text} That is too few to learn from."
+    text += f" On those, metadata gives {_with_interval(accuracy, matched['metadata_ci95'])}."
+    if matched["field"] and matched["field"] not in _MATCH_KEYS:
+        text += f" Add {matched['field']} to the match to take that down further."
+    return text
+
+
+def _on_duplicates(counts: dict[str, int]) -> str:
+    if not (pairs := counts["exact"] + counts["near"]):
+        return "No exact or near duplicates were found."
+    return (
+        f"Pairs of images that are the same picture: {pairs:,}, of which {counts['exact']:,} are "
+        f"the same file. {counts['across_sources']:,} lie in two sources, so that their label is "
+        f"ambiguous, and {counts['across_splits']:,} in both training and validation, so that "
+        "memory can answer for them. --data.drop_duplicates true leaves them out, which takes "
+        f"{counts['images_dropped']:,} images."
+    )
+
+
+def verdict(audit: dict[str, Any]) -> str:
+    """A paragraph to a line."""
+    paragraphs = ["The images are synthetic."] if audit["synthetic"] else []
+    paragraphs += [*_on_metadata(audit), _on_duplicates(audit["duplicate_counts"])]
+    return "\n".join(paragraphs)

@@ -1,0 +1,126 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ffcv_dsbias import DsbError, train, write
+from ffcv_dsbias.beton.likeness import NEAR, near_pairs
+from ffcv_dsbias.beton.source import open_sources
+from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.studies.audit.run import audit
+from ffcv_dsbias.training.selection import selected
+
+from support import picture, real, rows
+
+
+def source(root, name, images, n_val=40):
+    """`images` are pairs of an image and a JPEG quality."""
+    (root / "raw" / name).mkdir(parents=True)
+    for number, (image, quality) in enumerate(images):
+        image.save(root / "raw" / name / f"{number}.jpg", quality=quality)
+    write(name, root=root, n_val=n_val, workers=1)
+
+
+def pictures(start, count=120, scale=1.0):
+    for seed in range(start, start + count):
+        image = picture(seed)
+        yield image.resize((round(image.width * scale), round(image.height * scale)))
+
+
+@pytest.mark.parametrize(
+    ("other", "field"),
+    [
+        (lambda: ((image, 70) for image in pictures(0)), "jpeg_quality"),
+        (lambda: ((image, 90) for image in pictures(0, scale=4)), "size"),
+        (lambda: ((image, 90) for image in pictures(1000)), None),
+    ],
+)
+def test_a_planted_difference_is_named_and_two_halves_are_at_chance(tmp_path, other, field):
+    source(tmp_path, "a", ((image, 90) for image in pictures(0)))
+    source(tmp_path, "b", other())
+    found = audit(tmp_path, ["a", "b"], "plain", tmp_path / "out")
+    assert (found["field"], found["metadata_separates"]) == (field, bool(field))
+    assert found["metadata_accuracy"] > 0.95 if field else found["metadata_ci95"][0] < 0.5
+    twins = found["duplicate_counts"]["across_sources"]
+    assert 110 < twins <= 120 if field else twins == 0
+    if field:
+        with pytest.raises(DsbError, match="No val images remain"):
+            selected(open_sources(tmp_path, ["a", "b"]), "val", False, ["resolution", "quality"])
+    assert ("does not tell" in found["verdict"]) == (field is None)
+    for counted in found["histograms"].values():
+        assert np.shape(counted["before"]) == np.shape(counted["after"])
+    assert np.sum(found["histograms"]["quality"]["after"], axis=0)[90] == 240
+
+
+def test_the_known_pairs_are_found_shown_and_can_be_left_out(tmp_path, tiny, capsys):
+    with real("photos-near-duplicates.csv").open() as file:
+        known = {tuple(row) for row in list(csv.reader(file))[1:]}
+    for name in ("bsds500", "ecssd"):
+        write(name, path=real(f"photos/{name}"), root=tmp_path, short_side=64)
+    out = tmp_path / "audit"
+    assert main(["audit", "--sources=bsds500,ecssd", f"--root={tmp_path}", f"--out={out}"]) == 0
+    found = json.loads((out / "audit.json").read_text())
+    pairs = {tuple(f"{s['source']}/{s['key']}" for s in pair) for pair in found["duplicates"]}
+    assert known <= pairs and len(pairs) == 21
+    assert (
+        found["verdict"].split("\n")[0].replace("'", "&#39;") in (out / "report.html").read_text()
+    )
+    tiny |= {"data.root": tmp_path, "data.sources": "bsds500,ecssd", "data.drop_duplicates": True}
+    assert sum(train("small_cpu", tiny)["left_out"].values()) == 42
+    assert main(["report", str(tiny["run.dir"]), f"--also={out}", "--no-images"]) == 0
+    page = (tiny["run.dir"] / "report.html").read_text()
+    assert "Metadata alone" in page and "0025.jpg" not in page
+
+
+def test_within_a_source_one_copy_stays_and_blank_images_are_not_alike(tmp_path):
+    blank = [(Image.new("RGB", (50, 50), (level,) * 3), 90) for level in (0, 255)]
+    source(tmp_path, "a", [(picture(1, 90, 90), q) for q in range(60, 96, 5)] + blank, n_val=5)
+    source(tmp_path, "b", [(picture(seed), 90) for seed in (2, 3, 4)] + blank[:1], n_val=1)
+    sources, kept = open_sources(tmp_path, ["a", "b"]), {"a": [], "b": []}
+    for split in ("val", "train"):
+        try:
+            chosen = selected(sources, split, True, ())
+        except DsbError:  # a split may hold only copies
+            chosen = [[], range(len(rows(sources[1].folder, split)))]
+        for one, indices in zip(sources, chosen, strict=True):
+            kept[one.name] += [(split, rows(one.folder, split)[i]["key"]) for i in indices]
+    (copy,) = (split for split, key in kept["a"] if int(key[:-4]) < 8)
+    assert copy == "val" and len(kept["a"]) == 2 and "9.jpg" in dict(map(reversed, kept["a"]))
+    assert sorted(key for _, key in kept["b"]) == ["0.jpg", "1.jpg", "2.jpg"]
+
+
+def test_matching_takes_metadata_to_chance_and_keeps_prefixes_matched(tmp_path, tiny, capsys):
+    for name, rare, common in (("a", 60, 90), ("b", 90, 60)):
+        qualities = [rare] * 40 + [common] * 200
+        source(
+            tmp_path, name, ((picture([rare, i], 40, 40), q) for i, q in enumerate(qualities)), 80
+        )
+    found = audit(tmp_path, ["a", "b"], "plain", tmp_path / "out")
+    matched = found["matched"]
+    assert found["field"] == "jpeg_quality" and matched["metadata_ci95"][0] < 0.5
+    assert (
+        matched["train"] + matched["val"] == 80
+        and f"{matched['train']} training" in found["verdict"]
+    )
+    sources = open_sources(tmp_path, ["a", "b"])
+    chosen = selected(sources, "train", False, ["quality"])
+    qualities = [
+        s.column("train", "jpeg_quality")[own] for s, own in zip(sources, chosen, strict=True)
+    ]
+    assert sorted(qualities[0]) == sorted(qualities[1])
+    assert abs(qualities[0][:26].mean() - qualities[1][:26].mean()) < 9  # unmatched, it is 20
+    tiny |= {"data.root": tmp_path, "data.sources": "a,b", "data.match": "true"}
+    assert train("small_cpu", tiny)["train_images"] == dict.fromkeys("ab", matched["train"])
+    assert f"using {matched['train']} of a" in capsys.readouterr().err
+
+
+def test_the_search_finds_what_comparing_all_pairs_would():
+    random = np.random.default_rng(0)
+    hashes = random.integers(0, 256, (50_000, 32), np.uint8)
+    hashes[-500:] = hashes[:500] ^ np.packbits(random.random((500, 256)) < 0.08, axis=1)
+    bits = np.bitwise_count(hashes[:500] ^ hashes[-500:]).sum(axis=1)
+    expected = [[i, 49_500 + i, bits[i]] for i in range(500) if bits[i] <= NEAR]
+    assert len(expected) > 490 and near_pairs(hashes).tolist() == expected
+    assert near_pairs(hashes[:1]).shape == near_pairs(hashes[:0]).shape == (0, 3)

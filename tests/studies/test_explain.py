@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from ffcv_dsbias import train, write
+from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.studies.explain import heat_maps
+from ffcv_dsbias.training.models import build_model
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    """Noise, and in one source a white square in the top right corner."""
+    root, random = tmp_path_factory.mktemp("marked"), np.random.default_rng(0)
+    for name in ("marked", "plain"):
+        (root / "raw" / name).mkdir(parents=True)
+        for number in range(48):
+            pixels = random.integers(0, 160, (16, 16), np.uint8).repeat(4, 0).repeat(4, 1)
+            if name == "marked":
+                pixels[2:14, 50:62] = 255
+            Image.fromarray(pixels).save(root / "raw" / name / f"{number}.png")
+        write(name, root=root, n_val=8, workers=1)
+    return root
+
+
+@pytest.mark.usefixtures("no_plots")
+@pytest.mark.parametrize(("arch", "channels"), [("test_resnet", 3), ("test_vit", 1)])
+def test_the_heat_is_on_a_planted_marker(marked, tiny, arch, channels):
+    tiny |= {"data.root": marked, "data.sources": "marked,plain", "data.resolution": 64}
+    tiny |= {"model.arch": arch, "data.channels": channels, "training.steps": 40}
+    assert train("xray", tiny | {"training.learning_rate": 1e-3})["accuracy"] == 1
+    assert main(["explain", str(tiny["run.dir"]), "--count=2"]) == 0
+    with np.load(tiny["run.dir"] / "explain.npz") as maps:
+        assert maps["pictures"].shape == (4, 64, 64, 3)
+        for kind in ("mean_last", "mean_average"):
+            y, x = np.unravel_index(maps[kind][0].argmax(), (64, 64))
+            assert y < 20 and x >= 44, kind
+    assert f"Where {arch} looks" in (tiny["run.dir"] / "report.html").read_text()
+
+
+@pytest.mark.parametrize("arch", ["alexnet", "test_convnext", "test_efficientnet"])
+def test_each_family_gives_a_map_for_each_image(arch):
+    _, last, average = heat_maps(build_model(arch, 2, 96), torch.randn(2, 3, 96, 96), [0, 1])
+    assert last.shape == average.shape == (2, 96, 96)
+    assert average.amax(dim=(1, 2)).tolist() == [1, 1] and average.min() >= 0
