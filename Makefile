@@ -6,6 +6,7 @@ BIN := .venv/bin
 demo: setup
 	$(BIN)/dsb demo
 
+test: export DSB_FOR_TESTS = 1
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 

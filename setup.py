@@ -8,7 +8,7 @@ setup(
     packages=[*find_packages(include=["ffcv_dsbias*"]), *SHIPPED],
     package_dir=SHIPPED,
     package_data={
-        "ffcv_dsbias": ["py.typed", "report/templates/*.html"],
+        "ffcv_dsbias": ["py.typed", "report/templates/*", "studies/game/*/*.[hj]*"],
         **{name: ["*.yaml", "*.csv", "figures/*.csv"] for name in SHIPPED},
     },
 )

@@ -5,6 +5,10 @@ set -eu
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 packages="build-essential pkg-config libopencv-dev libturbojpeg0-dev libgl1 python3-dev python3-venv"
+# The tests drive the game in a browser. Ubuntu has Chromium only as a snap.
+if [ "${DSB_FOR_TESTS:-}" = 1 ] && grep -qs '^ID=debian' /etc/os-release; then
+    packages="$packages chromium"
+fi
 
 can_build_ffcv() {
     command -v c++ >/dev/null && pkg-config --exists opencv4 libturbojpeg 2>/dev/null

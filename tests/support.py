@@ -18,6 +18,7 @@ from PIL import Image
 from ffcv_dsbias import Loader, train
 from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.beton.source import open_sources
+from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.kernels.native import allocate
 from ffcv_dsbias.pipeline.choice import Means
 from ffcv_dsbias.pipeline.ffcv_import import ffcv_problem
@@ -143,7 +144,7 @@ def python(code, *arguments, **options):
     return done
 
 
-def crash_at(monkeypatch, fatal_step, options):
+def crash_at(monkeypatch, fatal_step, options, config="small_cpu.yaml"):
     real_step = Learner.step
 
     def step(self, number, parts):
@@ -151,7 +152,7 @@ def crash_at(monkeypatch, fatal_step, options):
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Learner, "step", step)
-        train("small_cpu.yaml", {**options, "training.checkpoint_every": 2})
+        train(config, {**options, "training.checkpoint_every": 2})
 
 
 def logged_steps(run):
@@ -184,3 +185,22 @@ def timm_operation(image, operation, argument):
     arguments = [] if operation < 3 else [int(argument)] if operation < 6 else [float(argument)]
     function = NAME_TO_OP[TIMM_OPERATIONS[operation]]
     return function(image, *arguments, fillcolor=(124, 116, 104), resample=Image.BICUBIC)
+
+
+def manual():
+    return "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
+
+
+def dsb(*words):
+    return main(list(map(str, words)))
+
+
+def class_folders(folder, count, classes=("cat", "dog", "eel"), seed=0):
+    """Each class is brighter in a channel of its own."""
+    for number, name in enumerate(classes):
+        (folder / name).mkdir(parents=True)
+        for i in range(count):
+            pixels = np.asarray(picture([seed, number, i], 40, 32)) // 2
+            pixels[..., number % 3] += 120
+            Image.fromarray(pixels).save(folder / name / f"{i}.png")
+    return folder

@@ -27,6 +27,7 @@ class Manifest:
     skips: dict[str, int]
     checksums: dict[str, dict[str, Any]]
     origin: dict[str, Any] = dataclasses.field(default_factory=dict)
+    classes: list[str] = dataclasses.field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         write_json(
@@ -37,7 +38,7 @@ class Manifest:
     def load(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
         content = read_json(path, FORMAT_VERSION)
-        content.setdefault("origin", {})
+        content = {"origin": {}, "classes": [], **content}
         required = [(field.name,) for field in dataclasses.fields(cls)] + [
             *(("settings", key) for key in PIXEL_SETTINGS),
             *(("counts", split) for split in SPLITS),

@@ -6,6 +6,7 @@ import os
 import threading
 import weakref
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -60,9 +61,22 @@ class BetonFile:
     def subset(self, chosen: slice | np.ndarray) -> "BetonFile":
         """Some of the images, as if they were all that the file held."""
         part = copy.copy(self)
-        part._whole = self  # which keeps the descriptor open
+        part._whole = self._whole or self  # which keeps the descriptor open
         part.entries, part._numbers = self.entries[chosen], self.numbers[chosen]
         return part
+
+    def joined(self, parts: Sequence["BetonFile"]) -> "BetonFile":
+        """Subsets of one file, end to end."""
+        return (self._whole or self).subset(np.concatenate([part.numbers for part in parts]))
+
+    def labels(self) -> np.ndarray:
+        """Those of a file that we wrote, read when they are asked for."""
+        whole = self._whole or self
+        rows = np.empty(len(whole), layout.row_type([layout.IMAGE_FIELD, layout.INT_FIELD]))
+        start = layout.HEADER.itemsize + 2 * layout.FIELD.itemsize
+        if not self.read_into(rows.view(np.uint8), start):
+            raise self.damage("the file is truncated")
+        return rows["f1"][self.numbers]
 
     def require_images(self, name: str) -> None:
         if not len(self):

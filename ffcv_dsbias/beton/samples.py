@@ -29,12 +29,14 @@ SCHEMA = pa.schema(
 )
 
 
-def save_samples(path: Path, parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+def save_samples(
+    path: Path, parts: Iterable[dict[str, Any]], schema: pa.Schema = SCHEMA
+) -> dict[str, Any]:
     """Each part has every column, for a run of rows, training's first. Returns the checksums."""
     options = {"compression": "zstd", "write_page_checksum": True}
-    with path.open("wb") as file, pq.ParquetWriter(file, SCHEMA, **options) as writer:
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
         for part in parts:
-            writer.write_table(pa.table({name: part[name] for name in SCHEMA.names}).cast(SCHEMA))
+            writer.write_table(pa.table({name: part[name] for name in schema.names}).cast(schema))
     return {"bytes": path.stat().st_size, "sha256": sha256_of(path)}
 
 

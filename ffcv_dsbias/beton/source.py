@@ -23,9 +23,11 @@ from .stored import RAW
 class Source:
     """Files from FFCV's own DatasetWriter come with no manifest, and so with no checksums."""
 
-    def __init__(self, root: Path, name: str, remedy: str = REMEDY) -> None:
+    def __init__(
+        self, root: Path, name: str, remedy: str = REMEDY, folder: Path | None = None
+    ) -> None:
         self.name, self._remedy = name, remedy
-        self.folder = source_folder(root, name)
+        self.folder = folder or source_folder(root, name)
         self.manifest = None
         if (self.folder / MANIFEST).exists():
             self.manifest = Manifest.load(self.folder)
@@ -34,6 +36,11 @@ class Source:
                 f"{self.folder / MANIFEST} is missing. Restore it from a copy, "
                 "or write the source again with `dsb-write --overwrite`."
             )
+
+    @classmethod
+    def at(cls, folder: Path) -> "Source":
+        """One that lies outside a workspace."""
+        return cls(folder, folder.name, folder=folder)
 
     def beton_path(self, split: str) -> Path:
         return self.folder / f"{split}.beton"

@@ -10,16 +10,8 @@ from ..errors import DsbError, did_you_mean, printable
 from ..version import VERSION
 
 _VERBS = (
-    "write",
-    "inspect",
-    "train",
-    "sweep",
-    "report",
-    "eval",
-    "audit",
-    "explain",
-    "views",
-    "demo",
+    *("write", "inspect", "train", "sweep", "report", "eval", "demo"),
+    *("audit", "explain", "views", "probe", "blend", "game"),
 )
 
 

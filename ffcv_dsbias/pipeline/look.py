@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..errors import DsbError
+from .recipe import CROP_AREA
 
 SIZED_CUES = ("patch_shuffle", "high_pass", "low_pass")
 CUES = ("none", *SIZED_CUES, "pixel_shuffle", "mean_colour", "grey", "edges")
@@ -18,6 +19,9 @@ class Look:
     z_score: bool = False
     corner_patch: int = 0
     cue: str = "none"
+    least_crop: float = CROP_AREA[0]
+    two_views: bool = False  # MoCo v3's, as six channels, in evaluation too
+    draws_as_targets: bool = False
     # Only in training.
     intensity: float = 0.0
     mixup: bool = False
@@ -25,7 +29,8 @@ class Look:
     @property
     def needs_torch(self) -> bool:
         """The fused kernels cannot finish such a batch."""
-        return self != Look(whole=self.whole, mixup=self.mixup)
+        changed = self.z_score, self.corner_patch, self.intensity, self.two_views
+        return any(changed) or self.channels != 3 or self.cue != "none"
 
     def cue_at(self, side: int) -> tuple[str, float]:
         """Its kind, and its patch's side or its filter's radius."""

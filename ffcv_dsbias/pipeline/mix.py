@@ -41,8 +41,8 @@ def write_pair(
 
     Rows with no room for floats take the pixels as they are, for a GPU to go on with.
     """
-    if batch.shape[1] == side * side * 3:
-        copy_bytes(batch[slot], 0, own, 0, side * side * 3)
+    if batch.shape[1] < side * side * 3 * 4:
+        copy_bytes(batch[slot], 0, own, 0, batch.shape[1])
         return
     row = plan[slot]
     alone = row["partner"] == slot
@@ -60,7 +60,7 @@ def write_pair(
         _normalise(other, own, share, batch[row["partner"]].view(np.float32))
 
 
-def soft_targets(plan: np.ndarray, sources: int) -> np.ndarray:
-    """Each source's share of each mixed image."""
-    own, share = np.eye(sources)[plan["source"]], plan["share"][:, None]
+def soft_targets(plan: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's share of each mixed image."""
+    own, share = plan["label"][:, None] == np.arange(classes), plan["share"][:, None]
     return (share * own + (1 - share) * own[plan["partner"]]).astype(np.float32)

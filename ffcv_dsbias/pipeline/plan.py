@@ -21,11 +21,11 @@ _EVALUATION_SEED = -1  # which no run has, so that no shuffle is seen in both sp
 
 
 @kernel
-def _draw_crop(generator: np.ndarray, row: Any) -> None:
+def _draw_crop(generator: np.ndarray, row: Any, least: float) -> None:
     width, height = row["width"], row["height"]
     narrowest, widest = CROP_RATIO
     for _ in range(10):
-        area = width * height * (CROP_AREA[0] + (CROP_AREA[1] - CROP_AREA[0]) * uniform(generator))
+        area = width * height * (least + (CROP_AREA[1] - least) * uniform(generator))
         ratio = narrowest * (widest / narrowest) ** uniform(generator)
         w, h = round(np.sqrt(area * ratio)), round(np.sqrt(area / ratio))
         if 0 < w <= width and 0 < h <= height:
@@ -64,11 +64,19 @@ def _draw_argument(generator: np.ndarray, operation: int) -> float:
 
 
 @kernel
-def _draw_images(plan: np.ndarray, seed: int, stream_ids: np.ndarray, randaug: bool) -> None:
+def _draw_images(
+    plan: np.ndarray, seed: int, stream_ids: np.ndarray, randaug: bool, least: float, twice: bool
+) -> None:
     generator = np.empty(1, np.uint64)
     for row in plan:
         generator[0] = derive(seed, IMAGE_PLAN, stream_ids[row["source"]], row["position"])
-        _draw_crop(generator, row)
+        _draw_crop(generator, row, least)
+        if twice:  # torch flips these
+            box = row["second_box"]
+            box[0], box[1] = row["box_x"], row["box_y"]
+            box[2], box[3] = row["box_width"], row["box_height"]
+            _draw_crop(generator, row, least)
+            continue
         row["flip"] = uniform(generator) < 0.5
         for layer in range(recipe.LAYERS):
             if randaug and uniform(generator) < 0.5:
@@ -138,9 +146,14 @@ class Planner:
     """Plans for a set of sources, given each one's name and index entries."""
 
     def __init__(
-        self, names: Sequence[str], entries: Sequence[np.ndarray], sampling: Sampling
+        self,
+        names: Sequence[str],
+        entries: Sequence[np.ndarray],
+        sampling: Sampling,
+        labels: np.ndarray | None = None,
     ) -> None:
-        self._entries, self._sampling = entries, sampling
+        """With `labels` there is one source, and they are its images' classes."""
+        self._entries, self._sampling, self._labels = entries, sampling, labels
         self._counts = np.array([len(source) for source in entries], np.int64)
         # By name, so that a source's stream is the same in every combination.
         self._stream_ids = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
@@ -167,8 +180,7 @@ class Planner:
             plan["source"] = np.searchsorted(ends, slots, side="right")
             plan["index"] = plan["position"] = slots - (ends - self._counts)[plan["source"]]
             self._look_up(plan)
-            self._centre(plan)
-            yield self._finished(plan, _EVALUATION_SEED)
+            yield self._finished(plan, _EVALUATION_SEED, "none")
 
     def _groups(self, step: int, start: int, size: int) -> np.ndarray:
         sampling, plan = self._sampling, self._blank(size)
@@ -180,15 +192,21 @@ class Planner:
                 side = sampling.resolution if sampling.augment == "full" else 0
                 _draw_mixing(rows, first, sampling.seed, step, group, side)
         self._look_up(plan)
-        if sampling.augment == "none":
+        return self._finished(plan, sampling.seed, sampling.augment)
+
+    def _finished(self, plan: np.ndarray, seed: int, level: str) -> np.ndarray:
+        look = self._sampling.look
+        if level == "none" and not look.two_views:
             self._centre(plan)
         else:
-            _draw_images(plan, sampling.seed, self._stream_ids, sampling.augment != "crop")
-        return self._finished(plan, sampling.seed)
-
-    def _finished(self, plan: np.ndarray, seed: int) -> np.ndarray:
-        if self._sampling.look.needs_torch:
+            _draw_images(
+                plan, seed, self._stream_ids, level != "crop", look.least_crop, look.two_views
+            )
+        if look.needs_torch or look.draws_as_targets:
             _draw_looks(plan, seed, self._stream_ids)
+        plan["label"] = plan["source"] if self._labels is None else self._labels[plan["index"]]
+        if look.draws_as_targets:
+            plan["label"] = plan["draw"]
         if corruption := self._sampling.corruption:
             corruption.add_to(plan, self._stream_ids)
         return plan

@@ -52,7 +52,7 @@ class PortableEngine:
         ticket: np.ndarray,
         faults: np.ndarray,
     ) -> None:
-        own, other = np.empty((2, side * side * 3 + SLACK), np.uint8)
+        own, other = np.empty((2, 2 * side * side * 3 + SLACK), np.uint8)
         sources, partners = plan["source"], plan["partner"]
         while (slot := take_slot(ticket)) < len(plan):
             partner = int(partners[slot])

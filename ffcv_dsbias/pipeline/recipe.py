@@ -48,6 +48,8 @@ PLAN = np.dtype(
         *[(name, "i8") for name in ("box_x", "box_y", "box_width", "box_height")],
         *[(name, "i8") for name in ("resized_width", "resized_height", "window_x", "window_y")],
         ("flip", "i8"),
+        ("second_box", "i8", 4),  # x, y, width and height of another crop from the same decode
+        ("label", "i8"),
         ("draw", "i8"),  # 63 random bits, for what torch does afterwards
         # A corruption, or 0. Jitter is a 3 x 4 map of colours. The others have a grid, across and
         # down. For noise it takes the output's pixels to the noise's; for blur and low resolution

@@ -31,10 +31,13 @@ class OnHost:
     lane: Lane
     kernels = "cpu"
 
-    def make(self, plan: np.ndarray, maker: BatchMaker, soft: bool, look: Look = _PLAIN) -> Batch:
-        """Runs in the producer's thread. On a GPU the batch's work is queued, not finished."""
+    def make(self, plan: np.ndarray, maker: BatchMaker, soft: int, look: Look = _PLAIN) -> Batch:
+        """Runs in the producer's thread. On a GPU the batch's work is queued, not finished.
+
+        `soft` is the number of classes if the targets are to be their shares, or else 0.
+        """
         count = len(plan) - int(plan["guest"].sum())
-        labels = soft_targets(plan, len(maker.files)) if soft else plan["source"]
+        labels = soft_targets(plan, soft) if soft else plan["label"]
         prepared = (self.prepare_bytes if look.needs_torch else self.prepare)(plan, maker)
         with self.lane.entered():
             if look.needs_torch:
@@ -61,7 +64,8 @@ class OnHost:
         """The host's part, if the images are to be neither mixed nor normalised."""
         unmixed = plan.copy()
         unmixed["partner"] = np.arange(len(plan))
-        pixels = self.lane.host_buffer((len(plan), self.side, self.side, 3), torch.uint8)
+        views = [2] if plan["second_box"].any() else []
+        pixels = self.lane.host_buffer((len(plan), *views, self.side, self.side, 3), torch.uint8)
         return self._fill(pixels, unmixed, maker)
 
     def augmented(self, prepared: Any, plan: np.ndarray) -> Tensor:

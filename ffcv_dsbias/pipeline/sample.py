@@ -43,6 +43,10 @@ def select(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked
     (left, right), (top, bottom) = filter_span(across), filter_span(down)
     x, y = row["box_x"], row["box_y"]
     needed = x + left, y + top, x + right, y + bottom
+    x, y, width, height = row["second_box"]
+    if width:
+        right, bottom = max(needed[2], x + width), max(needed[3], y + height)
+        needed = min(needed[0], x), min(needed[1], y), right, bottom
     jpeg, covered = cut(data, row["size"], row["width"], row["height"], needed)
     if len(jpeg) == 0:
         return UNDECODABLE, data, whole, across, down
@@ -71,7 +75,7 @@ def render(
     down: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Resize, corrupt, flip and augment the decoded box into `out`."""
+    """Resize, corrupt, flip and augment the decoded box into `out`, and a second box after it."""
     row = plan[slot]
     stride = (covered[2] - covered[0]) * 3
     x, y = row["box_x"] + across[0, 0] - covered[0], row["box_y"] + down[0, 0] - covered[1]
@@ -81,3 +85,8 @@ def render(
         corrupt(out, len(across), plan, slot)
     for layer in range(LAYERS):
         randaug.apply(out, len(across), row["operation"][layer], row["argument"][layer])
+    x, y, width, height = row["second_box"]
+    if width:
+        side, start = len(across), (y - covered[1]) * stride + (x - covered[0]) * 3
+        across, down = axis_filter(width, side, 0, side), axis_filter(height, side, 0, side)
+        resample(pixels, start, stride, across, down, False, out[side * side * 3 :])

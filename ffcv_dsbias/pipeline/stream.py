@@ -1,5 +1,6 @@
 """Joins files, plans and a route into a stream of tensors."""
 
+import dataclasses
 import math
 import weakref
 from collections.abc import Generator, Iterator, Sequence
@@ -35,9 +36,15 @@ def find_device(name: str | torch.device) -> torch.device:
 
 
 class Stream:
-    """Batches from several files, one for each class."""
+    """Batches from several files, one for each class, or from one file whose `labels` are given."""
 
-    def __init__(self, files: dict[str, BetonFile], sampling: Sampling, means: Means) -> None:
+    def __init__(
+        self,
+        files: dict[str, BetonFile],
+        sampling: Sampling,
+        means: Means,
+        labels: np.ndarray | None = None,
+    ) -> None:
         for name, file in files.items():
             file.require_images(name)
         sampling.look.cue_at(sampling.resolution)  # these two fail here, not in a thread
@@ -46,7 +53,11 @@ class Stream:
         self.files: Sequence[BetonFile] = list(files.values())
         entries = [file.entries for file in self.files]
         self.counts = [len(source) for source in entries]
-        self.planner = Planner(list(files), entries, sampling)
+        self.planner = Planner(list(files), entries, sampling, labels)
+        self.batch_size = sampling.batch_size
+        self._classes = len(files) if labels is None else int(labels.max()) + 1
+        if sampling.look.two_views:  # the Triton kernels resize only one
+            means = dataclasses.replace(means, kernels="cpu")
         self._sampling, self._workers = sampling, worker_count(means.workers)
         self.choice = choose(self.files, sampling.resolution, means, sampling.corruption)
         self.engine = self.choice.route.engine
@@ -66,14 +77,14 @@ class Stream:
                 part *= max(_GPU_PART // part, 1)
             size = min(size, part)
         plans = self.planner.training(start_step, size, slots)
-        return self._run(plans, size, soft=self._sampling.mixes)
+        return self._run(plans, size, soft=self._classes * self._sampling.mixes)
 
     def each_image_once(self, images: range | None = None) -> Batches:
         """`images` are positions in all the files, laid end to end."""
         plans = self.planner.each_image_once(images)
-        return self._run(plans, self._sampling.batch_size, soft=False)
+        return self._run(plans, self._sampling.batch_size, soft=0)
 
-    def _run(self, plans: Iterator[np.ndarray], size: int, soft: bool) -> Batches:
+    def _run(self, plans: Iterator[np.ndarray], size: int, soft: int) -> Batches:
         route = self.choice.route
         budget = _GPU_BYTES_AHEAD if route.lane.device.type == "cuda" else _HOST_BYTES_AHEAD
         ahead = budget // (size * route.side**2 * 3 * route.dtype.itemsize)

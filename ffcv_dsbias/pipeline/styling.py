@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from .batches import BatchMaker
+from .contrastive import recolour
 from .cues import grey, isolate
 from .gpu.lane import Lane
 from .intensity import vary_intensity
@@ -16,6 +17,8 @@ _PIXELS_IN_CACHE = 400_000
 
 def style(pixels: Tensor, plan: np.ndarray, look: Look, maker: BatchMaker, lane: Lane) -> Tensor:
     """Slots x side x side x channels, in float32. `pixels` is overwritten."""
+    if look.two_views:
+        return _two_views(pixels, plan, lane)
     slots, side = pixels.shape[:2]
     if corner := corner_size(look.corner_patch, side):
         pixels[:, :corner, :corner] = pixels[:, :corner, -corner:] = 0
@@ -37,6 +40,17 @@ def style(pixels: Tensor, plan: np.ndarray, look: Look, maker: BatchMaker, lane:
         else:
             out.sub_(mean).div_(deviation)
     return _mix(images, plan, lane) if (plan["share"] < 1).any() else images
+
+
+def _two_views(pixels: Tensor, plan: np.ndarray, lane: Lane) -> Tensor:
+    slots, _, side = pixels.shape[:3]
+    images = pixels.new_empty((slots, side, side, 2, 3), dtype=torch.float32)
+    size = slots if pixels.is_cuda else max(4 * _PIXELS_IN_CACHE // side**2, 1)
+    mean, deviation = lane.send(_usual(3))
+    for part in (slice(start, start + size) for start in range(0, slots, size)):
+        images[part] = recolour(pixels[part], plan["draw"][part], lane).permute(0, 2, 3, 1, 4)
+        images[part].sub_(mean).div_(deviation)
+    return images.flatten(3)
 
 
 def _usual(channels: int) -> np.ndarray:

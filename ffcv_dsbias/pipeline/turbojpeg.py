@@ -63,7 +63,7 @@ def _work(
     ticket: np.ndarray,
     faults: np.ndarray,
 ) -> None:
-    own, other = allocate(side * side * 3), allocate(side * side * 3)
+    own, other = allocate(2 * side * side * 3), allocate(side * side * 3)
     while True:
         slot = take_slot(ticket)
         if slot >= len(plan):

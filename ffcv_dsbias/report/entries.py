@@ -36,6 +36,11 @@ class Entry:
         return self.method == ESTIMATE
 
     @property
+    def is_scored(self) -> bool:
+        """Pre-training has a loss and no accuracy."""
+        return "accuracy" in self.result
+
+    @property
     def title(self) -> str:
         return f"{self.name} (estimate)" if self.is_estimate else self.name
 

@@ -8,7 +8,7 @@ import jinja2
 from ..version import VERSION
 
 
-def _data_uri(content: bytes | str, kind: str) -> str:
+def data_uri(content: bytes | str, kind: str) -> str:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
@@ -21,5 +21,5 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["data_uri"] = _data_uri
-    return environment.get_template(template).render(version=VERSION, **values)
+    environment.filters["data_uri"] = data_uri
+    return environment.get_template(template).render(version=VERSION, served=False, **values)

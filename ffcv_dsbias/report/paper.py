@@ -9,11 +9,12 @@ from ..errors import DsbError
 from ..sources.recipe import load_recipe
 from ..sources.text_table import clean_cell, read_text_table, tidy
 from ..training.config import Config
-from ..training.config_file import config_from, flatten, load_config
+from ..training.config_file import config_from, flatten, recipe_in
 from ..training.reference import differences
 from ..workspace import shipped
 
 _FAILED = "fail"
+_ALWAYS = "data.pseudo", "objective.kind"
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,10 @@ def _read(path: Path) -> Iterator[_Figure]:
                 for name in cells:
                     if name in ("accuracy", "trainaccuracy") or name.startswith("f1"):
                         _share(cells[name])
+                    elif name.startswith("loss"):
+                        float(cells[name] or 0)
                 int(cells.get("images") or 0)
-                recipe = load_config(cells["recipe"], {}).flat() if cells.get("recipe") else {}
+                recipe = recipe_in(cells["recipe"]).flat() if cells.get("recipe") else {}
                 config = config_from(recipe | flatten(given, "its header"))
             except (DsbError, ValueError) as error:
                 hint = (
@@ -76,7 +79,7 @@ class Figures:
         for figure in self._figures:
             theirs, cells = figure.config.flat(), figure.cells
             same = set(ours["data.sources"]) == set(theirs["data.sources"])
-            if same and all(ours[name] == theirs[name] for name in [*figure.keys, "data.pseudo"]):
+            if same and all(ours[name] == theirs[name] for name in [*figure.keys, *_ALWAYS]):
                 found.append(
                     {
                         "cite": cells["cite"],
@@ -87,6 +90,10 @@ class Figures:
                             name: _share(cells.get(tidy(f"f1 {name}"), ""))
                             for name in config.data.sources
                         },
+                        "per_source_loss": {
+                            name: float(cells.get(tidy(f"loss {name}")) or 0) or None
+                            for name in config.data.pool or ()
+                        },
                         "differences": list(_differences(config, about, figure)),
                     }
                 )
@@ -95,6 +102,7 @@ class Figures:
 
 def _differences(config: Config, about: dict[str, Any], figure: _Figure) -> Iterator[str]:
     counts = sorted(set(about["train_images"].values()))
+    counts = [sum(about["train_images"].values())] if config.data.labels else counts
     images = int(figure.cells.get("images") or figure.config.data.n or 0)
     if images and counts != [images]:
         ours = " to ".join(f"{count:,}" for count in dict.fromkeys([counts[0], counts[-1]]))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import EngFormatter, NullFormatter
 
+from .cross import loss_plots
 from .entries import Entry, Study
 from .figure import OURS, PAPERS, QUIET, Plot, brief, finish, line_style, new_figure, styled
 
@@ -14,12 +15,13 @@ _MOST_CURVES, _PANELS, _ROWS = 40, 24, 100
 
 
 def plots_of(study: Study) -> list[Plot]:
-    done = [entry for entry in study.entries if entry.result]
+    done = [entry for entry in study.entries if entry.is_scored]
     runs = _runs(study.entries)
     with styled():
         return [
             *(_accuracy(part, name) for part, name in _pages(done, _ROWS, "accuracy")),
             *([_trend(done, study.against)] if done and study.against else []),
+            *loss_plots(study.entries),
             *(_curves(part, name) for part, name in _pages(runs, _MOST_CURVES, "curves")),
             *(_confusion(part, name) for part, name in _pages(done, _PANELS, "confusion")),
             *(_throughput(part, name) for part, name in _pages(runs, _ROWS, "throughput")),
@@ -122,21 +124,21 @@ def _curves(runs: Sequence[tuple[str, Entry]], name: str) -> Plot:
     columns = 3 if max(len(label) for label, _ in runs) < 38 else 2
     figure = new_figure(3.1 + (0.19 * -(-len(runs) // columns) if len(runs) > 1 else 0))
     losses, accuracies = figure.subplots(1, 2, sharex=True)
-    lines = []
+    lines, scored = [], all("accuracy" in r for _, entry in runs for r in entry.metrics("val"))
     for number, (_, entry) in enumerate(runs):
         train, val = entry.metrics("train"), entry.metrics("val")
         style = line_style(number) | {"linewidth": 1.1}
         lines += losses.plot([r["step"] for r in train], [r["loss"] for r in train], **style)
-        shares = [100 * record["accuracy"] for record in val]
+        shares = [100 * r.get("accuracy", np.nan) if scored else r["loss"] for r in val]
         accuracies.plot([r["step"] for r in val], shares, marker=".", **style)
     losses.set(xlabel="step", ylabel="training loss")
-    accuracies.set(xlabel="step", ylabel="validation accuracy, %")
+    accuracies.set(xlabel="step", ylabel="validation accuracy, %" if scored else "validation loss")
     losses.grid(True)
     accuracies.grid(True)
     if len(runs) > 1 or runs[0][1].is_estimate:
         labels = [brief(label) for label, _ in runs]
         figure.legend(lines, labels, loc="outside lower center", ncols=columns, fontsize=8)
-    return finish(figure, name, "Training loss and validation accuracy")
+    return finish(figure, name, f"Training loss and validation {'accuracy' if scored else 'loss'}")
 
 
 def _confusion(entries: Sequence[Entry], name: str) -> Plot:
@@ -156,6 +158,7 @@ def _confusion(entries: Sequence[Entry], name: str) -> Plot:
             colour = "white" if share > 55 else "black"
             axes.text(x, y, f"{share:.0f}", ha="center", va="center", color=colour, size=size)
         names = [brief(source, 16) for source in entry.sources]
+        names = names if classes <= 40 else []
         axes.set_xticks(range(len(names)), names, rotation=30, ha="right", size=size)
         axes.set_yticks(range(len(names)), names, size=size)
         axes.set_title(textwrap.fill(brief(entry.title), round(side * 110 / size)), size=size)

@@ -23,7 +23,7 @@ def describe_counts(manifest: Manifest) -> str:
 
 def describe_origin(manifest: Manifest) -> list[str]:
     """What was found, and what was passed over."""
-    if not (origin := manifest.origin):
+    if "layouts" not in (origin := manifest.origin):
         return []
     found = f"from {' and '.join(origin['layouts'])}, split by {origin['split_by']}"
     if origin["variant"]:
@@ -68,7 +68,9 @@ def describe_source(source: Source) -> str:
         lines += [
             f"sample: {describe_counts(manifest)}" + ("; synthetic" if manifest.synthetic else ""),
             f"settings: {source.pixel_settings()}, seed {manifest.settings['seed']}",
-            f"label: {manifest.label} ({manifest.label_kind})",
+            f"label: one of {len(manifest.classes):,} classes"
+            if manifest.classes
+            else f"label: {manifest.label} ({manifest.label_kind})",
             *describe_origin(manifest),
             *(f"warning: {printable(text)}" for text in manifest.origin.get("warnings", ())),
         ]

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from .cross import loss_table
 from .entries import DONE, Entry, Study
 from .section import Table
 
@@ -35,7 +36,8 @@ def records(study: Study) -> list[dict[str, Any]]:
                 **{"accuracy": result.get("accuracy"), "ci_low": low, "ci_high": high},
                 "paper_accuracy": paper.get("accuracy"),
                 **{"method": entry.method, "status": entry.status},
-                "chance": 1 / len(entry.sources),
+                "chance": None if "loss" in result else 1 / len(entry.sources),
+                **{name: result.get(name) for name in ("loss", "kmeans_accuracy")},
                 **{name: result.get(name) for name in ("train_accuracy", "converged")},
                 "paper_train_accuracy": paper.get("train_accuracy"),
                 **{"macro_f1": result.get("macro_f1"), "paper_macro_f1": paper.get("macro_f1")},
@@ -50,6 +52,10 @@ def records(study: Study) -> list[dict[str, Any]]:
 
 def percent(share: Any) -> str:
     return "" if share is None else share if isinstance(share, str) else f"{100 * share:.1f}"
+
+
+def headline(result: dict[str, Any]) -> str:
+    return f"{result['accuracy']:.1%}" if "accuracy" in result else f"loss {result['loss']:.3f}"
 
 
 def _training_accuracy(result: dict[str, Any]) -> str:
@@ -68,7 +74,9 @@ def shown_table(study: Study) -> Table:
                 "run": entry.title,
                 "accuracy": percent(result.get("accuracy")),
                 "95% interval": " to ".join(map(percent, result.get("ci95", ()))),
-                "chance": percent(1 / len(entry.sources)),
+                "chance": percent(result.get("chance")),
+                "k-means": percent(result.get("kmeans_accuracy")),
+                "loss": f"{result['loss']:.3f}" if "loss" in result else "",
                 "paper": percent(paper.get("accuracy")),
                 "training accuracy": _training_accuracy(result),
                 "paper's training accuracy": percent(paper.get("train_accuracy")),
@@ -83,7 +91,7 @@ def seed_table(study: Study) -> Table:
     """Empty unless the sweep has several seeds."""
     groups: dict[str, list[float]] = {}
     for entry in study.entries:
-        if "training.seed" in entry.labels and entry.result:
+        if "training.seed" in entry.labels and entry.is_scored:
             name = entry.title.replace(f", {entry.labels['training.seed']}", "")
             name = "all" if len(entry.labels) == 1 else name
             groups.setdefault(name, []).append(entry.result["accuracy"])
@@ -96,7 +104,7 @@ def seed_table(study: Study) -> Table:
 
 def f1_table(study: Study) -> Table:
     """Empty unless the runs are on grey images, as in the X-ray study, which reports F1."""
-    entries = [entry for entry in study.entries if entry.result]
+    entries = [entry for entry in study.entries if entry.is_scored]
     if not any(e.result["channels"] == 1 or (e.paper or {}).get("macro_f1") for e in entries):
         return []
 
@@ -115,7 +123,8 @@ def f1_table(study: Study) -> Table:
 
 
 def all_of(study: Study) -> list[Table]:
-    return [table for table in (shown_table(study), f1_table(study), seed_table(study)) if table]
+    tables = shown_table(study), f1_table(study), loss_table(study.entries), seed_table(study)
+    return [table for table in tables if table]
 
 
 def _grouped(entries: Sequence[Entry], remarks: Sequence[Sequence[str]]) -> str:

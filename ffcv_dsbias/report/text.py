@@ -22,7 +22,28 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
+def describe_head(result: dict[str, Any]) -> str:
+    """A probe's, or nothing."""
+    if not (head := result.get("head")):
+        return ""
+    setting = f"C {head['C']:g}" if "C" in head else f"learning rate {head['learning_rate']:g}"
+    text = f"The head is that of layer {head['layer']} with {setting}, chosen from "
+    text += f"{len(result['heads'])} on a part of the training split. "
+    if (accuracy := result.get("kmeans_accuracy")) is not None:
+        low, high = result["kmeans_ci95"]
+        text += f"Without labels, k-means gives {accuracy:.1%} ({low:.1%} to {high:.1%}). "
+    return text
+
+
 def describe_result(result: dict[str, Any]) -> str:
+    departures = "; ".join(result.get("departures", ()))
+    mark = f"\n{textwrap.fill(f'{_NOT_THE_PAPERS}: {departures}.', 100)}" if departures else ""
+    mark += f"\n{textwrap.fill(head, 100)}" if (head := describe_head(result)) else ""
+    if "accuracy" not in result:
+        losses = [[name, f"{loss:.3f}"] for name, loss in result["per_source_loss"].items()]
+        return (
+            f"\nMean loss {result['loss']:.3f}{mark}\n\n{_table([['source', 'loss'], *losses])}\n"
+        )
     low, high = result["ci95"]
     images = f"{np.sum(result['confusion']):,}{' synthetic' if result['synthetic'] else ''}"
     split = "training" if result.get("split") == "train" else "validation"
@@ -30,12 +51,11 @@ def describe_result(result: dict[str, Any]) -> str:
     for name, counts in zip(result["sources"], result["confusion"], strict=True):
         own = (f"{result[key][name]:.1%}" for key in ("per_source", "per_source_f1"))
         rows.append([name, *map(str, counts), *own])
-    departures = "; ".join(result.get("departures", ()))
-    mark = f"\n{textwrap.fill(f'{_NOT_THE_PAPERS}: {departures}.', 100)}" if departures else ""
+    table = printable(_table(rows)) if len(rows) <= 21 else "result.json has each class."
     return (
         f"\nAccuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}; chance "
         f"{result['chance']:.1%}) on {images} {split} images; macro F1 "
-        f"{result['macro_f1']:.1%}{mark}\n\n{_table(rows)}\n"
+        f"{result['macro_f1']:.1%}{mark}\n\n{table}\n"
         + (_describe_memorising(result) if "train_accuracy" in result else "")
     )
 

@@ -10,12 +10,16 @@ from ..files import exclusive, write_bytes, write_text
 from . import tables
 from .anatomy import ANATOMY
 from .audit import AUDIT
+from .blend import BLEND_SCORES
 from .entries import DONE, Entry, Study, holds_study, read_study
+from .game import ANSWERS
 from .heat import EXPLAIN
 from .section import Section
+from .text import describe_head
 
 PAGE = "report.html"
-_FINDINGS = AUDIT, ANATOMY, EXPLAIN
+_MOST_SHOWN = 20
+_FINDINGS = AUDIT, ANATOMY, EXPLAIN, BLEND_SCORES, ANSWERS
 
 
 def _sections_in(folder: Path, images: bool) -> list[Section]:
@@ -82,6 +86,8 @@ def write_report(
 def _summary(study: Study) -> str:
     counts, entries = Counter(entry.status for entry in study.entries), study.entries
     question = "Can a network name the dataset that an image comes from?"
+    if any("loss" in entry.result for entry in entries):
+        question = "How well does what is learnt on one dataset carry over to another?"
     if counts[DONE] == len(entries):
         return question
     listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
@@ -89,15 +95,16 @@ def _summary(study: Study) -> str:
 
 
 def _facts(entry: Entry) -> str:
-    result, arch = entry.result, entry.run.read_record()[0].model.arch
-    counts = ", ".join(f"{count:,} of {name}" for name, count in result["train_images"].items())
+    result, sizes = entry.result, entry.result["train_images"]
+    counts = ", ".join(f"{count:,} of {name}" for name, count in sizes.items())
+    counts = counts if len(sizes) <= _MOST_SHOWN else f"{sum(sizes.values()):,}"
     departures = "; ".join(result["departures"])
     return (
-        f"{arch}, with {result['parameters']:,} parameters, for {result['steps']:,} steps on "
-        f"{result['world_size']} x {result['device_name']} ({result['precision']}, "
-        f"{result['engine']} engine). Training images: {counts}. "
+        f"{result['network']}, with {result['parameters']:,} parameters, for {result['steps']:,} "
+        f"steps on {result['world_size']} x {result['device_name']} "
+        f"({result['precision']}, {result['engine']} engine). Training images: {counts}. "
         + (f"Not the paper's recipe: {departures}. " if departures else "")
-        + "Validation images are shown cropped, but otherwise as stored."
+        + describe_head(result)
     )
 
 
@@ -109,8 +116,10 @@ def _details(study: Study, root: Path | None, images: bool) -> list[tuple[Any, .
         facts, shown, missing = "", {}, ""
         try:
             facts = _facts(entry)
-            shown = gallery.of(entry) if images else {}
+            if images and entry.is_scored and len(entry.sources) <= _MOST_SHOWN:
+                shown = gallery.of(entry)
+                facts += "Validation images are shown cropped, but otherwise as stored."
         except (DsbError, OSError) as error:
             missing = str(error)
-        found.append((entry, facts, shown, missing))
+        found.append((f"{entry.title}: {tables.headline(entry.result)}", facts, shown, missing))
     return found

@@ -28,6 +28,11 @@ class Contents:
     columns: Columns
     patients: Patients | None = None
     keeps_split: bool = False  # the roots are train/NAME and val/NAME
+    classes: bool = False  # each image is labelled by its folder
+
+    @property
+    def takes_both_splits(self) -> bool:
+        return self.keeps_split or self.classes
 
     def kind_of(self, key: str) -> str:
         """A file that the path names itself is taken for a table if it is nothing else."""
@@ -41,15 +46,21 @@ class Contents:
         return names.TABLE if named and kind == names.UNKNOWN else kind
 
     def is_other_split(self, key: str) -> bool:
+        if self.classes:
+            return names.split_of(key) == "test"
         split = None if self.keeps_split else self.recipe.split
         return split is not None and names.split_of(key) not in (None, split)
 
     def admit(self, item: Item) -> Item | LeftOut:
         """With its patient and its split, if it may be drawn."""
+        if item.file and self.is_other_split(item.key):
+            return LeftOut("other_split")
+        if self.classes:
+            if not item.file or not names.class_of(item.key):
+                return LeftOut("no_class_folder")
+            item = item._replace(split=names.split_of(item.key) or "")
         if not item.file:
             return item
-        if self.is_other_split(item.key):
-            return LeftOut("other_split")
         if self.keeps_split:
             item = item._replace(split=item.key.partition("/")[0])
         return self.patients.label(item) if self.patients else item

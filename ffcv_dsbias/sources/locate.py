@@ -33,7 +33,9 @@ def _find(root: Path, name: str, path: StrPath | None, recipe: Recipe) -> Local:
         found = str(root / "raw" / name)
         origin = f"as neither --path nor {listing} gives another place"
     # The workspace may lie inside the source, and these hold pictures that we made.
-    location = open_location(found, [root / made for made in ("beton", "sheets", "demo")])
+    location = open_location(
+        found, [root / made for made in ("beton", "sheets", "demo", "runs", "audits", "anatomy")]
+    )
     if location is None:
         raise DsbError(
             f"Looked for the images of {name} in {found} ({origin}), but it does not exist. "
@@ -54,17 +56,18 @@ def open_source(
     table: StrPath | None,
     columns: Columns,
     limits: Limits,
+    classes: bool = False,
 ) -> Contents:
     recipe = load_recipe(name)
     location = _find(root, name, path, recipe)
-    if keeps_split := has_papers_layout(location, name):
+    if keeps_split := not classes and has_papers_layout(location, name):
         location.roots = [(f"train/{name}", True), (f"val/{name}", True)]
     patients = None
     if table or (recipe.patients and not keeps_split):
         patients = Patients(location, recipe, os.fspath(table) if table else None, columns)
     elif columns.file or columns.patient:
         raise DsbError("--file-column and --patient-column need --table, the file that has them.")
-    return Contents(location, recipe, limits, columns, patients, keeps_split)
+    return Contents(location, recipe, limits, columns, patients, keeps_split, classes)
 
 
 def path_among_several(path: str | None, name: str) -> str | None:

@@ -67,3 +67,15 @@ def split_of(key: str) -> str | None:
         if found:
             return "val" if found[1].startswith("val") else found[1]
     return None
+
+
+def class_of(key: str) -> str | None:
+    """The folder that holds an image, or the archive for one class, as ImageNet's are packed."""
+    *folders, _ = key.split("/")
+    if not folders or split_of(folders[-1]):
+        return None
+    if (kind := kind_by_name(folders[-1])) == ARCHIVE:
+        name = folders[-1].partition(".")[0]
+        nested = any(kind_by_name(folder) == ARCHIVE for folder in folders[:-1])
+        return name if nested or re.fullmatch(r"n\d{8}", name) else None
+    return None if kind in (PARQUET, BETON, TABLE) else folders[-1]

@@ -17,27 +17,23 @@ from ..pipeline.styling import as_pictures
 from ..report.heat import EXPLAIN, MAPS
 from ..training.data import evaluation_stream
 from ..training.finished import FinishedRun
+from ..training.layers import is_channels_last, is_vit, layer_names
 
 _BATCH = 16
 
 
 def _layers(model: Any) -> tuple[list[str], Callable[[Tensor], Tensor] | None]:
     """Their names, and what makes images of their outputs."""
-    blocks = getattr(model, "blocks", None)
-    if hasattr(model, "num_prefix_tokens") and blocks and hasattr(blocks[0], "norm1"):
+    if not is_vit(model):
+        to_images = (lambda maps: maps.permute(0, 3, 1, 2)) if is_channels_last(model) else None
+        return layer_names(model), to_images
 
-        def without_class_token(tokens: Tensor) -> Tensor:
-            patches = tokens[:, model.num_prefix_tokens :].transpose(1, 2)
-            return patches.unflatten(2, (math.isqrt(patches.shape[2]), -1))
+    def without_class_token(tokens: Tensor) -> Tensor:
+        patches = tokens[:, model.num_prefix_tokens :].transpose(1, 2)
+        return patches.unflatten(2, (math.isqrt(patches.shape[2]), -1))
 
-        # What goes into attention: the patches that come out of the last block affect nothing.
-        return [f"blocks.{number}.norm1" for number in range(len(blocks))], without_class_token
-    if stages := getattr(model, "feature_info", None):
-        names = [stage["module"] for stage in getattr(stages, "info", stages)]
-        channels_last = str(getattr(model, "output_fmt", "")).endswith("NHWC")
-        return names, (lambda maps: maps.permute(0, 3, 1, 2)) if channels_last else None
-    parts = getattr(model, "features", nn.Sequential()).named_children()
-    return [f"features.{name}" for name, part in parts if isinstance(part, nn.ReLU)], None
+    # What goes into attention: the patches that come out of the last block affect nothing.
+    return [f"{name}.norm1" for name in layer_names(model)], without_class_token
 
 
 def heat_maps(
@@ -69,6 +65,7 @@ def heat_maps(
 
 def explain(run: FinishedRun, shown: int, averaged: int) -> None:
     """On each source's first validation images, which are a random sample."""
+    run.require_classifier(["classify"])
     val, config, names = run.open("val"), run.config, run.config.data.classes
     files = {name: file.subset(slice(max(shown, averaged))) for name, file in val.files.items()}
     stream = evaluation_stream(files, "val", config, Means(run.world.device), _BATCH)

@@ -1,5 +1,6 @@
 """Which stored images make up each class of a run. Nothing here needs torch."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,12 @@ import numpy as np
 
 from ..beton.reader import BetonFile
 from ..beton.source import Source, fingerprint, open_sources, settings_mismatch
-from ..errors import DsbError
+from ..errors import DsbError, did_you_mean, say_once
+from .backbone_names import backbone_fingerprint
 from .config import Config
 from .selection import selected
+
+_MOST_FITTED, _MOST_HELD_OUT = 30_000, 20_000
 
 
 def open_run_sources(config: Config) -> list[Source]:
@@ -24,48 +28,77 @@ def open_run_sources(config: Config) -> list[Source]:
 
 
 class Classes:
-    """One split of a run. Each of `files` holds just the images of one class."""
+    """One split of a run. Each of `files` holds just the images of one class.
+
+    For a probe, the training split's `held_out` are the images on which its head is chosen.
+    """
 
     def __init__(self, sources: Sequence[Source], split: str, config: Config) -> None:
+        """`sources` are those of `data.stored`."""
         data, self.split = config.data, split
-        self._sources = dict(zip(data.classes, list(sources) * (data.pseudo or 1), strict=True))
-        whole = {source.name: source.open(split) for source in sources}
-        written = sum(map(len, whole.values()))
+        self._backbone = backbone_fingerprint(config) if split == "train" else {}
+        whole = [source.open(split) for source in sources]
+        written = sum(map(len, whole))
         if data.drop_duplicates or data.match:
             kept = selected(sources, split, data.drop_duplicates, data.match)
-            whole = {name: whole[name].subset(own) for name, own in zip(whole, kept, strict=True)}
-        self.left_out = written - sum(map(len, whole.values()))
+            whole = [file.subset(own) for file, own in zip(whole, kept, strict=True)]
+        self.left_out = written - sum(map(len, whole))
+        n = data.n if split == "train" else None
+        if split == "train" and data.pool:  # as many in all, from one source or from several
+            n = (n or min(map(len, whole))) // len(data.sources)
+        names: Sequence[str] = data.classes
+        if split == "val" and data.pool:
+            names = list(dict.fromkeys([*data.sources, *data.pool]))
+        if data.labels:
+            first = self._first(whole[0], sources[0], n or _most_fitted(config, whole[:1], split))
+            whole, n = _by_class(first, sources[0], names), None
+        elif data.pseudo:  # a file is in random order, so any fixed deal is a random one
+            whole = [whole[0].subset(slice(i, None, data.pseudo)) for i in range(data.pseudo)]
+        owners = sources if len(sources) > 1 else list(sources) * len(names)
+        self._sources = dict(zip(names, owners, strict=False))
         self.files: dict[str, BetonFile] = {}
-        for number, (name, source) in enumerate(self._sources.items()):
-            file = whole[source.name]
-            if data.pseudo:  # a file is in random order, so any fixed deal is a random one
-                file = file.subset(slice(number, None, data.pseudo))
-            if split == "train" and data.n is not None:
-                if len(file) < data.n:
-                    raise DsbError(
-                        f"data.n is {data.n:,}, but {file.path} has only {len(file):,} images"
-                        f"{' that are not left out' if self.left_out else ''}"
-                        f"{' for each pseudo-dataset' if data.pseudo else ''}. Lower it, or write "
-                        f"{source.name} again with `dsb-write --n {data.n * (data.pseudo or 1)} "
-                        "--overwrite`."
-                    )
-                file = file.subset(slice(data.n))
+        self.held_out: dict[str, BetonFile] = {}
+        most = None if data.labels or n is not None else _most_fitted(config, whole, split)
+        for name, file in zip(names, whole, strict=False):
+            file = self._first(file, self._sources[name], n, data.pseudo).subset(slice(most))
+            if split == "train" and config.objective.kind == "probe":
+                count = max(min(len(file) // 5, _MOST_HELD_OUT // len(names)), 1)
+                self.held_out[name], file = (
+                    file.subset(slice(-count, None)),
+                    file.subset(slice(-count)),
+                )
             file.require_images(name)
             self.files[name] = file
+        if data.pool and split == "val":
+            self.files = {name: self.files[name] for name in data.pool}
+
+    def _first(
+        self, file: BetonFile, source: Source, n: int | None, pseudo: int | None = None
+    ) -> BetonFile:
+        if n is not None and len(file) < n:
+            raise DsbError(
+                f"data.n is {n:,}, but {file.path} has only {len(file):,} images"
+                f"{' that are not left out' if self.left_out else ''}"
+                f"{' for each pseudo-dataset' if pseudo else ''}. Lower it, or write "
+                f"{source.name} again with `dsb-write --n {n * (pseudo or 1)} --overwrite`."
+            )
+        return file.subset(slice(n))
 
     def source_of(self, name: str) -> Source:
         return self._sources[name]
 
     def fingerprints(self) -> dict[str, str]:
-        return {f"{name}/{self.split}": fingerprint(file) for name, file in self.files.items()}
+        found = {f"{name}/{self.split}": fingerprint(file) for name, file in self.files.items()}
+        return found | self._backbone
 
     def column(self, column: str) -> np.ndarray:
         """Of the samples tables, class after class. It is None for a source that has no table."""
-        parts = []
+        parts, read = [], functools.cache(lambda source: source.column(self.split, column))
         for name, file in self.files.items():
             source = self._sources[name]
-            known = source.column(self.split, column)[file.numbers] if source.manifest else None
-            parts.append(np.full(len(file), None) if known is None else known)
+            parts.append(
+                read(source)[file.numbers] if source.manifest else np.full(len(file), None)
+            )
         return np.concatenate(parts)
 
     def describe(self) -> dict[str, Any]:
@@ -73,6 +106,31 @@ class Classes:
         manifests = [source.manifest for source in self._sources.values() if source.manifest]
         return {
             "synthetic": any(manifest.synthetic for manifest in manifests),
-            "train_images": {name: len(file) for name, file in self.files.items()},
+            "train_images": {
+                name: len(file) + len(self.held_out.get(name, ()))
+                for name, file in self.files.items()
+            },
             "variants": {m.name: m.origin["variant"] for m in manifests if m.origin.get("variant")},
         }
+
+
+def _most_fitted(config: Config, files: Sequence[BetonFile], split: str) -> int | None:
+    """From each file, so that a probe on extracted features takes minutes unless data.n is set."""
+    if split != "train" or not config.objective.fits_features:
+        return None
+    if max(map(len, files)) <= (most := _MOST_FITTED // len(files)):
+        return None
+    say_once(f"The probe is fitted on the first {most:,} images of a source. data.n sets that.")
+    return most
+
+
+def _by_class(file: BetonFile, source: Source, names: Sequence[str]) -> list[BetonFile]:
+    known = source.manifest.classes if source.manifest else []
+    numbers = {name: number for number, name in enumerate(known)}
+    if unknown := [name for name in names if name not in numbers]:
+        raise DsbError(
+            f"{source.name} has no class {unknown[0]!r}.{did_you_mean(unknown[0], known)} Unset "
+            "data.labels, or write it with `dsb-write --classes`."
+        )
+    labels = file.labels()
+    return [file.subset(np.flatnonzero(labels == numbers[name])) for name in names]

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..pipeline.look import Look
-from ..pipeline.recipe import ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
+from ..pipeline.recipe import CROP_AREA, ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
 from ..workspace import VIEWS, view_name
 from .values import (
     Channels,
     Choice,
     Corrupting,
     Cue,
+    Labels,
     Names,
+    Positives,
     Real,
     Shares,
     Switch,
@@ -21,6 +23,7 @@ from .values import (
     Traits,
     Whole,
     WholeOrAuto,
+    Wholes,
 )
 
 IMAGENET_IMAGES = 1_281_167
@@ -38,6 +41,8 @@ def key(default: Any, checker: Any, about: str, free: bool = False) -> Any:
 class Data:
     root: str | None = key(None, Text(), "the workspace, else $DSB_ROOT, else ./dsb-data", True)
     sources: tuple[str, ...] = key((), Names(), "the classes, in order")
+    labels: tuple[str, ...] = key((), Labels(), "of one labelled source, the classes; else all")
+    pool: tuple[str, ...] | None = key(None, Names(), "in pre-training, validate on all of these")
     n: int | None = key(None, Whole(1), "use only each source's first n training images")
     pseudo: int | None = key(None, Whole(2, 100), "deal one source into this many classes")
     corruption: str = key("none", Corrupting(), "of both splits, as in noise:0.2")
@@ -67,12 +72,13 @@ class Data:
     def classes(self) -> tuple[str, ...]:
         if self.pseudo:
             return tuple(f"{self.sources[0]}.{number + 1}" for number in range(self.pseudo))
-        return self.sources
+        return self.labels or self.sources
 
     @property
     def stored(self) -> tuple[str, ...]:
-        """The sources' folders."""
-        return tuple(view_name(name, self.view) for name in self.sources)
+        """The folders of the sources, and then of the rest of the pool."""
+        names = dict.fromkeys([*self.sources, *(self.pool or ())])
+        return tuple(view_name(name, self.view) for name in names)
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ class Model:
 @dataclass(frozen=True)
 class Augment:
     level: str = key("full", Choice(LEVELS), "each adds to the one before")
+    least_crop: float = key(CROP_AREA[0], Real(1), "the smallest share of an image that is cropped")
     mixup: bool = key(False, Switch(), "add MixUp to a level below full")
     intensity: float = key(
         0.0, Real(1), "above 0, MONAI's 13 transforms, with this chance of noise"
@@ -90,9 +97,34 @@ class Augment:
 
 
 @dataclass(frozen=True)
+class Objective:
+    kind: str = key("classify", Choice(("classify", "mae", "moco", "probe")), "what is learnt")
+    mask_ratio: float = key(0.75, Real(1), "MAE's share of hidden patches")
+    temperature: float = key(0.2, Real(), "MoCo's")
+    momentum: float = key(0.99, Real(1), "MoCo's, at the start")
+    backbone: str | None = key(None, Text(), "a probe's; see `dsb probe --help`")
+    protocol: str = key("features", Choice(("features", "paper")), "a probe's")
+    depths: tuple[float, ...] = key(
+        (1.0,), Positives(1), "the layers probed, as shares of them all"
+    )
+    rates: tuple[float, ...] = key(
+        (1.0,), Positives(1e6), "a probe's multiples of the learning rate"
+    )
+
+    @property
+    def pretrains(self) -> bool:
+        return self.kind in ("mae", "moco")
+
+    @property
+    def fits_features(self) -> bool:
+        return self.kind == "probe" and self.protocol == "features"
+
+
+@dataclass(frozen=True)
 class Training:
     epochs: float = key(300.0, Real(10**6), "the length, in passes over ImageNet-1K")
     steps: int | None = key(None, Whole(1, 10**9), "the length in steps; it beats epochs")
+    keep_epochs: tuple[int, ...] | None = key(None, Wholes(1), "also keep the weights of these")
     batch_size: int = key(4096, Whole(1, 1 << 20), "images in a step")
     micro_batch: int | str = key(
         _MICRO_BATCH, WholeOrAuto(1), "images in a pass; auto is what fits, or 128 with BatchNorm"
@@ -121,6 +153,12 @@ class Training:
         return self.steps or round(self.epochs * (IMAGENET_IMAGES // self.batch_size))
 
     @property
+    def kept_steps(self) -> dict[int, int]:
+        """By epoch. With `steps`, an epoch keeps its share of the run."""
+        epochs = self.keep_epochs or ()
+        return {epoch: max(round(self.total_steps * epoch / self.epochs), 1) for epoch in epochs}
+
+    @property
     def pass_size(self) -> int:
         """`auto` may find another for a model without BatchNorm."""
         size = self.micro_batch if isinstance(self.micro_batch, int) else _MICRO_BATCH
@@ -145,6 +183,7 @@ class Config:
     data: Data
     model: Model
     augment: Augment
+    objective: Objective
     training: Training
     dist: Dist
     run: Run
@@ -157,9 +196,20 @@ class Config:
             z_score=data.normalise == "z_score",
             corner_patch=data.corner_patch,
             cue=data.cue,
+            least_crop=self.augment.least_crop,
+            two_views=self.objective.kind == "moco",
+            draws_as_targets=self.objective.pretrains,
             intensity=augment.intensity,
             mixup=augment.mixup,
         )
+
+    @property
+    def network(self) -> str:
+        """Its name, for people."""
+        own = self.objective
+        if own.kind == "probe":
+            return f"a linear probe of {own.backbone}"
+        return self.model.arch + {"mae": " by MAE", "moco": " by MoCo v3"}.get(own.kind, "")
 
     def flat(self) -> dict[str, Any]:
         """Plain values by `section.key`."""

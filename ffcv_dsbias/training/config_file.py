@@ -9,10 +9,12 @@ import fastargs
 import fastargs.config
 import yaml
 
+from ..beton.manifest import MANIFEST, Manifest
 from ..errors import DsbError, did_you_mean, say_once
 from ..files import check_format_version, read_yaml
-from ..workspace import StrPath, resolve_root, shipped
+from ..workspace import StrPath, resolve_root, shipped, source_folder
 from .config import SECTIONS, Config, all_keys
+from .conflicts import conflicts
 from .values import Text
 
 FORMAT_VERSION = 1
@@ -21,25 +23,36 @@ _UNSET = ("", "~", "null", "none")
 
 def load_config(file: StrPath, overrides: Mapping[str, Any]) -> Config:
     """With `data.root` and `run.dir` filled in and absolute."""
-    path = find_config(file)
+    values = _values_in(path := find_config(file))
+    if path.name == "config.yaml" and path.with_name("run.json").exists():
+        values["run.dir"] = path.parent  # the run may have been moved or copied
+    config = config_from(over(values, flatten(overrides, "the overrides")))
+    return require_trainable(placed(config, path.stem))
+
+
+def _values_in(path: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for content, origin in layers(path):
         if any(str(name).partition(".")[0] in ("sweep", "slurm") for name in content):
             raise DsbError(f"{origin} describes a sweep. Run it with `dsb sweep --config`.")
         values = over(values, flatten(content, str(origin)))
-    if path.name == "config.yaml" and path.with_name("run.json").exists():
-        values["run.dir"] = path.parent  # the run may have been moved or copied
-    config = config_from(over(values, flatten(overrides, "the overrides")))
-    return placed(require_trainable(config), path.stem)
+    return values
+
+
+def recipe_in(file: StrPath) -> Config:
+    """To compare with, so it need not be complete."""
+    return config_from(_values_in(find_config(file)))
 
 
 def require_trainable(config: Config) -> Config:
-    if config.data.pseudo and len(config.data.sources) != 1:
-        raise DsbError("With data.pseudo, data.sources must name the one source to deal from.")
-    if len(config.data.classes) < 2:
-        raise DsbError("data.sources must name at least two sources, as in --data.sources a,b,c.")
-    if config.training.total_steps < 1:
-        raise DsbError("training.epochs comes to less than one step. Raise it, or set the steps.")
+    """It is placed. A lone labelled source gets its classes filled in."""
+    data = config.data
+    if len(data.sources) == 1 and not (data.pseudo or data.labels or config.objective.pretrains):
+        folder = source_folder(Path(str(data.root)), data.stored[0])
+        if (folder / MANIFEST).exists():
+            config = changed(config, {"data.labels": tuple(Manifest.load(folder).classes)})
+    for conflict in conflicts(config):
+        raise DsbError(conflict)
     return config
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..beton.local_copy import local_copy
 from ..beton.reader import BetonFile
 from ..beton.source import Source
@@ -22,9 +24,14 @@ def _corruption(config: Config, split: str) -> Corruption | None:
 
 
 def evaluation_stream(
-    files: dict[str, BetonFile], split: str, config: Config, means: Means, most: int | None = None
+    files: dict[str, BetonFile],
+    split: str,
+    config: Config,
+    means: Means,
+    most: int | None = None,
+    exactly: int | None = None,
 ) -> Stream:
-    size = min(config.training.pass_size, most or config.training.pass_size)
+    size = exactly or min(config.training.pass_size, most or config.training.pass_size)
     corruption, look = _corruption(config, split), config.look(training=False)
     return Stream(files, Sampling(size, config.data.resolution, "none", 0, corruption, look), means)
 
@@ -38,7 +45,14 @@ class Split(Classes):
         training, level = self._config.training, self._config.augment.level
         corruption, look = _corruption(self._config, self.split), self._config.look(training=True)
         sampling = Sampling(training.batch_size, resolution, level, training.seed, corruption, look)
-        return Stream(self.files, sampling, means)
+        if not self._config.data.labels:
+            return Stream(self.files, sampling, means)
+        # Drawn as they come, since a batch cannot hold equal shares of a thousand classes.
+        parts = list(self.files.values())
+        labels = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        return Stream(
+            {self._config.data.sources[0]: parts[0].joined(parts)}, sampling, means, labels
+        )
 
     def for_evaluation(self, means: Means, most: int | None = None) -> Stream:
         return evaluation_stream(self.files, self.split, self._config, means, most)

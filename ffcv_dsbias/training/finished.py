@@ -17,11 +17,14 @@ from ..sources.items import Limits
 from ..workspace import resolve_root
 from ..writing.encode import Storage, prepare
 from . import checkpoint
+from .backbone_names import backbone_fingerprint
+from .config_file import changed
 from .data import Split, evaluation_stream
 from .evaluation import predict
-from .models import build_model
+from .objectives.build import model_for
 from .precision import Precision
 from .run_folder import RunFolder, changed_data
+from .validation import Validator
 from .world import World
 
 
@@ -33,18 +36,26 @@ class FinishedRun:
         if not folder.result.is_file():
             raise DsbError(f"{path} is not finished. Resume it: dsb-train --config {folder.config}")
         config, self._fingerprints, self._storage = folder.read_record()
-        self.config, data = config, config.data
+        data = config.data
         self._root = resolve_root(root or data.root)
+        self.config = changed(config, {"data.root": str(self._root)})
         self.world = World(find_device(device))
         self.precision = Precision.for_evaluation(config.training.precision, self.world.device)
         # Not the config's engine and threads, which belong to the machine that trained it.
         self.means = Means(self.world.device, dtype=self.precision.input_dtype)
-        self.model = build_model(
-            config.model.arch, len(data.classes), data.resolution, (), data.channels
-        )
+        self.model = model_for(self.config, self.world)
         remedy = "Delete result.json and repeat the training command, which saves it again."
         self.model.load_state_dict(checkpoint.load(folder.model, remedy)[0])
         self.model.to(self.world.device)
+        if changed_data(self._fingerprints, backbone_fingerprint(self.config)):
+            raise DsbError(f"The backbone has changed since {path} was fitted. Probe it again.")
+
+    def require_classifier(self, kinds: Sequence[str] = ("classify", "probe")) -> None:
+        if self.config.objective.kind not in kinds:
+            raise DsbError(
+                f"{self.folder.path} is {self.config.network}, which cannot be used for this. "
+                "Give a run that was trained to name sources or classes."
+            )
 
     def open(self, split_name: str) -> Split:
         data = self.config.data
@@ -58,17 +69,18 @@ class FinishedRun:
 
     def score(self, split_name: str) -> dict[str, Any]:
         """Without augmentation."""
-        split, data = self.open(split_name), self.config.data
-        stream, result = split.for_evaluation(self.means), self.folder.read_result()
-        predictions = predict(self.model, stream, self.precision, self.world)
+        split, result = self.open(split_name), self.folder.read_result()
+        stream = Validator.stream_for(split, self.config, self.means, None)
+        validate = Validator(self.config, self.model, self.precision, self.world, split, stream)
         return {
-            **predictions.score(data.classes, split.column("group")),
+            **validate(final=True).result,
             "split": split_name,
             **{key: result[key] for key in ("synthetic", "paper_recipe", "departures")},
         }
 
     def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
         """The files are stored as the run's images were, so that the model sees the same thing."""
+        self.require_classifier()
         if (view := self.config.data.view) != "plain":
             raise DsbError(
                 f"This run knows only the {view} view of an image, so it cannot name a plain file. "

@@ -14,13 +14,14 @@ from ..version import VERSION
 from .batch_norm import batch_norms
 from .classes import open_run_sources
 from .config import Config
-from .data import Split, staged
+from .data import Split, evaluation_stream, staged
 from .learner import Learner
 from .micro_batch import share_of
-from .models import build_model
+from .objectives.build import model_for
 from .precision import Precision
 from .reference import departures
 from .schedule import stages
+from .validation import Validator
 from .world import World
 
 
@@ -30,7 +31,7 @@ class Job:
     def __init__(
         self, config: Config, world: World, stage: bool = True, gpu_decodes: bool | None = None
     ) -> None:
-        self._config, self._world, data = config, world, config.data
+        self.config, self.world, data = config, world, config.data
         sources = staged(open_run_sources(config), data.stage_dir if stage else None)
         self.manifests = [source.manifest for source in sources if source.manifest]
         self.train_split, val = Split(sources, "train", config), Split(sources, "val", config)
@@ -38,9 +39,7 @@ class Job:
         self.val_split = val
         self.precision = Precision.choose(config.training.precision, world.device)
         sides = [side for _, side in stages(config)]
-        self.model = build_model(
-            config.model.arch, len(data.classes), data.resolution, sides, data.channels
-        )
+        self.model = model_for(config, world, sides)
         self.has_batch_norm = bool(batch_norms(self.model.to(world.device)))
         self.share = share_of(config, self.model, self.precision, world)
         dtype = self.precision.input_dtype
@@ -49,10 +48,14 @@ class Job:
             self.decode_on_host(force=True)
 
     def _open(self, means: Means) -> None:
-        self.train = self.train_split.for_training(means, self._config.data.resolution)
+        self.train = self.train_split.for_training(means, self.config.data.resolution)
         self.decodes_on_gpu = isinstance(self.train.choice.route, DecodedOnGpu)
         self.means = dataclasses.replace(means, gpu_decodes=self.decodes_on_gpu)
-        self.val = self.val_split.for_evaluation(self.means, self.share.pass_size)
+        size, held = self.share.pass_size, self.train_split.held_out
+        self.val = Validator.stream_for(self.val_split, self.config, self.means, size)
+        self.held_out = (
+            evaluation_stream(held, "train", self.config, self.means, size) if held else None
+        )
 
     def decode_on_host(self, force: bool = False) -> None:
         """One decoder for every rank and split: validation gives each rank different sources."""
@@ -60,23 +63,29 @@ class Job:
             self._open(dataclasses.replace(self.means, engine="auto", gpu_decodes=False))
 
     def train_at(self, resolution: int) -> Stream:
-        if resolution == self._config.data.resolution:
+        if resolution == self.config.data.resolution:
             return self.train
         return self.train_split.for_training(self.means, resolution)
 
     def learner(self) -> Learner:
         """All ranks must call this."""
-        return Learner(self.model, self._config.training, self.precision, self._world, self.share)
+        return Learner(self.model, self.config.training, self.precision, self.world, self.share)
+
+    def validator(self) -> Validator:
+        data = self.val_split, self.val, self.held_out
+        return Validator(self.config, self.model, self.precision, self.world, *data)
 
     def describe(self) -> dict[str, Any]:
         """How the work is done, for result.json."""
-        choice, device = self.train.choice, self._world.device
-        differences = departures(self._config, self.has_batch_norm)
+        choice, device = self.train.choice, self.world.device
+        differences = departures(self.config, self.has_batch_norm)
         packages = ["torch", "timm", "numba", "numpy", "pillow", choice.route.engine.package]
         return {
             **self.train_split.describe(),
             "left_out": {"train": self.train_split.left_out, "val": self.val_split.left_out},
-            "channels": self._config.data.channels,
+            "objective": self.config.objective.kind,
+            "network": self.config.network,
+            "channels": self.config.data.channels,
             "parameters": sum(weight.numel() for weight in self.model.parameters()),
             "paper_recipe": not differences,
             "departures": differences,
@@ -86,7 +95,7 @@ class Job:
             "decoder_error": choice.decoder_error,
             "device": str(device),
             "device_name": _device_name(device),
-            "world_size": self._world.size,
+            "world_size": self.world.size,
             "micro_batch": self.share.pass_size,
             "precision": self.precision.name,
             "versions": {

@@ -7,14 +7,13 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from timm.optim import param_groups_weight_decay
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
 from .batch_norm import RunningStatistics
 from .config import Training
 from .micro_batch import Share
+from .objectives.base import Objective, optimizer_for, summed_loss
 from .precision import Precision
 from .schedule import learning_rate
 from .world import World
@@ -33,8 +32,7 @@ class _SummedLoss(nn.Module):
 
     def forward(self, images: Tensor, targets: Tensor) -> Tensor:
         with self._precision.autocast():
-            logits = self.model(images).float()
-        return cross_entropy(logits, targets, reduction="sum", label_smoothing=self._smoothing)
+            return summed_loss(self.model, images, targets, self._smoothing)
 
 
 class Learner:
@@ -45,13 +43,7 @@ class Learner:
     ) -> None:
         self.model, self.precision, self._training = model, precision, training
         self.world, self.share, self.device = world, share, world.device
-        exempt: set[str] = getattr(model, "no_weight_decay", set)()
-        self.optimizer = torch.optim.AdamW(
-            param_groups_weight_decay(model, training.weight_decay, no_weight_decay_list=exempt),
-            betas=(training.beta1, training.beta2),
-            eps=1e-8,
-            fused=True,
-        )
+        self.optimizer = optimizer_for(model, training)
         self.scaler = precision.scaler()
         self._loss: Any = _SummedLoss(model, precision, training.label_smoothing)
         self.compiled = self.device.type == "cuda" if training.compile is None else training.compile
@@ -73,6 +65,8 @@ class Learner:
         training, share = self._training, self.share
         weight = 0.0 if share.idle else 1 / training.batch_size
         total, slot = torch.zeros((), device=self.device), share.slots.start
+        if isinstance(self.model, Objective):
+            self.model.before_step(step / training.total_steps)
         with self._statistics.merged():
             while slot < share.slots.stop:
                 pieces = (tensor.split(share.pass_size) for tensor in next(parts))
@@ -85,7 +79,7 @@ class Learner:
                         self.scaler.scale(loss * (weight * self.world.size)).backward()
                     total.add_(loss.detach(), alpha=weight)
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(training, step)
+            group["lr"] = learning_rate(training, step) * group.get("lr_scale", 1)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -124,12 +118,12 @@ class Learner:
         self.model.load_state_dict(
             {name[6:]: value for name, value in tensors.items() if name.startswith("model/")}
         )
-        for name, parameter in self.model.named_parameters():
-            if f"step/{name}" in tensors:
-                state = self.optimizer.state[parameter]
-                state["step"] = tensors[f"step/{name}"].to(self.device, copy=True)
-                for kind in ("exp_avg", "exp_avg_sq"):
-                    # Fused AdamW walks raw memory, so these must be channels-last like the weight.
-                    state[kind] = torch.empty_like(parameter).copy_(tensors[f"{kind}/{name}"])
+        parameters = dict(self.model.named_parameters())
+        for key, value in tensors.items():
+            kind, _, name = key.partition("/")
+            if kind != "model":
+                # Fused AdamW walks raw memory, so its states must be channels-last like the weight.
+                like = value.to(self.device) if kind == "step" else parameters[name]
+                self.optimizer.state[parameters[name]][kind] = torch.empty_like(like).copy_(value)
         if scaler:
             self.scaler.load_state_dict(scaler)

@@ -13,12 +13,12 @@ from ..errors import DsbError
 from ..pipeline.stream import Stream
 from . import checkpoint
 from .config import Config
-from .evaluation import Predictions, predict
 from .learner import Learner
 from .metrics import Clock, MetricsLog
 from .run_folder import RunFolder
 from .schedule import learning_rate, stages
 from .signals import StopRequest
+from .validation import Outcome
 
 
 class Loop:
@@ -29,11 +29,11 @@ class Loop:
         config: Config,
         learner: Learner,
         train_at: Callable[[int], Stream],
-        val: Stream,
+        validate: Callable[[bool], Outcome],
         folder: RunFolder,
     ) -> None:
         self._config, self._learner, self._folder = config, learner, folder
-        self._train_at, self._val, self._world = train_at, val, learner.world
+        self._train_at, self._score, self._world = train_at, validate, learner.world
         self.step, self.clock = 0, Clock()
         self._losses: list[Tensor] = []
         self._shown: dict[str, str] = {}
@@ -53,14 +53,14 @@ class Loop:
             self.step, self.clock = facts["step"], Clock(**facts["clock"])
             self._say(f"Resuming from step {self.step:,}.")
 
-    def run(self) -> Predictions:
-        """Train, and return the final model's predictions on the validation images."""
+    def run(self) -> Outcome:
+        """Train, and return how the final model does on the validation images."""
         with ExitStack() as stack:
             if self._world.leads:
                 log = MetricsLog(self._folder.metrics, self.step)
                 self._log = stack.enter_context(closing(log))
             self._train_to_the_end()
-            return self._validate()
+            return self._validate(final=True)
 
     def _train_to_the_end(self) -> None:
         share = self._learner.share
@@ -106,6 +106,8 @@ class Loop:
             self._shown["loss"] = f"{loss:.3f}"
         if validate:
             self._validate()
+        for epoch in (epoch for epoch, step in training.kept_steps.items() if step == self.step):
+            self._keep(epoch)
         if save:
             self._save()
         if signal:
@@ -131,14 +133,21 @@ class Loop:
             "training.learning_rate or set training.precision to fp32."
         )
 
-    def _validate(self) -> Predictions:
-        learner = self._learner
-        learner.take_leaders_buffers()
-        predictions = predict(learner.model, self._val, learner.precision, self._world)
-        accuracy = predictions.score(self._config.data.classes)["accuracy"]
-        self._record("val", {"loss": predictions.loss(), "accuracy": accuracy})
-        self._shown["val"] = f"{accuracy:.1%}"
-        return predictions
+    def _validate(self, final: bool = False) -> Outcome:
+        self._learner.take_leaders_buffers()
+        metrics = (outcome := self._score(final)).metrics
+        self._record("val", metrics)
+        accuracy = metrics.get("accuracy")
+        self._shown["val"] = f"{metrics['loss']:.3f}" if accuracy is None else f"{accuracy:.1%}"
+        return outcome
+
+    def _keep(self, epoch: int) -> None:
+        with self._world.together():
+            if self._log:
+                facts = {"arch": self._config.model.arch, "epoch": epoch, "step": self.step}
+                checkpoint.save(
+                    self._folder.model_at(epoch), self._learner.model.state_dict(), facts
+                )
 
     def _save(self) -> None:
         with self._world.together():

@@ -9,6 +9,8 @@ from torch import nn
 from ..errors import DsbError, say_once
 from .batch_norm import batch_norms
 from .config import Config, Training
+from .objectives.base import Objective
+from .objectives.moco import Moco
 from .precision import Precision
 from .world import World
 
@@ -32,8 +34,10 @@ def share_of(config: Config, model: nn.Module, precision: Precision, world: Worl
     """The model is on its device."""
     training, normalised = config.training, bool(batch_norms(model))
     size = training.pass_size
+    if isinstance(model, Moco):
+        return _in_one_pass(training, model, world)
     if normalised:
-        _check_all_sources_fit(training, len(config.data.classes))
+        _check_all_sources_fit(training, 2 if config.data.labels else len(config.data.classes))
     # BatchNorm must see the same images together on any hardware, so its passes are never split.
     unit = size if normalised else 1
     slots = world.share(training.batch_size, unit)
@@ -49,6 +53,18 @@ def share_of(config: Config, model: nn.Module, precision: Precision, world: Worl
         data = config.data
         size = largest_that_fits(model, precision, data.resolution, most, data.channels)
     return Share(slots, size)
+
+
+def _in_one_pass(training: Training, model: Moco, world: World) -> Share:
+    """Every image is contrasted with all the others, so memory is saved by recomputing instead."""
+    if training.batch_size % world.size:
+        raise DsbError(
+            f"MoCo v3 needs equal shares, and {world.size} processes do not divide a batch of "
+            f"{training.batch_size}. Change their number."
+        )
+    slots = world.share(training.batch_size)
+    model.encoder.set_grad_checkpointing(len(slots) > training.pass_size)
+    return Share(slots, len(slots))
 
 
 def _check_all_sources_fit(training: Training, classes: int) -> None:
@@ -99,5 +115,8 @@ def _pass(
 ) -> None:
     images = torch.zeros(shape, device=held.device).permute(0, 3, 1, 2)
     with precision.autocast():
-        logits = model(images)
-    logits.float().sum().backward()
+        if isinstance(model, Objective):
+            output = model.summed_loss(images, held.new_zeros(len(images), dtype=torch.long))
+        else:
+            output = model(images)
+    output.float().sum().backward()

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..workspace import shipped
 from .config import Config
-from .config_file import config_from
+from .config_file import config_from, recipe_in
 from .schedule import stages
 
 _DATA_OR_ROUNDING = {"data.sources", "data.n", "training.seed", "training.precision"}
+_DATA_OR_ROUNDING |= {"data.labels", "data.pool", "training.keep_epochs", "objective.backbone"}
+_RECIPES = {"mae": "mae_ycd", "moco": "moco_ycd", "probe": "probe_paper"}
 
 
 def _shown(value: Any) -> Any:
@@ -24,10 +27,15 @@ def differences(config: Config, reference: Config) -> Iterator[tuple[str, Any, A
 
 
 def departures(config: Config, has_batch_norm: bool) -> list[str]:
-    """From the default recipe. The paper varies the model itself."""
+    """From its objective's recipe. The paper varies the model itself."""
     ignored = {"model.arch", "data.resolution_stages"}
     ignored |= set() if has_batch_norm else {"training.micro_batch"}
-    changes = differences(config, config_from({}))
+    if config.objective.fits_features:
+        return ["fitted on features that were extracted once, without augmentation"]
+    name = _RECIPES.get(config.objective.kind)
+    changes = differences(
+        config, recipe_in(shipped("train") / f"{name}.yaml") if name else config_from({})
+    )
     found = [f"{name} {value}" for name, value, _ in changes if name not in ignored]
     if len(sides := [str(side) for _, side in stages(config)]) > 1:
         found.insert(0, f"progressive resolution ({', '.join(sides)} px)")

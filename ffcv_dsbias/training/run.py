@@ -78,37 +78,50 @@ def _require_agreement(world: World, config: Config, job: Job) -> None:
             )
 
 
+def _announce(job: Job, about: dict[str, Any]) -> None:
+    config, world = job.config, job.world
+    data, training = config.data, config.training
+    length = f"{training.total_steps:,} steps of {training.batch_size} images"
+    print(
+        f"Training {config.network} on {', '.join(data.classes if data.pseudo else data.sources)}: "
+        f"{'features extracted once' if config.objective.fits_features else length}, {world.size} "
+        f"x {world.device.type} {about['precision']}, {about['engine']} engine, "
+        f"{about['kernels']} kernels",
+        file=sys.stderr,
+    )
+    for split in (job.train_split, job.val_split) if data.match or data.drop_duplicates else ():
+        counts = ", ".join(f"{len(file):,} of {name}" for name, file in split.files.items())
+        print(f"{split.split}: {split.left_out:,} left out; using {counts}", file=sys.stderr)
+
+
 def _train(config: Config, world: World, job: Job, folder: RunFolder) -> None:
-    names, training, about = config.data.classes, config.training, job.describe()
+    names, about = config.data.classes, job.describe()
     if world.leads:
-        print(
-            f"Training {config.model.arch} on {', '.join(names)}: {training.total_steps:,} steps "
-            f"of {training.batch_size} images, {world.size} x {world.device.type} "
-            f"{about['precision']}, {about['engine']} engine, {about['kernels']} kernels",
-            file=sys.stderr,
-        )
-        if config.data.match or config.data.drop_duplicates:
-            for split in (job.train_split, job.val_split):
-                counts = ", ".join(f"{len(file):,} of {name}" for name, file in split.files.items())
-                print(
-                    f"{split.split}: {split.left_out:,} left out; using {counts}", file=sys.stderr
-                )
-    learner = job.learner()
-    loop = Loop(config, learner, job.train_at, job.val, folder)
-    predictions = loop.run()
+        _announce(job, about)
+    if config.objective.fits_features:
+        from .features import fit_on_features  # scikit-learn takes a second to import
+
+        if world.size > 1:
+            raise DsbError("A probe on extracted features runs in one process. Start only one.")
+        outcome = fit_on_features(job, folder)
+    else:
+        learner = job.learner()
+        loop = Loop(config, learner, job.train_at, job.validator(), folder)
+        outcome = loop.run()
+        about = {"steps": loop.step, **loop.clock.rates(), "compiled": learner.compiled, **about}
     if config.data.pseudo:
         about |= _memorised(job, world, names)
     with world.together():
         if world.leads:
             facts = {"arch": config.model.arch, "sources": names}
             checkpoint.save(folder.model, job.model.state_dict(), facts)
-            groups = job.val_split.column("group")
-            save_predictions(folder.predictions, job.val_split.files, predictions.logits, groups)
-            scores = {**predictions.score(names, groups), "steps": loop.step}
+            if predictions := outcome.predictions:
+                val = job.val_split
+                save_predictions(
+                    folder.predictions, val.files, predictions.logits, val.column("group")
+                )
             # Last, since its presence says that the run is finished.
-            folder.write_result(
-                {**scores, **loop.clock.rates(), "compiled": learner.compiled, **about}
-            )
+            folder.write_result(outcome.result | about)
 
 
 def _memorised(job: Job, world: World, names: Sequence[str]) -> dict[str, Any]:

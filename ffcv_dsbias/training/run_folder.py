@@ -22,6 +22,7 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.safetensors"
         self.model = path / "model.safetensors"
         self.predictions = path / "predictions.parquet"
+        self.features, self.parts = path / "features.npz", path / "feature-parts"
         self.result = path / "result.json"
         self.failure = path / "failure.json"
         self._lock = path / ".lock"
@@ -48,8 +49,11 @@ class RunFolder:
             self.failure.unlink(missing_ok=True)
             yield
 
+    def model_at(self, epoch: int | str) -> Path:
+        return self.path / f"model-epoch{epoch}.safetensors"
+
     def has_work(self) -> bool:
-        return any(path.exists() for path in (self.checkpoint, self.model, self.result))
+        return any(p.exists() for p in (self.checkpoint, self.model, self.result, self.parts))
 
     def is_busy(self) -> bool:
         try:
@@ -112,6 +116,8 @@ class RunFolder:
             del new["training.micro_batch"]
         if data == old_data:  # all of a file is also its first n
             del new["data.n"]
+        if "backbone" in data:  # which tells a run by its weights, wherever it lies
+            del new["objective.backbone"]
         changes = [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]
         changes = changes or changed_data(old_data, data)
         if changes:
@@ -123,4 +129,5 @@ class RunFolder:
 
 
 def changed_data(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    return [f"the data in {name}.beton changed" for name in new if new[name] != old.get(name)]
+    names = [name for name in new if new[name] != old.get(name)][:6]
+    return [f"the {'backbone' if n == 'backbone' else f'data in {n}.beton'} changed" for n in names]

@@ -19,7 +19,7 @@ class Originals:
         self._sources, self._columns = sources, dict[str, np.ndarray]()
         counts, digests = {}, []
         for source in sources:
-            if not source.manifest:
+            if not source.manifest or "grey_levels" not in source.manifest.origin:
                 raise DsbError(
                     f"{source.folder} has no record of its original images, as dsb-write did not "
                     "write it. Write it from the originals."

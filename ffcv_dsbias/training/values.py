@@ -130,6 +130,28 @@ class Shares(Checker):
 
 
 @dataclass(frozen=True)
+class Positives(Checker):
+    most: float
+
+    def check(self, value: Any) -> tuple[float, ...]:
+        numbers = tuple(dict.fromkeys(float(_number(item)) for item in items_of(value)))
+        if not 0 < len(numbers) <= 16 or not all(0 < number <= self.most for number in numbers):
+            raise ValueError(value)
+        return numbers
+
+    def help(self) -> str:
+        return f"up to 16 numbers above 0 and at most {self.most:g}, as in 0.5,2/3"
+
+
+class Labels(Checker):
+    def check(self, value: Any) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(str(item) for item in items_of(value) if item != ""))
+
+    def help(self) -> str:
+        return "a list of classes, or a,b,c"
+
+
+@dataclass(frozen=True)
 class Real(Checker):
     """From 0 up to but not including `limit`."""
 
@@ -179,7 +201,7 @@ class Names(Checker):
     def check(self, value: Any) -> tuple[str, ...]:
         if not isinstance(value, str | list | tuple):
             raise ValueError(value)
-        return source_names(value)
+        return source_names(value) if value not in ([], ()) else ()
 
     def help(self) -> str:
         return "a list of sources, or a,b,c"

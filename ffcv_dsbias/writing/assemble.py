@@ -65,19 +65,21 @@ class Assembly:
         self._state.unlink(missing_ok=True)
         return 0
 
-    def write(self, label: int) -> dict[str, dict[str, Any]]:
+    def write(self, labels: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
         """Returns each file's checksums."""
         checksums, first = {}, 0
         total = sum(map(len, self._records.values()))
         with tqdm(total=total, desc="assembling", unit="image", delay=2, leave=False) as bar:
             for split in SPLITS:
                 path = self._partial / f"{split}.beton"
-                checksums[path.name] = self._write(path, self._records[split], first, label, bar)
+                checksums[path.name] = self._write(
+                    path, self._records[split], first, labels[split], bar
+                )
                 first += len(self._records[split])
         return checksums
 
     def _write(
-        self, path: Path, records: np.ndarray, first: int, label: int, bar: tqdm
+        self, path: Path, records: np.ndarray, first: int, labels: np.ndarray, bar: tqdm
     ) -> dict[str, Any]:
         """The index goes first, so that the checksum can follow the images."""
         in_place = min(max(self._done - first, 0), len(records))
@@ -85,7 +87,7 @@ class Assembly:
         with path.open("r+b" if in_place else "wb") as file, closing(Digest(path)) as digest:
             beton = BetonWriter(file, len(records))
             shapes = _rows(records, "mode", "stored_width", "stored_height", "size")
-            for mode, width, height, size in shapes:
+            for (mode, width, height, size), label in zip(shapes, labels, strict=True):
                 beton.place(mode, width, height, size, label)
             index_crc = beton.finish()
             bar.update(in_place)

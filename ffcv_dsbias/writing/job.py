@@ -14,6 +14,7 @@ import numpy as np
 
 from ..beton.manifest import SAMPLES, SPLITS, Manifest
 from ..beton.stored import RAW
+from ..errors import DsbError
 from ..sources import names
 from ..sources.contents import Contents
 from ..sources.download import Network
@@ -49,7 +50,7 @@ class Job:
         """`work` holds what an earlier call got done, and `partial` takes the source's files."""
         folder, listing = self._claim(work)
         contents, journal = self.contents, Journal(folder)
-        keep = self.sizes.to_keep(contents.keeps_split)
+        keep = self.sizes.to_keep(contents.takes_both_splits)
         with ExitStack() as stack:
             workers = Workers(self.workers, self.storage, contents.limits.pixels)
             stack.enter_context(closing(workers))
@@ -69,20 +70,23 @@ class Job:
                     }
                 except SegmentsGone:
                     pass
-        checksums = assembly.write(contents.recipe.id)
         items = {
             split: scan.ranking.ends[split].table().take(np.array(drawn.positions[split], int))
             for split in SPLITS
         }
+        classes, labels = self._labels(items)
+        checksums = assembly.write(labels)
         stored_raw = sum(int((rows["mode"] == RAW).sum()) for rows in records.values())
         Manifest(
             name=self.name,
-            label_kind="source",
-            label=contents.recipe.id,
+            label_kind="class" if classes else "source",
+            label=-1 if classes else contents.recipe.id,
+            classes=classes,
             synthetic=Path(contents.location.path(SYNTHETIC_MARKER)).exists(),
             settings={
                 **self.storage.settings(),
                 "seed": self.seed,
+                "classes": contents.classes,
                 "n": self.sizes.n,
                 "n_val": wanted["val"],
             },
@@ -96,6 +100,20 @@ class Job:
             checksums={**checksums, SAMPLES: save_table(partial, records, items)},
         ).save(partial)
 
+    def _labels(self, items: dict[str, Any]) -> tuple[list[str], dict[str, np.ndarray]]:
+        if not self.contents.classes:
+            return [], {s: np.full(len(items[s]), self.contents.recipe.id) for s in SPLITS}
+        keys = (key for split in SPLITS for key in items[split]["key"].to_pylist())
+        folders = [str(names.class_of(key.decode(errors="backslashreplace"))) for key in keys]
+        numbers = {name: number for number, name in enumerate(sorted(set(folders)))}
+        if len(numbers) < 2:
+            raise DsbError(
+                f"All the images are in folders named {folders[0]!r}, so there is only one class. "
+                "Give a folder that has a folder for each class."
+            )
+        labels = np.split(np.array([numbers[name] for name in folders]), [len(items["train"])])
+        return list(numbers), dict(zip(SPLITS, labels, strict=True))
+
     def _claim(self, work: Path) -> tuple[Path, Path]:
         """The folder for this job's journal, and its scan's file. Another job's are deleted."""
         contents = self.contents
@@ -106,10 +124,8 @@ class Job:
             shutil.rmtree(other)
         folder.mkdir(exist_ok=True)
         stamps = [(place.path(key), place.stamp(key)) for place, key in tables]
-        listing = (
-            folder
-            / f"{_digest(contents.location.roots, contents.columns, stamps, self.shards)}.scan"
-        )
+        listed = contents.location.roots, contents.columns, contents.classes, stamps, self.shards
+        listing = folder / f"{_digest(*listed)}.scan"
         for other in set(folder.glob("*.scan")) - {listing}:
             other.unlink()
         return folder, listing
@@ -121,7 +137,7 @@ class Job:
         shared = bool(found[""])
         if shared and train.whole:  # a URL may be listed many times
             found[""] = len(train.table())
-        wanted = self.sizes.wanted(found, self.contents.keeps_split)
+        wanted = self.sizes.wanted(found, self.contents.takes_both_splits)
         need = self.sizes.fewest(wanted, not shared)
         have = {"train": found[""] + found["train"], "val": found["val"]}
         if found.total() < sum(need.values()) or (

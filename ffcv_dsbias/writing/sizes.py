@@ -14,10 +14,15 @@ _HINTS = {
     "unsupported": "Convert unsupported files to PNG first.",
     "private_address": "--allow-private allows addresses on your own network.",
     "too_large": "--max-pixels and --max-bytes raise the limits.",
+    "no_class_folder": "With --classes, each image must lie in a folder named after its class.",
     "not_in_table": "The table must name the images as their paths end.",
     "other_split": "This name takes only one of the dataset's splits.",
     "folders_or_shards_of_other_splits": "This name takes only one of the dataset's splits.",
 }
+
+
+class TooFew(DsbError):
+    """There are images, but fewer than were asked for."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ def too_few(
     held = f"{sum(have.values())} usable images" if skips else f"{sum(have.values())} images"
     if not progress.found[""]:
         held += f", {have['train']} in its training split and {have['val']} in the other"
-    return DsbError(
+    return TooFew(
         " ".join(
             [
                 f"{where} has only {held}{counts}, and {sum(need.values())} are needed: "

@@ -32,6 +32,7 @@ def write(
     short_side: int | None = None,
     overwrite: bool = False,
     grey_square: bool = False,
+    classes: bool = False,
     shards: int | None = None,
     table: StrPath | None = None,
     file_column: str | None = None,
@@ -69,7 +70,7 @@ def write(
     seed, workers = require_int("--seed", seed, 0), worker_count(workers)
     shards = None if shards is None else require_int("--shards", shards, 1)
     refuse_written(folder, overwrite)
-    contents = open_source(workspace, source, path, table, columns, limits)
+    contents = open_source(workspace, source, path, table, columns, limits, bool(classes))
     sizes = Sizes(n, n_val, eighty_twenty=bool(contents.recipe.patients))
     with staged(folder, overwrite) as (work, partial):
         Job(source, contents, storage, sizes, seed, shards, network, workers).run(work, partial)

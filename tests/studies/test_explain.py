@@ -29,13 +29,14 @@ def marked(tmp_path_factory):
 def test_the_heat_is_on_a_planted_marker(marked, tiny, arch, channels):
     tiny |= {"data.root": marked, "data.sources": "marked,plain", "data.resolution": 64}
     tiny |= {"model.arch": arch, "data.channels": channels, "training.steps": 40}
+    tiny |= {"data.normalise": "imagenet"}  # a z-score would spread the marker over the image
     assert train("xray", tiny | {"training.learning_rate": 1e-3})["accuracy"] == 1
     assert main(["explain", str(tiny["run.dir"]), "--count=2"]) == 0
     with np.load(tiny["run.dir"] / "explain.npz") as maps:
         assert maps["pictures"].shape == (4, 64, 64, 3)
         for kind in ("mean_last", "mean_average"):
-            y, x = np.unravel_index(maps[kind][0].argmax(), (64, 64))
-            assert y < 20 and x >= 44, kind
+            cells = maps[kind][0].reshape(4, 16, 4, 16).mean(axis=(1, 3))
+            assert cells.argmax() == 3 and cells.max() > 1.5 * cells.mean(), (kind, cells)
     assert f"Where {arch} looks" in (tiny["run.dir"] / "report.html").read_text()
 
 

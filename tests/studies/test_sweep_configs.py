@@ -11,13 +11,14 @@ from ffcv_dsbias.training.config import all_keys
 from ffcv_dsbias.training.config_file import load_config
 from ffcv_dsbias.training.models import build_model
 
-from support import REPOSITORY, fill_folder, real
+from support import REPOSITORY, fill_folder, manual, real
 
 PAPERS_SIX = ["yfcc", "cc", "datacomp", "wit", "laion", "imagenet"]
 ROWS = {
     **{"triples": 20, "more_sources": 4, "architectures": 5, "model_size": 6},
     **{"training_size": 8, "augmentation": 12, "corruptions": 9, "pseudo": 8, "imagenet_v2": 1},
     **{"cues": 8, "xray_views": 12, "xray_augmentation": 12, "xray_ablations": 7},
+    **{"cross_mae": 7, "cross_moco": 7},
 }
 
 
@@ -28,6 +29,7 @@ def rows_of(config, overrides=None, estimate=False):
 def at_full_scale(config):
     images = config.data.n or (8000 if "imagenetv2" in config.data.sources else 1_000_000)
     images = 80_000 if "nih" in config.data.sources else images
+    images //= len(config.data.sources) if config.data.pool else 1
     counts = dict.fromkeys(config.data.classes, images)
     return {"synthetic": False, "train_images": counts, "variants": {"imagenet": "ImageNet-21K"}}
 
@@ -179,5 +181,5 @@ def test_a_sweep_is_not_a_run_and_an_estimate_needs_combinations():
 
 
 def test_the_manual_lists_every_key_and_config():
-    named = set(re.findall(r"`([\w.]+)`", (REPOSITORY / "docs/sweeps.md").read_text()))
+    named = set(re.findall(r"`([\w.]+)`", manual()))
     assert {name for name, _ in all_keys(OWN_SECTIONS)} | {f"{name}.yaml" for name in ROWS} <= named

@@ -54,6 +54,9 @@ def _time(config: Config) -> Timing:
 def _hours(run: Planned, timing: Timing) -> float:
     """What is left of it, for one process."""
     config, training = run.config, run.config.training
+    if config.objective.fits_features:  # a probe's step is little more than its forward pass
+        images = sum(run.data.about["train_images"].values()) + run.data.validation_images
+        return images / timing.rates[config.data.resolution] / 3600
     logged = [record["step"] for record in read_metrics(run.home.metrics)]
     start = done = max(logged, default=0) if run.home.checkpoint.exists() else 0
     seconds = 0.0

@@ -42,6 +42,7 @@ def _source_sets(settings: Settings, pool: tuple[str, ...]) -> list[tuple[str, .
     if sweep.first and max(sweep.first) > len(pool):
         say_once(f"data.sources names {len(pool)}, so sweep.first goes no higher.")
     found += [pool[:size] for size in sweep.first or ()]
+    found += [*((name,) for name in pool), pool] if sweep.cross else []
     return list(dict.fromkeys(found)) or [pool]
 
 
@@ -71,6 +72,9 @@ def expand(settings: Settings, estimate: bool) -> list[Row]:
         sets = _source_sets(settings, config.data.sources)
         for sources, seed in itertools.product(sets, seeds or [config.training.seed]):
             named = {"sources": "+".join(sources)} if len(sets) > 1 else {}
+            if settings.sweep.cross:
+                config = changed(config, {"data.pool": config.data.sources})
+                named = {"sources": "combined"} if sources == config.data.sources else named
             seeded = {"training.seed": f"seed={seed}"} if len(seeds) > 1 else {}
             pooled = placed(changed(config, {"training.seed": seed}), folder)
             asked = require_trainable(changed(pooled, {"data.sources": sources}))

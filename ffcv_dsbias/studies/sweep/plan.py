@@ -59,7 +59,8 @@ class Planned:
             return
         own.path.mkdir(parents=True, exist_ok=True)
         kept = home.record, home.config, home.metrics, home.model, home.predictions
-        for path in (*kept, *home.path.glob("events.out.*"), home.result):
+        more = *home.path.glob("events.out.*"), *home.path.glob(home.model_at("*").name)
+        for path in (*kept, *more, home.features, home.result):
             if path.exists():
                 with atomic_path(own.path / path.name) as partial:
                     shutil.copyfile(path, partial)
@@ -69,6 +70,7 @@ def _identity(config: Config, fingerprints: dict[str, str], any_micro_batch: boo
     """The fingerprints stand for `data.n`: all of a file is also its first n."""
     values = {**config.experiment(), "data.n": None}
     values |= {"training.micro_batch": None} if any_micro_batch else {}
+    values |= {"objective.backbone": None} if "backbone" in fingerprints else {}
     return hashlib.sha256(json.dumps([values, fingerprints], sort_keys=True).encode()).hexdigest()
 
 
@@ -83,7 +85,7 @@ class Survey:
         self._seen: dict[Any, Data] = {}
 
     def of(self, config: Config) -> Data:
-        if config.data not in self._seen:
+        if (alike := (config.data, config.objective)) not in self._seen:
             try:
                 sources = open_run_sources(config)
                 train, val = (Classes(sources, split, config) for split in ("train", "val"))
@@ -91,8 +93,8 @@ class Survey:
                 data = Data(train.fingerprints() | val.fingerprints(), train.describe(), images)
             except (DsbError, OSError) as error:
                 data = Data({}, {}, problem=str(error))
-            self._seen[config.data] = data
-        return self._seen[config.data]
+            self._seen[alike] = data
+        return self._seen[alike]
 
 
 def _register(root: Path) -> Path:

@@ -10,7 +10,7 @@ from ...files import exclusive
 from ...report.entries import read_study
 from ...report.paper import Figures
 from ...report.sweep_file import save_sweep
-from ...report.tables import records
+from ...report.tables import headline, records
 from ...report.write import write_report
 from ...training.run_folder import RunFolder
 from ...workspace import StrPath
@@ -67,9 +67,7 @@ def run_sweep(settings: Settings, estimate: bool, launcher: str) -> Path:
             run.collect()
             ended.append(run)
             done = run.own.result.exists()
-            outcome = (
-                f"{run.own.read_result()['accuracy']:.1%}" if done else run.home.read_failure()
-            )
+            outcome = headline(run.own.read_result()) if done else run.home.read_failure()
             _say(f"[{len(ended)}/{len(due)}] {run.name}{': ' if done else ' failed: '}{outcome}")
             write_report(folder, tables_only=True)
 

@@ -12,10 +12,15 @@ from fastargs.validation import Checker
 from ...errors import DsbError
 from ...training.config import SECTIONS, all_keys, key
 from ...training.config_file import find_config, flatten, layers, over, sections_from
-from ...training.values import Choice, Text, Whole, Wholes, items_of
+from ...training.values import Choice, Switch, Text, Whole, Wholes, items_of
 from ...workspace import StrPath, shipped
 
-_LISTS = ("data.sources", "data.resolution_stages", "data.match")  # a value is itself a list
+_LISTS: tuple[str, ...] = (
+    "data.sources",
+    "data.resolution_stages",
+    "data.match",
+)  # a value is itself a list
+_LISTS += ("data.labels", "data.pool", "objective.depths", "objective.rates")
 _GRID, _CASES = "sweep.grid.", "sweep.cases"
 
 
@@ -48,6 +53,7 @@ class Sweep:
     title: str | None = key(None, Text(), "of the report")
     combinations: tuple[int, ...] | None = key(None, Wholes(1), "every choice of so many sources")
     first: tuple[int, ...] | None = key(None, Wholes(1), "the first so many sources")
+    cross: bool = key(False, Switch(), "pre-train on each source and on all, and validate on each")
     seeds: tuple[int, ...] | None = key(None, Wholes(0), "as in 0,1,2")
     figures: str | None = key(None, Text(), "a table of the paper's figures")
     against: str | None = key(

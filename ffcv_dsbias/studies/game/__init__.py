@@ -1,0 +1,1 @@
+"""The paper's user study, as a local web page."""

@@ -1,0 +1,41 @@
+"""`dsb probe`: a probe is a run, whose config is filled in from its backbone."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..training.backbone_names import RANDOM, own_run
+from ..training.config import Config
+from ..training.config_file import flatten, load_config
+from ..workspace import resolve_root, shipped, source_names
+
+_INPUT_KEYS = ("resolution", "channels", "normalise", "fit")
+
+
+def probe_config(
+    model: str,
+    sources: str,
+    root: str | None,
+    out: Path | None,
+    protocol: str,
+    overrides: Mapping[str, Any],
+) -> Config:
+    given = flatten(overrides, "the overrides")
+    workspace = resolve_root(root or given.get("data.root"))
+    values: dict[str, Any] = {"data.root": workspace, "data.sources": sources}
+    values |= {"objective.backbone": model, "run.dir": out}
+    if run := own_run(model.removeprefix(f"{RANDOM}:"), workspace):
+        theirs = run.folder.read_record()[0]
+        values |= {f"data.{key}": getattr(theirs.data, key) for key in _INPUT_KEYS}
+        if model.startswith(f"{RANDOM}:"):
+            values["objective.backbone"] = f"{RANDOM}:{theirs.model.arch}"
+        else:
+            epoch = run.weights.stem.partition("epoch")[2]
+            values["objective.backbone"] = f"{run.folder.path.resolve()}{'@' * bool(epoch)}{epoch}"
+    if not out:
+        name = (
+            f"{protocol}-probe-{'_'.join(Path(model).parts[-2:])}-{'+'.join(source_names(sources))}"
+        )
+        values["run.dir"] = workspace / "runs" / re.sub(r"[^\w.+@-]+", "_", name)[:200]
+    return load_config(shipped("train") / f"probe_{protocol}.yaml", values | given)
