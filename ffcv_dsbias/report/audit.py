@@ -52,28 +52,27 @@ def _plot(audit: dict[str, Any]) -> "Plot":
     from .figure import brief, finish, line_style, new_figure, plain_log_axis
 
     names = audit["sources"]
-    figure = new_figure(1.75 * len(_AXES) + 0.5)
-    grid = figure.subplots(len(_AXES), 2, sharex="row")
+    figure = new_figure((0.6 + 0.2 * max(len(names), 3)) * len(_AXES) + 0.3)
+    grid = figure.subplots(len(_AXES), 2, sharex="row", sharey=True)
     for (field, label), pair in zip(_AXES.items(), grid, strict=True):
         counted = audit["histograms"][field]
+        edges = counted.get("edges") or np.arange(len(counted["labels"]) + 1) - 0.5
         for axes, when in zip(pair, ("before", "after"), strict=True):
             for number, counts in enumerate(counted[when]):
-                shares, style = 100 * np.array(counts) / max(sum(counts), 1), line_style(number)
-                if labels := counted.get("labels"):
-                    width = 0.8 / len(names)
-                    places = np.arange(len(labels)) - 0.4 + (number + 0.5) * width
-                    axes.bar(places, shares, width, color=style["color"])
-                    axes.set_xticks(range(len(labels)), labels)
-                else:
-                    axes.stairs(shares, counted["edges"], linewidth=1.3, alpha=0.85, **style)
-            if field in ("resolution", "aspect", "bytes_per_pixel"):
+                tops = -number + 0.85 * np.array(counts) / max(*counts, 1)
+                colour = line_style(number)["color"]
+                axes.stairs(tops, edges, baseline=-number, fill=True, color=colour)
+            if "labels" in counted:
+                axes.set_xticks(range(len(counted["labels"])), counted["labels"])
+            elif field in ("resolution", "aspect", "bytes_per_pixel"):
                 plain_log_axis(axes)
+            axes.set_yticks(-np.arange(len(names)), [brief(name, 20) for name in names], size=8)
             axes.set_xlabel(label)
-        pair[0].set_ylabel("% of pixels" if field == "grey_levels" else "% of images")
-    grid[0, 0].set_title("as found")
+            axes.grid(True, axis="y")
+    grid[0, 0].set(title="as found", ylim=(0.9 - len(names), 1))
     grid[0, 1].set_title("as stored")
-    figure.legend(grid[0, 0].patches, map(brief, names), loc="outside upper center", ncols=6)
-    return finish(figure, "audit", "Each source before and after its preparation")
+    caption = "Each source before and after its preparation, with every histogram at full height"
+    return finish(figure, "audit", caption)
 
 
 AUDIT = Findings("audit.json", _describe)

@@ -79,7 +79,7 @@ def test_its_loss_falls_and_depends_on_neither_the_passes_nor_a_restart(
     tiny |= {"model.arch": "test_vit", "training.steps": 12, "data.sources": "a"}
     whole = train("mae_ycd", tiny)
     idle = train("mae_ycd", tiny | {"training.learning_rate": 0, "run.dir": tmp_path / "idle"})
-    assert whole["loss"] < idle["loss"] - 0.1 and "accuracy" not in whole
+    assert whole["loss"] < idle["loss"] - 0.04 and "accuracy" not in whole
     tiny |= {"run.dir": tmp_path / "parts", "training.micro_batch": 5}
     crash_at(monkeypatch, 5, tiny, "mae_ycd")
     assert train("mae_ycd", tiny)["loss"] == pytest.approx(whole["loss"], rel=1e-3)

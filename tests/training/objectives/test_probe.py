@@ -159,4 +159,4 @@ def test_a_hugging_face_model_gives_its_own_class_token(tmp_path):
     (ours,) = backbone(str(tmp_path)).features(images, [1])
     assert torch.allclose(ours, model((pixels - 0.5) / 0.4).last_hidden_state[:, 0], atol=1e-4)
     with pytest.raises(DsbError, match="Did you mean resnet18"):
-        backbone("resnet18.a1_in1")
+        backbone("resnett18.a1_in1k")
