@@ -3,7 +3,7 @@
     python benchmarks/studies.py [--classes FOLDER] [--images 100000] [--n 40000] [--work DIR]
 
 The audit's three sources are made up, small, and of varied size and quality, with a planted copy
-for every hundred. Of larger images it would decode only 500 a source. The blends need 10 GB of disk.
+for every hundred. Of larger images it would decode only 500 a source. The blends take 10 GB.
 """
 
 import argparse

@@ -25,6 +25,10 @@ def test_the_wheel_holds_one_package_and_finds_its_configs_from_any_folder(tmp_p
     with zipfile.ZipFile(source / "dist" / built.split()[-1]) as wheel:
         wheel.extractall(site := tmp_path / "site")
     assert [path.name for path in site.iterdir() if "dist-info" not in path.name] == ["ffcv_dsbias"]
+    package = source / "ffcv_dsbias"
+    shipped = [path.relative_to(source) for path in package.rglob("*") if path.is_file()]
+    assert [path for path in shipped if not (site / path).exists()] == []
+    assert (site / "ffcv_dsbias/shipped_train/figures/anatomy.csv").exists()
     shutil.rmtree(source)
     code = """
 import sys

@@ -9,7 +9,7 @@ from warnings import catch_warnings, filterwarnings
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 OURS, PAPERS, QUIET = "#1f6fb2", "#d9730d", "#777777"
 WIDTH = 9
@@ -63,5 +63,6 @@ def plain_log_axis(axes: Any) -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     steps = (1, 1.5, 2, 3, 4, 5, 7) if high / low < 12 else (1, 2, 5)
-    axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
+    locator = LogLocator(subs=steps) if high / low > 3 else MaxNLocator(6)
+    axes.xaxis.set(major_locator=locator, major_formatter="{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())

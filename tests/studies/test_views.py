@@ -54,6 +54,8 @@ def test_the_views_follow_real_lung_masks(tmp_path):
         own = {view: np.asarray(made[view][i])[..., 0] for view in VIEWS}
         assert (own["lung_heart"] != np.asarray(image)[..., 0] * lungs).mean() < 1e-3
         assert set(np.unique(own["semantic"])) == {0, 90, 108}
+        assert not (own["semantic"][:, 1:] * 1.0 * own["semantic"][:, :-1] == 90 * 108).any()
+        assert np.nonzero(own["semantic"] == 90)[1].mean() > 256
         assert (own["contours"] > 0)[lungs & ~ndimage.binary_erosion(lungs)].mean() > 0.9
         box = np.array(image.crop(Image.fromarray(lungs).getbbox()).resize((512, 512)))[..., 0]
         box[:69, :69] = box[:69, -69:] = 0

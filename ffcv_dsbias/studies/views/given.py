@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from ...beton.source import Source
 from ...errors import DsbError
@@ -85,5 +86,17 @@ def _read(path: Path) -> np.ndarray:
         raise DsbError(f"The mask {path} cannot be read ({error}). Mend or delete it.") from None
     if 1 < (most := int(values.max())) <= len(CLASSES):
         return (1 << values.astype(np.uint16)) >> 1
-    on_the_right = np.arange(values.shape[1]) >= values.shape[1] / 2  # is the patient's left
-    return ((values > most / 2) * np.where(on_the_right, LEFT_LUNG, RIGHT_LUNG)).astype(np.uint16)
+    return _as_two_lungs(values > most / 2)
+
+
+def _as_two_lungs(lungs: np.ndarray) -> np.ndarray:
+    """Each patch goes whole to its side, unless the lungs touch. The left one is on the right."""
+    patches, rows, columns = ndimage.label(lungs)[0], *np.nonzero(lungs)
+    masks = np.zeros(lungs.shape, np.uint16)
+    if len(rows):
+        own = patches[rows, columns] - 1
+        sizes, middle = np.bincount(own), (columns.min() + columns.max()) / 2
+        centres = (np.bincount(own, columns) / sizes)[own]
+        places = columns if sizes.max() > 0.9 * len(rows) else centres
+        masks[rows, columns] = np.where(places > middle, LEFT_LUNG, RIGHT_LUNG)
+    return masks
