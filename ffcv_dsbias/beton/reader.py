@@ -81,8 +81,8 @@ class BetonFile:
     def require_images(self, name: str) -> None:
         if not len(self):
             raise DsbError(
-                f"{self.path} has no images for {name}. Write it again with `dsb-write "
-                "--overwrite`, and a larger --n or --n-val."
+                f"{self.path} has no images for {name}. Write it again with --overwrite, and "
+                "a larger --n or --n-val. Or, if data.n is set, raise that."
             )
 
     def damage(self, what: str, sample: int | None = None) -> DamagedFileError:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..workspace import VIEWS, resolve_root, source_names
+from ..workspace import VIEWS, resolve_root, source_names, view_name
 from .options import add_root
 
 
@@ -15,7 +15,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add("--view", choices=("plain", *VIEWS), default="plain", help="as written by `dsb views`")
     args = parser.parse_args(words)
     root, names = resolve_root(args.root), source_names(args.sources)
-    out = args.out or root / "audits" / "+".join(names)[:200]
+    out = args.out or root / "audits" / view_name("+".join(names)[:200], args.view)
 
     from ..report.audit import AUDIT
     from ..report.text import describe_section

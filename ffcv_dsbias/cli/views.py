@@ -38,7 +38,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     open_sources(root, names)  # before any download
     segmenter: Segmenter
     if args.masks:
-        segmenter = GivenMasks(args.masks)
+        segmenter = GivenMasks(args.masks, names)
     else:
         from ..studies.views.pspnet import Pspnet
 

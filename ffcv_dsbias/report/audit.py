@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..workspace import view_name
 from .section import Findings, Section
 from .tables import percent
 
@@ -44,7 +45,7 @@ def _describe(audit: dict[str, Any], _folder: Path, images: bool) -> Section:
         ]
         tables.append([["an image", "its duplicate"], *rows])
         notes += [f"audit.json lists {len(pairs):,} pairs."] * (len(pairs) > _MOST_PAIRS)
-    title = f"Audit of {', '.join(audit['sources'])}"
+    title = f"Audit of {', '.join(view_name(name, audit['view']) for name in audit['sources'])}"
     return Section(title, audit["verdict"].split("\n"), tables, notes, lambda: [_plot(audit)])
 
 

@@ -26,6 +26,11 @@ def _describe(found: dict[str, Any], _folder: Path, _images: bool) -> Section:
         * found["normalised"]
     )
     notes = ["The images are synthetic."] * found["synthetic"]
+    if unsure := [model for model, scores in found["models"].items() if not scores["held_out"]]:
+        notes.append(
+            f"The scores of {', '.join(unsure)} are too high if it was trained on these originals. "
+            "To be sure that it was not, blend only a validation folder."
+        )
     return Section("Blends", [text], tables, notes, lambda: [_plot(found["models"])])
 
 

@@ -109,7 +109,8 @@ def f1_table(study: Study) -> Table:
         return []
 
     def beside(ours: Any, papers: Any) -> str:
-        return percent(ours) + f" ({percent(papers)})" * bool(papers)
+        figures = [f"{100 * share:.2f}" for share in (ours, papers) if isinstance(share, float)]
+        return " (".join(figures) + ")" * (len(figures) > 1)
 
     names = list(dict.fromkeys(name for entry in entries for name in entry.sources))
     compared = any((entry.paper or {}).get("macro_f1") for entry in entries)

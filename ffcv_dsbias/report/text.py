@@ -101,8 +101,12 @@ def describe_costs(lines: Sequence[dict[str, Any]], device: str) -> str:
 
 
 def describe_predictions(named: Sequence[dict[str, Any]]) -> str:
-    rows = [["file", "source", *named[0]["probabilities"]]]
+    many = len(named[0]["probabilities"]) > 10
+    rows = [["file", "source", *("12345" if many else named[0]["probabilities"])]]
     for item in named:
         file = item["file"] if item["file"].isprintable() else ascii(item["file"])
-        rows.append([file, item["source"], *(f"{p:.1%}" for p in item["probabilities"].values())])
+        odds = item["probabilities"]
+        likeliest = (f"{name} {odds[name]:.1%}" for name in sorted(odds, key=odds.get)[:-6:-1])
+        cells = likeliest if many else (f"{share:.1%}" for share in odds.values())
+        rows.append([file, item["source"], *cells])
     return _table(rows)

@@ -38,8 +38,11 @@ def _layers(model: Any) -> tuple[list[str], Callable[[Tensor], Tensor] | None]:
 
 def heat_maps(
     model: nn.Module, images: Tensor, classes: list[int]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The logits, and maps from 0 to 1: of the last layer, and the mean of all the layers'."""
+) -> tuple[Tensor, Tensor, Tensor, list[str]]:
+    """The logits, the last layer's maps from 0 to 1, the layers' mean maps, and their names.
+
+    A layer of one pixel shows no place, and is left out.
+    """
     methods = import_extra("torchcam.methods", "explain", "dsb explain")
     layers, reshape = _layers(model)
     try:
@@ -47,7 +50,7 @@ def heat_maps(
             logits = model.eval()(images)
             # Against the others: a cue may work by lowering their logits, and leave its own alone.
             lead = logits - logits.mean(dim=1, keepdim=True)
-            maps = [own[:, None] for own in cam(classes, lead)]
+            maps = [own[:, None] for own in cam(classes, lead) if own.shape[1] > 1]
         enlarged = torch.cat(
             [nn.functional.interpolate(own, images.shape[2:], mode="bilinear") for own in maps], 1
         )
@@ -60,7 +63,7 @@ def heat_maps(
         ) from None
     average = enlarged.mean(dim=1)
     average /= average.amax(dim=(1, 2), keepdim=True).clamp(min=1e-8)
-    return logits.detach(), enlarged[:, -1], average
+    return logits.detach(), enlarged[:, -1], average, layers[: len(maps)]
 
 
 def explain(run: FinishedRun, shown: int, averaged: int) -> None:
@@ -76,7 +79,7 @@ def explain(run: FinishedRun, shown: int, averaged: int) -> None:
     bar = tqdm(total=sum(stream.counts), desc="explaining", unit="image", leave=False, delay=2)
     with bar, closing(stream.each_image_once()) as batches:
         for images, targets in batches:
-            logits, *maps = heat_maps(run.model, images, targets.tolist())
+            logits, *maps, layers = heat_maps(run.model, images, targets.tolist())
             pictures, heat = as_pictures(images, config.look(False)), torch.stack(maps, 1).cpu()
             rows = targets.tolist(), logits.softmax(dim=1).cpu(), pictures, heat.numpy()
             for source, odds, picture, both in zip(*rows, strict=True):
@@ -93,6 +96,6 @@ def explain(run: FinishedRun, shown: int, averaged: int) -> None:
     )
     with atomic_path(run.folder.path / MAPS) as partial, partial.open("wb") as file:
         np.savez_compressed(file, mean_last=means[0], mean_average=means[1], **arrays)
-    about = {"arch": config.model.arch, "sources": names, "layers": _layers(run.model)[0]}
+    about = {"arch": config.model.arch, "sources": names, "layers": layers}
     sizes = dict(zip(names, counts, strict=True))
     EXPLAIN.save(run.folder.path, {**about, "averaged": sizes, "images": items})

@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..training.backbone_names import RANDOM, own_run
+from ..training.backbone_names import FIXED_KEYS, RANDOM, SOFT_KEYS, own_run
 from ..training.config import Config
 from ..training.config_file import flatten, load_config
 from ..workspace import resolve_root, shipped, source_names
-
-_INPUT_KEYS = ("resolution", "channels", "normalise", "fit")
 
 
 def probe_config(
@@ -27,12 +25,16 @@ def probe_config(
     values |= {"objective.backbone": model, "run.dir": out}
     if run := own_run(model.removeprefix(f"{RANDOM}:"), workspace):
         theirs = run.folder.read_record()[0]
-        values |= {f"data.{key}": getattr(theirs.data, key) for key in _INPUT_KEYS}
+        values |= {f"data.{key}": getattr(theirs.data, key) for key in FIXED_KEYS + SOFT_KEYS}
         if model.startswith(f"{RANDOM}:"):
             values["objective.backbone"] = f"{RANDOM}:{theirs.model.arch}"
         else:
             epoch = run.weights.stem.partition("epoch")[2]
-            values["objective.backbone"] = f"{run.folder.path.resolve()}{'@' * bool(epoch)}{epoch}"
+            path, runs = run.folder.path.resolve(), workspace.resolve() / "runs"
+            path = "runs" / path.relative_to(runs) if path.is_relative_to(runs) else path
+            values["objective.backbone"] = f"{path}{'@' * bool(epoch)}{epoch}"
+    elif (folder := Path(model).expanduser()).is_dir():
+        values["objective.backbone"] = str(folder.resolve())
     if not out:
         name = (
             f"{protocol}-probe-{'_'.join(Path(model).parts[-2:])}-{'+'.join(source_names(sources))}"

@@ -11,10 +11,10 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from ..errors import DsbError, did_you_mean, import_extra
+from ..errors import DsbError, did_you_mean, import_extra, say_once
 from ..pipeline.recipe import DEVIATION, MEAN
 from . import checkpoint
-from .backbone_names import RANDOM, OwnRun, own_run
+from .backbone_names import FIXED_KEYS, RANDOM, SOFT_KEYS, OwnRun, own_run
 from .config import Config
 from .layers import is_channels_last, is_vit, layer_names
 from .models import build_model
@@ -76,9 +76,14 @@ def _of_run(run: OwnRun, config: Config) -> Backbone:
     theirs = run.folder.read_record()[0]
     if theirs.objective.kind == "probe":
         raise DsbError(f"{run.folder.path} is itself a probe. Name its backbone instead.")
-    for key in ("channels", "normalise", "resolution"):
+    for key in FIXED_KEYS:
         if (wanted := getattr(theirs.data, key)) != getattr(config.data, key):
             raise DsbError(f"{run.folder.path} was trained with data.{key} {wanted}. Set that.")
+    for key in SOFT_KEYS:
+        if (had := getattr(theirs.data, key)) != getattr(config.data, key):
+            say_once(
+                f"{run.folder.path} was trained with data.{key} {had}, which this probe lacks."
+            )
     weights = checkpoint.load(run.weights, "Train that run again.")[0]
     classes = len(theirs.data.classes)
     if theirs.objective.pretrains:
@@ -113,7 +118,7 @@ def pretrained_timm(name: str, side: int) -> tuple[Any, Renormalised]:
     return model, Renormalised(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
 
 
-def _of_hugging_face(name: str) -> Backbone:
+def _of_hugging_face(name: str, side: int) -> Backbone:
     library = import_extra("transformers", "hf", f"The model {name}")
     try:
         model = library.AutoModel.from_pretrained(name, trust_remote_code=False).float()
@@ -128,17 +133,34 @@ def _of_hugging_face(name: str) -> Backbone:
     if masks := hasattr(model.config, "mask_ratio"):
         model.config.mask_ratio = 0.0
 
-    def features(images: Tensor, layers: Sequence[int]) -> list[Tensor]:
+    weights = [name.rpartition(".")[2] for name, _ in model.named_parameters()]
+    has_class_token = "cls_token" in weights or "class_embedding" in weights
+
+    def states_of(images: Tensor) -> Sequence[Tensor]:
         order = {}
         if masks:  # or it would shuffle the patches at random
             patches = (images.shape[2] // model.config.patch_size) ** 2
             order["noise"] = torch.arange(patches, device=images.device).expand(len(images), -1)
         given = {"pixel_values": before(images), "output_hidden_states": True, **options, **order}
-        states = model(**given).hidden_states[1:]
-        chosen = (states[layer] for layer in layers)
-        return [out.mean(dim=(2, 3)) if out.ndim == 4 else norm(out[:, 0]) for out in chosen]
+        return model(**given).hidden_states[1:]
 
-    depth = getattr(model.config, "num_hidden_layers", None) or len(model.config.depths)
+    def pooled(out: Tensor) -> Tensor:
+        if out.ndim == 4:
+            return out.mean(dim=(2, 3))
+        return norm(out[:, 0]) if has_class_token else out.mean(dim=1)
+
+    def features(images: Tensor, layers: Sequence[int]) -> list[Tensor]:
+        states = states_of(images)
+        return [pooled(states[layer]) for layer in layers]
+
+    try:
+        with torch.no_grad():
+            depth = len(states_of(torch.zeros(1, 3, side, side)))
+    except Exception as error:
+        raise DsbError(
+            f"{name} gives no features for {side} px images ({error}). Change data.resolution, or "
+            "choose a vision model."
+        ) from None
     return Backbone(nn.ModuleList([model, before]), depth, features)
 
 
@@ -146,6 +168,8 @@ def load_backbone(config: Config) -> Backbone:
     name, data = str(config.objective.backbone), config.data
     kind, _, arch = name.partition(":")
     if kind == RANDOM:
+        if arch and (like := own_run(arch, Path(str(data.root)))):
+            arch = like.folder.read_record()[0].model.arch
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(config.training.seed)
             model = build_model(arch or config.model.arch, 2, data.resolution, (), data.channels)
@@ -157,7 +181,7 @@ def load_backbone(config: Config) -> Backbone:
     elif is_timms(name):
         backbone = _hooked(*pretrained_timm(name, data.resolution))
     elif "/" in name or Path(name).is_dir():
-        backbone = _of_hugging_face(name)
+        backbone = _of_hugging_face(name, data.resolution)
     else:
         raise DsbError(
             f"{name!r} is no run, timm model or OWNER/NAME on Hugging Face, nor random:ARCH."

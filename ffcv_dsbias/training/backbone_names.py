@@ -10,6 +10,9 @@ from .config import Config
 from .run_folder import RunFolder
 
 RANDOM = "random"
+# The keys of `data` that say what a run's network was shown. A probe may change only the second.
+FIXED_KEYS = ("resolution", "channels", "normalise")
+SOFT_KEYS = ("fit", "view", "cue", "corruption", "corner_patch")
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ def own_run(name: str, root: Path) -> OwnRun | None:
     """RUN or SWEEP/ROW, here or in ROOT/runs, and with @EPOCH its weights of then."""
     place, at, epoch = name.rpartition("@")
     place, epoch = (place, epoch) if at and epoch.isdecimal() else (name, "")
-    for path in (Path(place).expanduser(), root / "runs" / place, root / place):
+    inside = [root / place] if place.startswith("runs/") else []
+    for path in (*inside, Path(place).expanduser(), root / "runs" / place):
         if path.name.isdecimal() and (path.parent / "sweep.json").is_file():
             rows = read_json(path.parent / "sweep.json", 1)["rows"]
             if not 0 < int(path.name) <= len(rows):

@@ -16,6 +16,8 @@ def conflicts(config: Config) -> Iterator[str]:
             "data.sources must name at least two sources, as in --data.sources a,b,c, or one that "
             "was written with class labels."
         )
+    if (data.cue, data.normalise, data.channels) == ("mean_colour", "z_score", 1):
+        yield "The z-score of one grey level is always 0. Set data.normalise to imagenet."
     if training.total_steps < 1:
         yield "training.epochs comes to less than one step. Raise it, or set the steps."
     if max(training.keep_epochs or [0]) > training.epochs:

@@ -57,6 +57,13 @@ class FinishedRun:
                 "Give a run that was trained to name sources or classes."
             )
 
+    def require_plain_images(self) -> None:
+        if (view := self.config.data.view) != "plain":
+            raise DsbError(
+                f"This run knows only the {view} view of an image, so it cannot name a plain one. "
+                "`dsb eval RUN` alone scores its validation split."
+            )
+
     def open(self, split_name: str) -> Split:
         data = self.config.data
         split = Split(open_sources(self._root, data.stored), split_name, self.config)
@@ -81,11 +88,7 @@ class FinishedRun:
     def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
         """The files are stored as the run's images were, so that the model sees the same thing."""
         self.require_classifier()
-        if (view := self.config.data.view) != "plain":
-            raise DsbError(
-                f"This run knows only the {view} view of an image, so it cannot name a plain file. "
-                "Leave the files out to score its validation split."
-            )
+        self.require_plain_images()
         settings = self._storage or {"quality": "raw", "short_side": 500}
         storage = Storage(
             settings["quality"], settings["short_side"], bool(settings.get("grey_square"))

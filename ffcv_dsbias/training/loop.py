@@ -52,6 +52,9 @@ class Loop:
             self._learner.restore(tensors, facts["scaler"])
             self.step, self.clock = facts["step"], Clock(**facts["clock"])
             self._say(f"Resuming from step {self.step:,}.")
+            for epoch, step in self._config.training.kept_steps.items():
+                if step <= self.step and not self._folder.model_at(epoch).exists():
+                    self._say(f"Epoch {epoch} is already past, so its weights cannot be kept.")
 
     def run(self) -> Outcome:
         """Train, and return how the final model does on the validation images."""

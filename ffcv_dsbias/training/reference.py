@@ -27,12 +27,13 @@ def differences(config: Config, reference: Config) -> Iterator[tuple[str, Any, A
 
 
 def departures(config: Config, has_batch_norm: bool) -> list[str]:
-    """From its objective's recipe. The paper varies the model itself."""
-    ignored = {"model.arch", "data.resolution_stages"}
+    """From its objective's recipe, or the X-ray study's. The papers vary the model themselves."""
+    ignored = {"model.arch", "data.resolution_stages", "data.view"}
     ignored |= set() if has_batch_norm else {"training.micro_batch"}
     if config.objective.fits_features:
         return ["fitted on features that were extracted once, without augmentation"]
-    name = _RECIPES.get(config.objective.kind)
+    x_rays = (config.data.fit, config.data.channels) == ("whole", 1)
+    name = _RECIPES.get(config.objective.kind, "xray" if x_rays else None)
     changes = differences(
         config, recipe_in(shipped("train") / f"{name}.yaml") if name else config_from({})
     )

@@ -116,6 +116,8 @@ class RunFolder:
             del new["training.micro_batch"]
         if data == old_data:  # all of a file is also its first n
             del new["data.n"]
+        if not self.result.exists():
+            del new["training.keep_epochs"]
         if "backbone" in data:  # which tells a run by its weights, wherever it lies
             del new["objective.backbone"]
         changes = [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]

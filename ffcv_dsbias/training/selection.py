@@ -63,18 +63,23 @@ class Originals:
 
     def without_duplicates(self) -> np.ndarray:
         """A picture in several sources has no one label, and goes. Otherwise one copy stays."""
+        from scipy.sparse import coo_array  # which few runs need
+        from scipy.sparse.csgraph import connected_components
+
         first, second = self.twins().T
-        kept, disputed = np.ones(len(self.source), bool), np.zeros(len(self.source), bool)
-        across = self.source[first] != self.source[second]
-        disputed[first[across]] = disputed[second[across]] = True
-        kept[second] = False
-        return kept & ~disputed
+        count, kept = len(self.source), np.zeros(len(self.source), bool)
+        links = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+        picture = connected_components(links, directed=False)[1]
+        kept[np.unique(picture, return_index=True)[1]] = True
+        return kept & ~np.isin(picture, picture[first[self.source[first] != self.source[second]]])
 
     def matched(self, traits: Sequence[str], among: np.ndarray) -> np.ndarray:
         """In each split and each cell of the traits, every source keeps as many as the poorest."""
         rows, cells = np.flatnonzero(among), self.is_val[among].astype(np.int64)
-        for name in traits:
-            values = self.trait(name)[rows]
+        columns = [(name, self.trait(name)[rows]) for name in traits]
+        if "resolution" in traits:
+            columns.append(("longer side", np.maximum(self["width"], self["height"])[rows]))
+        for name, values in columns:
             if name not in ("quality", "format"):  # in steps of 9%
                 values = np.round(8 * np.log2(values))
             own = np.unique(values, return_inverse=True)[1]

@@ -34,7 +34,7 @@ def torch_set_up(device: torch.device, seed: int) -> Iterator[None]:
         except torch.OutOfMemoryError:
             raise DsbError(
                 "The GPU ran out of memory. Lower training.micro_batch; with BatchNorm, that "
-                "departs from the reference's 128."
+                "departs from the reference's 128. MoCo v3 needs more GPUs or a smaller batch."
             ) from None
         except TorchDynamoException as error:
             reason = str(error).strip().splitlines()[0]

@@ -26,7 +26,7 @@ from .journal import Journal
 
 
 class SegmentsGone(Exception):
-    """An earlier process used them up for another sample. Their records are now forgotten."""
+    """One was damaged, or they were used up for another sample. Their records are forgotten."""
 
 
 class Assembly:
@@ -40,18 +40,14 @@ class Assembly:
         self._sizes: dict[str, int] = {}
         digest = hashlib.sha256()
         for split in SPLITS:
-            digest.update(records[split].tobytes() + split.encode())
+            for name in ("sha256", "crc", "size"):  # not where they wait, which may change
+                digest.update(records[split][name].tobytes() + split.encode())
         self._sample, self._done = digest.hexdigest(), self._restore(digest.hexdigest())
         segments = np.concatenate([records[split]["segment"] for split in SPLITS])
         self._last_use = dict(zip(segments.tolist(), range(len(segments)), strict=True))
         needed = np.unique(segments[self._done :]).tolist()
-        if not all(journal.segment_path(number).exists() for number in needed):
-            numbers = journal.records["segment"]
-            gone = [
-                n for n in np.unique(numbers).tolist() if n and not journal.segment_path(n).exists()
-            ]
-            self._state.unlink(missing_ok=True)
-            journal.forget(np.isin(numbers, gone))
+        if gone := [number for number in needed if not journal.segment_path(number).exists()]:
+            journal.forget(np.isin(journal.records["segment"], gone))
             raise SegmentsGone
 
     def _restore(self, sample: str) -> int:
@@ -61,6 +57,7 @@ class Assembly:
             sizes = state["sizes"].items()
             whole = all((self._partial / name).stat().st_size >= size for name, size in sizes)
             if state["sample"] == sample and whole:
+                self._sizes = state["sizes"]
                 return state["done"]
         self._state.unlink(missing_ok=True)
         return 0
@@ -132,7 +129,7 @@ class Assembly:
     def _save(self, path: Path, file: BinaryIO, done: int) -> None:
         file.flush()
         os.fsync(file.fileno())
-        self._sizes[path.name] = file.tell()
+        self._sizes[path.name] = max(file.tell(), self._sizes.get(path.name, 0))
         write_text(
             self._state, json.dumps({"sample": self._sample, "done": done, "sizes": self._sizes})
         )

@@ -52,7 +52,7 @@ class Watch:
         size = self._wanted * (self._bytes / self._count + _INDEX_BYTES)
         # Images from shards wait in the shards' order, so no segment empties until the end.
         peak = size + (size if self._packed else min(size, 4 * journal.SEGMENT_BYTES))
-        held = sum(path.stat().st_size for folder in self._folders for path in folder.glob("[!.]*"))
+        held = sum(_on_disk(path) for folder in self._folders for path in folder.glob("[!.]*"))
         free = shutil.disk_usage(self._folders[0]).free
         if peak - held > free:
             raise NoSpace(
@@ -64,6 +64,12 @@ class Watch:
 
     def close(self) -> None:
         self._bar.close()
+
+
+def _on_disk(path: Path) -> int:
+    """A file that is being assembled has its full length, and holes."""
+    status = path.stat()
+    return min(status.st_size, 512 * getattr(status, "st_blocks", status.st_size))
 
 
 def require_space(folder: Path, size: int, remedy: str) -> None:

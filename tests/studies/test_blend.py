@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias import DsbError, train
+from ffcv_dsbias import DsbError, train, write
 from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.studies.blend.pairs import draw_pairs
 
@@ -73,6 +73,13 @@ def test_it_is_seeded_and_mistakes_lose_nothing(animals, tmp_path, capsys):
         assert message in capsys.readouterr().err
     assert blend(animals, tmp_path / "a") == 2
     assert (tmp_path / "a/train.beton").read_bytes() == files[0]
+    other = class_folders(tmp_path / "other", 2, "xy")
+    write("originals", path=other, root=tmp_path / ".c.work", classes=True)  # as a kill leaves it
+    assert blend(animals, tmp_path / "c", "--overwrite", "--png") == 0
+    assert (tmp_path / "c/train.beton").read_bytes() == files[0]
+    assert blend(animals, tmp_path / "c", "--overwrite") == 0 and not list(
+        tmp_path.glob("c/**/*.png")
+    )
 
 
 @pytest.mark.usefixtures("no_plots")

@@ -42,6 +42,11 @@ def test_the_heat_is_on_a_planted_marker(marked, tiny, arch, channels):
 
 @pytest.mark.parametrize("arch", ["alexnet", "test_convnext", "test_efficientnet"])
 def test_each_family_gives_a_map_for_each_image(arch):
-    _, last, average = heat_maps(build_model(arch, 2, 96), torch.randn(2, 3, 96, 96), [0, 1])
+    _, last, average, _ = heat_maps(build_model(arch, 2, 96), torch.randn(2, 3, 96, 96), [0, 1])
     assert last.shape == average.shape == (2, 96, 96)
     assert average.amax(dim=(1, 2)).tolist() == [1, 1] and average.min() >= 0
+
+
+def test_a_layer_of_one_pixel_is_left_out():
+    *_, layers = heat_maps(build_model("test_resnet", 2, 32), torch.randn(1, 3, 32, 32), [0])
+    assert layers[-1] == "layer3"

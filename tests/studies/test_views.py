@@ -14,7 +14,7 @@ from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.studies.views import draw, pspnet
 from ffcv_dsbias.workspace import VIEWS
 
-from support import keys, real, stored
+from support import keys, picture, real, stored
 
 
 def views(root, *flags, sources="a,b,c"):
@@ -116,6 +116,7 @@ def test_the_studys_sweeps_run_small_and_report_f1(small, masks):
         assert [(row["status"], 0 < row["macro_f1"] <= 1) for row in rows] == [
             ("done", True)
         ] * count
+    assert rows[4]["name"] == "64 px (but resolution=32)"
     assert "macro F1" in (small["run.dir"] / "results.md").read_text()
 
 
@@ -155,3 +156,21 @@ def test_pspnets_masks_are_its_logits_and_are_made_once(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torchxrayvision", None)
     with pytest.raises(DsbError, match=r"\[xray\]"):
         pspnet.Pspnet(tmp_path, None, "cpu")
+
+
+def test_no_image_gets_anothers_mask_and_a_palette_is_read_by_its_colours(tmp_path, capsys):
+    for seed, name in enumerate(["p/one/x", "p/two/x", "p/three/x", "q/one/x"]):
+        (tmp_path / "raw" / name).parent.mkdir(parents=True)
+        picture(seed).save(tmp_path / "raw" / f"{name}.png")
+    inverted = Image.fromarray((classes() != 5).astype(np.uint8))
+    inverted.putpalette([255] * 3 + [0] * 3)
+    for name in ("one", "two"):
+        (tmp_path / "masks/p" / name).mkdir(parents=True)
+        inverted.save(tmp_path / "masks/p" / name / "x.png")
+    for name in "pq":
+        write(name, root=tmp_path, n_val=0)
+    assert views(tmp_path, "--masks", tmp_path / "masks", sources="p,q") == 2
+    assert "no mask for any image of q" in capsys.readouterr().err
+    manifest = Source(tmp_path, "p.semantic").manifest
+    assert manifest.skips == {"no_mask": 1}
+    assert manifest.origin["anatomy"]["background"]["mean"] == (classes() != 5).mean()

@@ -68,8 +68,8 @@ def work(monkeypatch):
     [
         ("sources.contents:Contents:admit", 31, 32, 60),
         ("writing.journal:Journal:add", 12, 0, 30),
-        ("beton.writer:BetonWriter:place", 25, 0, 0),
-        ("beton.writer:BetonWriter:place", 44, 0, 0),
+        ("beton.writer:BetonWriter:put", 25, 0, 0),
+        ("beton.writer:BetonWriter:put", 44, 0, 0),
         ("beton.manifest:Manifest:save", 1, 0, 0),
     ],
 )
@@ -117,13 +117,28 @@ def test_a_changed_command_or_source_is_not_mixed_with_the_old_work(
     shards, tmp_path, monkeypatch, change
 ):
     shards = shutil.copytree(shards, tmp_path / "shards")
-    fail_at(monkeypatch, BetonWriter, "place", 35, shards, tmp_path / "cut")
+    fail_at(monkeypatch, BetonWriter, "put", 35, shards, tmp_path / "cut")
     if not change:
         (shards / "0.tar").write_bytes(tar_of({f"{i}.jpg": jpeg_of(picture(i)) for i in range(18)}))
     resumed, fresh = (
         write("a", path=shards, root=tmp_path / r, **OPTIONS | change) for r in ("cut", "new")
     )
     assert content(resumed) == content(fresh)
+
+
+def test_a_damaged_segment_costs_only_its_own_images(shards, expected, tmp_path, monkeypatch, work):
+    fail_at(monkeypatch, BetonWriter, "put", 40, shards, tmp_path)
+    work.prepared.clear()
+    monkeypatch.setattr("ffcv_dsbias.writing.staging._WORTH_KEEPING", 0)
+    for path in tmp_path.glob("beton/.a.work/*/*.segment"):
+        path.write_bytes(bytes(path.stat().st_size))
+    failures = 0
+    while not (tmp_path / "beton/a").exists():
+        try:
+            write("a", path=shards, root=tmp_path, **OPTIONS)
+        except DsbError as error:
+            assert "damaged on the disk" in str(error) and (failures := failures + 1) < 12
+    assert content(tmp_path / "beton/a") == expected and 0 < len(work.prepared) < 30
 
 
 def test_too_little_space_is_found_before_the_work_and_the_estimate_is_close(

@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from ...training.scoring import score
 from ...training.selection import Originals
 
-_MOST_FITTED, _FEWEST, _TIE = 60_000, 5, 0.02
+_MOST_FITTED, _FEWEST, _TIE = 60_000, 5, 0.05
 
 
 def _fields(table: Originals) -> dict[str, np.ndarray]:
@@ -71,7 +71,7 @@ def carrier(fields: dict[str, dict[str, Any]], chance: float) -> str | None:
         (
             name
             for name, found in fields.items()
-            if found["accuracy"] >= best - _TIE and found["ci95"][0] > chance
+            if found["accuracy"] >= best - _TIE * (best - chance) and found["ci95"][0] > chance
         ),
         None,
     )

@@ -37,6 +37,7 @@ def audit(root: Path, names: Sequence[str], view: str, out: Path) -> dict[str, A
     warnings = [f"{name}: {text}" for name, m in manifests.items() for text in m.origin["warnings"]]
     found = {
         "sources": list(names),
+        "view": view,
         "images": {name: m.counts["train"] + m.counts["val"] for name, m in manifests.items()},
         "synthetic": any(manifest.synthetic for manifest in manifests.values()),
         "chance": chance,

@@ -5,8 +5,6 @@ from typing import Any
 
 from ...report.audit import FIELD_NAMES
 
-_MATCH_KEYS = {"size": "resolution", "jpeg_quality": "quality"}
-
 
 def _with_interval(accuracy: float, interval: list[float]) -> str:
     return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
@@ -23,9 +21,10 @@ def _on_metadata(audit: dict[str, Any]) -> Iterator[str]:
             "do not record."
         )
         return
+    slightly = " a little" * (audit["metadata_accuracy"] - chance < 0.2 * (1 - chance))
     text = (
-        f"Metadata alone tells these sources apart: without seeing a pixel, a classifier names "
-        f"the source with an accuracy of {found}, where chance is {chance:.1%}. "
+        f"Metadata alone tells these sources apart{slightly}: without seeing a pixel, a "
+        f"classifier names the source with an accuracy of {found}, where chance is {chance:.1%}. "
     )
     if field:
         alone = audit["fields"][field]["accuracy"]
@@ -55,8 +54,12 @@ def _on_matching(audit: dict[str, Any]) -> str:
     if (accuracy := matched["metadata_accuracy"]) is None:
         return f"{text} That is too few to learn from."
     text += f" On those, metadata gives {_with_interval(accuracy, matched['metadata_ci95'])}."
-    if matched["field"] and matched["field"] not in _MATCH_KEYS:
-        text += f" Add {matched['field']} to the match to take that down further."
+    if matched["metadata_ci95"][0] > audit["chance"]:
+        carrier = f", through the {FIELD_NAMES[matched['field']]}" if matched["field"] else ""
+        text += (
+            f" So matching does not remove the difference{carrier}, and a matched run that still "
+            "scores well does not rule it out."
+        )
     return text
 
 

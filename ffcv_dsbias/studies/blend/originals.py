@@ -1,5 +1,6 @@
 """The images to be blended, as squares."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Originals:
     labels: np.ndarray
     for_val: np.ndarray
     synthetic: bool
+    sources: Sequence[str] = ()  # if they are these sources' validation images
 
     def squares(self, wanted: np.ndarray, side: int, path: Path, workers: int) -> np.ndarray:
         """Centre crops of the shorter side, in a file, as they may not fit in memory."""
@@ -43,15 +45,11 @@ class Originals:
 
 def of_folder(path: str, work: Path, enough: int, side: int, seed: int, workers: int) -> Originals:
     """Through the writer, which cleans them and finds their classes and their split."""
-    if not (work / "beton" / "originals").exists():
-        for n in (max(enough, 2000), None):
-            try:
-                storage = {"quality": "raw", "short_side": side, "classes": True}
-                write("originals", path=path, root=work, n=n, seed=seed, workers=workers, **storage)  # type: ignore[arg-type]
-                break
-            except TooFew:
-                if n is None:
-                    raise
+    own = functools.partial(write, path=path, root=work, seed=seed, workers=workers, classes=True)
+    try:
+        own("originals", n=max(enough, 2000), quality="raw", short_side=side)
+    except TooFew:
+        own("originals", quality="raw", short_side=side)
     source = Source(work, "originals")
     assert source.manifest
     files = [source.open(split) for split in SPLITS]
@@ -82,4 +80,5 @@ def of_sources(root: Path, names: Sequence[str]) -> Originals:
         np.repeat(np.arange(len(files)), list(map(len, files))),
         np.concatenate([np.arange(len(file)) >= len(file) * 4 // 5 for file in files]),
         any(source.manifest and source.manifest.synthetic for source in sources),
+        names,
     )

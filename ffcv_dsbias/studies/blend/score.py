@@ -32,6 +32,7 @@ def _load(name: str, device: str, root: Path | None) -> tuple[nn.Module, Config,
     if Path(name).is_dir() or not is_timms(name):
         run = FinishedRun(Path(name), device, root)
         run.require_classifier()
+        run.require_plain_images()
         return run.model, run.config, run.config.data.classes
     model, before = pretrained_timm(name, _SIDE)
     if not (subset := infer_imagenet_subset(model)):
@@ -71,7 +72,14 @@ def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> d
                 "faint_in_top_two": float((named[at] == faint[at, None]).any(axis=1).mean()),
             }
         )
-    scores = {"split": split, "outputs": len(outputs), "alphas": rows}
+    trained_on, stored = config.data.stored, manifest.settings["sources"]
+    held_out = set(trained_on) <= set(stored) or (trained_on, split) == ((manifest.name,), "val")
+    scores: dict[str, Any] = {
+        "split": split,
+        "outputs": len(outputs),
+        "held_out": bool(trained_on) and held_out,
+    }
+    scores["alphas"] = rows
     with exclusive(folder / ".scores.lock", f"Another process is writing to {folder}.", wait=60):
         known = BLEND_SCORES.load(folder)["models"] if (folder / BLEND_SCORES.name).exists() else {}
         about = {"synthetic": manifest.synthetic, "normalised": manifest.settings["normalise"]}

@@ -51,19 +51,19 @@ class Blend:
     def write(self, find: Callable[[Path], Originals], out: Path, overwrite: bool) -> None:
         """`find` gets a folder to work in."""
         with staged(out, overwrite) as (work, partial):
-            try:
-                self._fill(find(work), work, DerivedSource(partial), out.resolve().name)
-            except BaseException:  # the next call may name other images
-                shutil.rmtree(work)
-                work.mkdir()
-                raise
-            (out / BLEND_SCORES.name).unlink(missing_ok=True)
+            shutil.rmtree(work)  # a call that was killed may have named other images
+            work.mkdir()
+            self._fill(find(work), work, DerivedSource(partial), out.resolve().name)
+            if (out / BLEND_SCORES.name).exists():
+                for name in (BLEND_SCORES.name, "report.html", "plots/blend.png"):
+                    (out / name).unlink(missing_ok=True)
+            for split in SPLITS:
+                for picture in (out / PICTURES / split).glob("[0-9]*.png"):
+                    picture.unlink()
             if self.png:
-                out.mkdir(exist_ok=True)
-                for split in SPLITS:
-                    shutil.rmtree(out / PICTURES / split, ignore_errors=True)
+                move: Any = shutil.move
                 shutil.copytree(
-                    work / PICTURES, out / PICTURES, dirs_exist_ok=True, copy_function=shutil.move
+                    work / PICTURES, out / PICTURES, copy_function=move, dirs_exist_ok=True
                 )
 
     def _plan(self, originals: Originals, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -113,6 +113,7 @@ class Blend:
                 )
         settings = Storage(self.quality, self.side).settings()
         own = {key: getattr(self, key) for key in ("seed", "n", "n_val", "alphas", "normalise")}
+        own["sources"] = list(originals.sources)
         manifest = Manifest(
             *(name, "class", -1, originals.synthetic, {**settings, **own}),
             counts={"found": len(originals.keys)},

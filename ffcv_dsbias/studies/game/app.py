@@ -72,7 +72,9 @@ class Game:
         if player["position"]:
             return flask.render_template("question.html", player=player)
         if player["closing"] is None:
-            return flask.render_template("closing.html", choices=CHOICES, longest=_LONGEST)
+            return flask.render_template(
+                "closing.html", player=player, choices=CHOICES, longest=_LONGEST
+            )
         return redirect("/results")
 
     def join(self) -> Any:

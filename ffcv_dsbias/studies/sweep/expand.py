@@ -89,10 +89,12 @@ def expand(settings: Settings, estimate: bool) -> list[Row]:
 
 def _pooled(config: Config, size: int, settings: Settings) -> Config:
     """One run on all the sources, long enough to see each as often as a run on `size` would."""
-    if not settings.sweep.combinations or settings.sweep.first or config.data.pseudo:
+    sweep, data = settings.sweep, config.data
+    apart = sweep.first or data.pseudo or data.match or config.objective.pretrains
+    if not sweep.combinations or apart:
         raise DsbError(
             "--estimate scores combinations of sources with one model. Give sweep.combinations, "
-            "and neither sweep.first nor data.pseudo."
+            "and none of sweep.first, data.pseudo, data.match and pre-training."
         )
     steps = round(config.training.total_steps * len(config.data.sources) / size)
     return changed(config, {"training.steps": steps})

@@ -113,10 +113,7 @@ def load_settings(file: StrPath, overrides: Mapping[str, Any]) -> Settings:
             name: axis for name, axis in {**grid, **axes}.items() if name not in own or name in axes
         }
         grid = {name: axis for name, axis in grid.items() if axis}
-        cases = {
-            label: {k: v for k, v in case.items() if k not in own and k not in axes}
-            for label, case in cases.items()
-        }
+        cases = dict(_overridden(label, case, own, axes) for label, case in cases.items())
         cases = cases if own_cases is None else _cases(own_cases, where)
         if "training.seed" in own or "training.seed" in axes:
             values.pop("sweep.seeds", None)
@@ -128,6 +125,20 @@ def load_settings(file: StrPath, overrides: Mapping[str, Any]) -> Settings:
     base = {k: v for k, v in values.items() if k not in names}
     figures = _find_figures(checked["sweep"].figures, beside)
     return Settings(path, base, grid, cases, **checked, figures=figures)
+
+
+def _overridden(
+    label: str, case: dict[str, Any], own: dict[str, Any], axes: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """A case that loses a key says so, or "ViT" might be the name of a ResNet's row."""
+    lost = [
+        name for name in case if name in axes or str(own.get(name, case[name])) != str(case[name])
+    ]
+    values = ", ".join(
+        f"{n.partition('.')[2]}={own[n]}" if n in own else f"{n} varied" for n in lost
+    )
+    kept = {name: value for name, value in case.items() if name not in own and name not in axes}
+    return f"{label} (but {values})" if lost else label, kept
 
 
 def _dotted_sweep_keys(content: dict[str, Any], where: str) -> dict[str, Any]:

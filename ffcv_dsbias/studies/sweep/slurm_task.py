@@ -1,5 +1,6 @@
 """What each process of a Slurm job does."""
 
+import os
 import signal
 import time
 from dataclasses import dataclass
@@ -48,6 +49,8 @@ class Task:
         signal.signal(signal.SIGTERM, leave)
         requeue: Any = signal.signal(warning, save_and_leave)
         try:
+            # Before torch is imported. A cluster that does not bind tasks shows them every core.
+            os.environ.setdefault("OMP_NUM_THREADS", str(min(self.cpus, allowed_cores())))
             if job.num_tasks > 1:
                 submitit.helpers.TorchDistributedEnvironment().export(False, overwrite=True)
             workers = self.values["data.workers"] or min(self.cpus, allowed_cores())
@@ -60,6 +63,8 @@ class Task:
         if signals and not folder.result.exists():
             self.idle_turns = self.idle_turns + 1 if progress_of(folder) == before else 0
             if self.idle_turns < MOST_IDLE_TURNS:
+                if job.global_rank == 0:  # requeueing sends it one, while it is leaving anyway
+                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
                 requeue(warning, None)  # which returns only in the other processes
                 time.sleep(_SECONDS_FOR_THE_LEADER * (job.cluster == "slurm"))
                 return

@@ -1,8 +1,10 @@
 """Masks from a folder of the user's."""
 
+import functools
 import hashlib
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -26,36 +28,40 @@ def _endings(path: PurePosixPath) -> list[str]:
     return ["/".join(parts[start:]).lower() for start in range(len(parts))]
 
 
+def _index(top: Path) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
+    """The masks by their whole paths, and by every tail of those."""
+    whole, tails = defaultdict(list), defaultdict(list)
+    for path in sorted(top.rglob("[!.]*")):
+        if path.suffix.lower() in _SUFFIXES and path.is_file():
+            endings = _endings(PurePosixPath(path.relative_to(top).as_posix()))
+            whole[endings[0]].append(path)
+            for ending in endings:
+                tails[ending].append(path)
+    return whole, tails
+
+
 class GivenMasks:
-    """A mask is named as its image is, with as many of its folders as it takes to tell it apart."""
+    """A mask's whole path ends its image's, or the other way round. None serves two images."""
 
     name = "the masks given"
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sources: Sequence[str]) -> None:
         if not folder.is_dir():
             raise DsbError(f"{folder} is not a folder. Give --masks a folder of mask images.")
-        self._folder = folder
-        self._files: dict[str, dict[str, list[Path]]] = {}
-
-    def _index(self, source: str) -> dict[str, list[Path]]:
-        if source not in self._files:
-            top = self._folder / source if (self._folder / source).is_dir() else self._folder
-            index = self._files[source] = {}
-            for path in sorted(top.rglob("[!.]*")):
-                if path.suffix.lower() in _SUFFIXES and path.is_file():
-                    for ending in _endings(PurePosixPath(path.relative_to(top).as_posix())):
-                        index.setdefault(ending, []).append(path)
-        return self._files[source]
+        self._folder, self._owners = folder, dict[Path, tuple[str, str]]()
+        self._by_source = any((folder / name).is_dir() for name in sources)
+        self._index = functools.cache(_index)
 
     def _paths(self, source: Source, split: str) -> list[Path | None]:
-        index, paths = self._index(source.name), list[Path | None]()
-        owners: dict[Path, str] = {}
+        whole, tails = self._index(self._folder / source.name if self._by_source else self._folder)
+        paths: list[Path | None] = []
         for key in source.column(split, "key"):
-            found = next((index[end] for end in _endings(PurePosixPath(key)) if end in index), [])
-            if len(found) > 1 or (found and owners.setdefault(found[0], key) != key):
+            endings, image = _endings(PurePosixPath(key)), (source.name, key)
+            found = next((whole[end] for end in endings if end in whole), tails.get(endings[0], []))
+            if len(found) > 1 or (found and self._owners.setdefault(found[0], image) != image):
                 raise DsbError(
                     f"It is not clear whether {found[0]} is the mask of {key!r} in {source.name}. "
-                    "Give each image one mask, and lay the masks out in the images' folders."
+                    "Give each image one mask, in folders like the images', under DIR/SOURCE."
                 )
             paths.append(found[0] if found else None)
         return paths
@@ -82,6 +88,9 @@ def _read(path: Path) -> np.ndarray:
     try:
         with Image.open(path, formats=_FORMATS) as image:
             values = np.asarray(image if image.mode in ("P", "I", "I;16") else image.convert("L"))
+            if image.mode == "P":  # its numbers are classes, unless it only shows greys
+                colours = np.asarray(image.convert("RGB"))
+                values = values if np.ptp(colours, axis=2).any() else colours[..., 0]
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise DsbError(f"The mask {path} cannot be read ({error}). Mend or delete it.") from None
     if 1 < (most := int(values.max())) <= len(CLASSES):

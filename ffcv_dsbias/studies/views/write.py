@@ -132,10 +132,11 @@ class Views:
             for split, file in files.items():
                 masks = enumerate(self.segmenter.masks(source, split))
                 jobs = ((plain, file, index, own) for index, own in masks)
+                labels = file.labels()
                 with ExitStack() as stack:
                     for output in outputs.values():
                         stack.enter_context(output.split(split, len(file)))
-                    for drawn in in_threads(self._draw, jobs, self.workers):
+                    for index, drawn in enumerate(in_threads(self._draw, jobs, self.workers)):
                         bar.update()
                         kept.append(not isinstance(drawn, str))
                         if isinstance(drawn, str):
@@ -143,7 +144,7 @@ class Views:
                             continue
                         shares.append(drawn[1])
                         for output, image in zip(outputs.values(), drawn[0], strict=True):
-                            output.add(image, plain.label)
+                            output.add(image, labels[index])
         if not shares:
             raise DsbError(
                 f"No lung was found in any image of {source.name}. Check that they are frontal "

@@ -26,9 +26,11 @@ class _SumOverRanks(torch.autograd.Function):
         return _SumOverRanks.forward(context, gradients[0])
 
 
-@torch.compiler.disable
+_sum_over_ranks: Any = torch.compiler.disable(_SumOverRanks.apply)
+
+
 def _summed(values: Tensor, ranks: int) -> Tensor:
-    return _SumOverRanks.apply(values) if ranks > 1 else values
+    return _sum_over_ranks(values) if ranks > 1 else values
 
 
 class JointBatchNorm(nn.Module):

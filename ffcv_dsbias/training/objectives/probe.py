@@ -1,6 +1,7 @@
 """Linear heads on a frozen backbone, as MAE has them: BatchNorm without affine terms, and LARS."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -40,6 +41,15 @@ class Probe(Objective):
             nn.init.trunc_normal_(weight, std=0.01)
         self.chosen: Tensor
         self.register_buffer("chosen", torch.tensor(0))
+        # Not exact, since processors round random weights differently.
+        sizes = [weight.double().abs().sum() for weight in backbone.network.parameters()]
+        self.backbone_sum: Tensor
+        self.register_buffer("backbone_sum", torch.stack(sizes).sum())
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *more: Any, **named: Any) -> Any:
+        if not math.isclose(state_dict["backbone_sum"], self.backbone_sum, rel_tol=1e-7):
+            raise DsbError("The backbone is not the one that this probe was fitted on. Fit anew.")
+        return super().load_state_dict(state_dict, *more, **named)
 
     def _apply(self, function: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         self._backbone.network._apply(function)

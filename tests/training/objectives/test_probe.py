@@ -160,3 +160,27 @@ def test_a_hugging_face_model_gives_its_own_class_token(tmp_path):
     assert torch.allclose(ours, model((pixels - 0.5) / 0.4).last_hidden_state[:, 0], atol=1e-4)
     with pytest.raises(DsbError, match="Did you mean resnet18"):
         backbone("resnett18.a1_in1k")
+
+
+def test_a_model_without_a_class_token_is_averaged_over_the_image(tmp_path):
+    library = pytest.importorskip("transformers")
+    config = library.SwinConfig(
+        image_size=32, embed_dim=8, depths=[1], num_heads=[1], window_size=2
+    )
+    library.SwinModel(config).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text("{}")
+    images = torch.zeros(2, 3, 32, 32)
+    images[1, :, 16:, 16:] = 1
+    (found,) = backbone(str(tmp_path)).features(images, [0])
+    assert (found[0] - found[1]).abs().max() > 0.01
+
+
+def test_a_probe_sees_what_its_run_saw_and_moves_with_the_workspace(own_root, tiny, tmp_path):
+    del tiny["run.dir"]
+    train("small_cpu", tiny | {"data.root": own_root, "data.cue": "edges"})
+    words = "--sources=a,b", "--root", own_root, "--out", own_root / "probe"
+    assert dsb("probe", "--model", own_root / "runs/small_cpu", *words) == 0
+    moved = own_root.rename(tmp_path / "moved")
+    run = FinishedRun(moved / "probe", "cpu", moved)
+    assert run.config.data.cue == "edges"
+    assert run.score("val")["confusion"] == result_in(moved / "probe")["confusion"]
