@@ -3,6 +3,9 @@
 import pytest
 
 from ffcv_dsbias.beton.source import Source, fingerprint
+from ffcv_dsbias.report.entries import read_study
+from ffcv_dsbias.report.game_file import GameFile
+from ffcv_dsbias.report.write import write_report
 from ffcv_dsbias.training import checkpoint
 from ffcv_dsbias.training.config_file import load_config
 from ffcv_dsbias.training.run_folder import RunFolder
@@ -26,3 +29,21 @@ def test_a_version_1_run_opens_and_still_recognises_its_data():
     assert (config.training.steps, storage["quality"]) == (600, 90)
     tensors, facts = checkpoint.load(V1 / "checkpoint.safetensors", "")
     assert (tensors["model/weight"].tolist(), facts["step"]) == ([0, 1, 2], 7)
+
+
+def test_version_1_results_still_make_a_report(tmp_path):
+    results = V1 / "results"
+    others = [results / name for name in ("audit", "anatomy", "blend", "game")]
+    page = write_report(results / "sweep", tmp_path, images=False, also=others).read_text()
+    for heading in (
+        "Audit of a, b",
+        "Anatomy",
+        "Blends",
+        "People naming a, b",
+        "Where test_resnet",
+    ):
+        assert f"<h2>{heading}" in page
+    (entry,) = read_study(results / "sweep").entries
+    assert entry.status == "done" and entry.predictions()["logits"].shape == (4, 2)
+    assert [player["answered"] for player in GameFile(results / "game").players()] == [1]
+    assert list(Source.at(results / "blend").find_damage()) == []

@@ -120,12 +120,19 @@ def pretrained_timm(name: str, side: int) -> tuple[Any, Renormalised]:
 
 def _of_hugging_face(name: str, side: int) -> Backbone:
     library = import_extra("transformers", "hf", f"The model {name}")
+    verbosity = library.logging.get_verbosity()
+    library.logging.set_verbosity_error()  # or it lists every weight of a head that we leave out
     try:
-        model = library.AutoModel.from_pretrained(name, trust_remote_code=False).float()
+        asked = {"trust_remote_code": False, "output_loading_info": True}
+        model, loaded = library.AutoModel.from_pretrained(name, **asked)
         settings = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
     except Exception as error:
         raise _unavailable(name, error) from None
-    model = getattr(model, "vision_model", model)
+    finally:
+        library.logging.set_verbosity(verbosity)
+    if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
+        say_once(f"{name} lacks {len(missing)} weights, such as {missing[0]}. Those are random.")
+    model = getattr(model, "vision_model", model).float()
     before = Renormalised(settings.get("image_mean", MEAN), settings.get("image_std", DEVIATION))
     accepted = inspect.signature(model.forward).parameters
     options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in accepted else {}

@@ -32,13 +32,13 @@ def dsb(capsys):
 def test_help_imports_neither_torch_nor_numba():
     code = """
 import contextlib, sys
-from ffcv_dsbias.cli.main import main
-for words in ([], ["write"], ["train"], ["sweep"], ["report"], ["eval"], ["inspect"], ["demo"]):
+from ffcv_dsbias.cli.main import _VERBS, main
+for words in ([], *([verb] for verb in _VERBS)):
     with contextlib.suppress(SystemExit):
         main([*words, "--help"])
 assert not {"torch", "numba"} & set(sys.modules)
 """
-    assert python(code).stdout.count("usage: dsb") == 8
+    assert python(code).stdout.count("usage: dsb") == 14
 
 
 def test_the_commands_that_missing_data_prints_make_the_run_work(dsb, tmp_path):

@@ -6,7 +6,7 @@ from ffcv_dsbias.training.config_file import load_config, to_yaml
 from ffcv_dsbias.training.reference import departures
 from ffcv_dsbias.training.schedule import learning_rate
 
-from support import REPOSITORY
+from support import manual
 
 
 @pytest.mark.parametrize(("name", "arch"), [("rn50", "resnet50"), ("convnext", "convnext_tiny")])
@@ -119,5 +119,4 @@ def test_epochs_that_inherited_steps_would_beat_draw_a_notice(tmp_path, notices)
 
 
 def test_the_manual_lists_every_key():
-    manual = (REPOSITORY / "docs/training.md").read_text()
-    assert [name for name, _ in all_keys() if f"`{name}`" not in manual] == []
+    assert [name for name, _ in all_keys() if f"`{name}`" not in manual()] == []
