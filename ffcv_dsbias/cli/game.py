@@ -27,7 +27,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     sources = source_names(args.sources) if args.sources else ()
     count, seed = require_int("--n", args.n, 1, 10_000), require_int("--seed", args.seed, 0)
     port = require_int("--port", args.port, 0, 65535)
-    _, waitress = (import_extra(name, "game", "dsb game") for name in ("flask", "waitress"))
+    _, waitress = (import_extra(name, "game", "The server") for name in ("flask", "waitress"))
 
     from ..studies.game.app import Game
     from ..studies.game.setup import open_game

@@ -43,7 +43,7 @@ def heat_maps(
 
     A layer of one pixel shows no place, and is left out.
     """
-    methods = import_extra("torchcam.methods", "explain", "dsb explain")
+    methods = import_extra("torchcam.methods", "explain", "Grad-CAM")
     layers, reshape = _layers(model)
     try:
         with torch.enable_grad(), methods.GradCAM(model, layers, reshape_transform=reshape) as cam:

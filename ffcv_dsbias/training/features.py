@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import normalize
+from sklearn.utils.class_weight import compute_sample_weight
 from tqdm import tqdm
 
 from ..files import atomic_path
@@ -64,8 +65,10 @@ def _extract(
 def _fitted(rows: np.ndarray, labels: np.ndarray, strength: float) -> tuple[Any, ...]:
     """The features' mean and variance, and the weights and biases on the standardised features."""
     mean, variance = rows.mean(axis=0), rows.var(axis=0)
-    model = LogisticRegression(C=strength, class_weight="balanced", max_iter=1000)
-    model.fit((rows - mean) / np.sqrt(variance + 1e-6), labels)
+    # C multiplies the loss as these do, and its own argument is renamed in scikit-learn 1.10.
+    shares = strength * compute_sample_weight("balanced", labels)
+    scaled = (rows - mean) / np.sqrt(variance + 1e-6)
+    model = LogisticRegression(max_iter=1000).fit(scaled, labels, sample_weight=shares)
     weights, biases = model.coef_, model.intercept_
     if len(weights) == 1:  # for two classes it keeps only the difference
         weights, biases = np.r_[-weights, weights] / 2, np.r_[-biases, biases] / 2
