@@ -187,6 +187,7 @@ class Job:
         by_patient = any(
             part["group"][:1].to_pylist() not in ([], [b""]) for part in items.values()
         )
+        signs = [] if self.contents.classes else signature_warnings(everything)
         return {
             "layouts": sorted(_LAYOUTS.get(layout, layout) for layout in progress.layouts),
             "variant": self.contents.recipe.variant_of(keys),
@@ -197,7 +198,7 @@ class Job:
             "left_out": dict(sorted(progress.left_out.items())),
             "top_repeats": repeats,
             "grey_levels": everything["levels"].sum(axis=0).tolist(),
-            "warnings": [*progress.warnings, *signature_warnings(everything)],
+            "warnings": [*progress.warnings, *signs],
         }
 
 
