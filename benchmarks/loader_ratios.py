@@ -7,6 +7,7 @@ of the rounds, and a ratio is the median of each round's ratio.
 import argparse
 import contextlib
 import io
+import os
 import statistics
 import tempfile
 import time
@@ -52,6 +53,7 @@ def steady_rate(batches: Iterable[Any], skip: int, count: int) -> float:
 
 
 def quiet_rate(job: Callable[[], Any], images: int) -> float:
+    os.sync()  # or a writer that syncs would wait for what the other has left unwritten
     with contextlib.redirect_stderr(io.StringIO()):
         start = time.perf_counter()
         job()

@@ -32,7 +32,7 @@ def main() -> None:
     add("--workers", type=int, default=allowed_cores())
     add("--batch-size", type=int, default=256)
     add("--batches", type=int, default=8, help="timed in each round, by a peer")
-    add("--write-images", type=int, default=2400, help="written in each round")
+    add("--write-images", type=int, default=9600, help="written in each round")
     add = parser.add_argument_group("a config, and the suite").add_argument
     add("--seconds", type=float, default=2, help="the least that each timing lasts")
     add("--world-sizes", metavar="2,4", help="default: the powers of two up to the GPUs present")

@@ -10,8 +10,8 @@ from ..errors import DsbError, Unusable, require_int
 from .clean import Original, clean
 
 _KEPT_SUBSAMPLINGS = ("444", "422", "420", "Gray")  # what every libjpeg-turbo release decodes
-_PIXELS_WORTH_NUMBA = 100_000_000  # in which its kernel wins back the time that loading it takes
-_resized_pixels = 0
+_PIXELS_WORTH_NUMBA = 60_000_000  # in which its kernel wins back the time that loading it takes
+_resized_pixels = _foreseen_pixels = 0
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,18 @@ def encode(image: Image.Image, quality: int | str) -> StoredImage:
     return StoredImage(file.getvalue(), JPEG, *image.size)
 
 
+def foresee(done: int, in_all: int) -> None:
+    """Say how many images this process has prepared, and how many it is likely to."""
+    global _foreseen_pixels
+    _foreseen_pixels = max(_foreseen_pixels, _resized_pixels * in_all // max(done, 200))
+
+
 def _resize(image: Image.Image, width: int, height: int) -> Image.Image:
     """Bicubic, rows first. Pillow and our kernel give the same bytes."""
     global _resized_pixels
     _resized_pixels += (pixels := image.width * image.height)
-    if image.mode == "RGB" and _resized_pixels > _PIXELS_WORTH_NUMBA and pixels < 40_000_000:
+    worth_it = max(_resized_pixels, _foreseen_pixels) > _PIXELS_WORTH_NUMBA
+    if image.mode == "RGB" and worth_it and pixels < 40_000_000:
         import numpy as np
 
         from ..kernels.resize import resize

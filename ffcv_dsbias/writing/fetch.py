@@ -37,6 +37,7 @@ class Fetcher:
 
     def fetch(self, candidates: pa.Table, watch: Callable[[np.ndarray], None]) -> None:
         """Give each a record in the journal. `watch` sees them as they come, and may raise."""
+        self._workers.asked += len(candidates)
         threads = readers = 2 * self._workers.count
         at_once = min(_FILES_AT_ONCE, -(-len(candidates) // self._workers.count))
         if not candidates["file"][0].as_py():

@@ -14,7 +14,7 @@ from PIL import Image
 from ..beton.stored import StoredImage
 from ..errors import DsbError, Unusable
 from .clean import Original
-from .encode import Storage, prepare
+from .encode import Storage, foresee, prepare
 
 _SECONDS_FOR_AN_IMAGE = 300
 _BASE_MEMORY, _MEMORY_PER_PIXEL = 1 << 30, 20
@@ -60,11 +60,15 @@ def serve() -> None:
             cap = _BASE_MEMORY + _MEMORY_PER_PIXEL * max_pixels
             resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         answer: object = "ready"
+        done = 0
         while True:
             pickle.dump(answer, answers)
             answers.flush()
+            files, share = pickle.load(requests)
+            foresee(done, share)
+            done += len(files)
             try:
-                answer = [_outcome(data, storage, max_pixels) for data in pickle.load(requests)]
+                answer = [_outcome(data, storage, max_pixels) for data in files]
             except DsbError as error:
                 answer = error
     os._exit(0)

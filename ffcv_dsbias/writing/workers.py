@@ -53,12 +53,12 @@ class _Worker:
             self.end()
         raise DsbError("A worker process cannot start. See its message above, or lower --workers.")
 
-    def prepare(self, files: Sequence[bytes]) -> list[Sample | str] | None:
-        """None if the process dies."""
+    def prepare(self, files: Sequence[bytes], share: int = 0) -> list[Sample | str] | None:
+        """None if the process dies. `share` is about how many files it will get in all."""
         if self._process is None:
             self._start()
         try:
-            answer = self._exchange(files)
+            answer = self._exchange((files, share))
         except _DEATH:
             self.end()
             return None
@@ -78,7 +78,7 @@ class Workers:
     """Any number of threads may call `prepare`. A process starts when it is first needed."""
 
     def __init__(self, count: int, storage: Storage, max_pixels: int) -> None:
-        self.count = count
+        self.count, self.asked = count, 0
         self._all = [_Worker((storage, max_pixels)) for _ in range(count)]
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         for worker in self._all:
@@ -88,7 +88,7 @@ class Workers:
         """After a death each file is tried alone, so only one that kills again is lost."""
         worker = self._idle.get()
         try:
-            if outcomes := worker.prepare(files):
+            if outcomes := worker.prepare(files, self.asked // self.count):
                 return outcomes
             return [(worker.prepare([file]) or ["crashed"])[0] for file in files]
         finally:

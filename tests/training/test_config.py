@@ -1,6 +1,7 @@
 import pytest
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.pipeline.look import Look
 from ffcv_dsbias.training.config import all_keys
 from ffcv_dsbias.training.config_file import load_config, to_yaml
 from ffcv_dsbias.training.reference import departures
@@ -15,7 +16,9 @@ def test_the_shipped_configs_are_the_papers_recipe_from_any_folder(
 ):
     monkeypatch.chdir(tmp_path)
     config = load_config(f"{name}_ycd.yaml", {})
-    assert config.experiment() == {
+    assert config.look(training=True) == Look() and config.objective.kind == "classify"
+    assert not (config.data.match or config.data.drop_duplicates or config.data.view != "plain")
+    recipe = {
         "data.sources": ["yfcc", "cc", "datacomp"],
         "data.n": None,
         "data.pseudo": None,
@@ -37,6 +40,7 @@ def test_the_shipped_configs_are_the_papers_recipe_from_any_folder(
         "training.label_smoothing": 0.1,
         "training.precision": "auto",
     }
+    assert {key: config.experiment()[key] for key in recipe} == recipe
     assert config.run.dir == str(tmp_path / f"dsb-data/runs/{name}_ycd")
     assert departures(config, has_batch_norm=True) == []
 
