@@ -133,6 +133,10 @@ def _curves(runs: Sequence[tuple[str, Entry]], name: str) -> Plot:
         accuracies.plot([r["step"] for r in val], shares, marker=".", **style)
     losses.set(xlabel="step", ylabel="training loss")
     accuracies.set(xlabel="step", ylabel="validation accuracy, %" if scored else "validation loss")
+    low, high = accuracies.get_ylim()
+    if scored and high - low < 10:  # or one image more or less would look like a trend
+        top = min(max((low + high) / 2 + 5, 10), 100.5)
+        accuracies.set_ylim(top - 10, top)
     losses.grid(True)
     accuracies.grid(True)
     if len(runs) > 1 or runs[0][1].is_estimate:
@@ -161,7 +165,8 @@ def _confusion(entries: Sequence[Entry], name: str) -> Plot:
         names = names if classes <= 40 else []
         axes.set_xticks(range(len(names)), names, rotation=30, ha="right", size=size)
         axes.set_yticks(range(len(names)), names, size=size)
-        axes.set_title(textwrap.fill(brief(entry.title), round(side * 110 / size)), size=size)
+        if len(entries) > 1 or entry.is_estimate:
+            axes.set_title(textwrap.fill(brief(entry.title), round(side * 85 / size)), size=size)
     return finish(
         figure, name, "Confusion: the percentage of each row's source named as each column"
     )
