@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +43,13 @@ def child_environment(variables: dict[str, str]) -> dict[str, str]:
         **variables,
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
+
+
+def end_process(process: Any) -> None:
+    """Kill a Popen, close its pipes and wait for it."""
+    process.kill()
+    with suppress(OSError), process:
+        pass
 
 
 def in_threads(work: Callable[..., T], jobs: Iterable[Sequence[Any]], count: int) -> Iterator[T]:

@@ -96,19 +96,10 @@ def tiny(root, tmp_path):
 
 
 @pytest.fixture
-def small(own_root, tmp_path):
+def small(tiny, own_root, tmp_path):
     """Overrides that make any shipped sweep take a moment."""
-    return {
-        "data.root": own_root,
-        "data.sources": "a,b,c",
-        "data.resolution": 32,
-        "model.arch": "test_resnet",
-        "training.steps": 2,
-        "training.batch_size": 12,
-        "training.device": "cpu",
-        "training.precision": "fp32",
-        "run.dir": tmp_path / "sweep",
-    }
+    places = {"data.root": own_root, "run.dir": tmp_path / "sweep"}
+    return tiny | places | {"model.arch": "test_resnet", "training.steps": 2}
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .digest import sha256_of
+from .digest import checksums_of
 from .manifest import SAMPLES, SPLITS, Manifest
 from .stored import RAW, StoredImage
 from .writer import BetonWriter
@@ -29,8 +29,7 @@ class DerivedSource:
             self._writer = BetonWriter(file, capacity)
             yield
             index_crc = self._writer.finish()
-        sizes = {"bytes": path.stat().st_size, "sha256": sha256_of(path)}
-        self._checksums[path.name] = {**sizes, "index_crc": index_crc}
+        self._checksums[path.name] = {**checksums_of(path), "index_crc": index_crc}
 
     def add(self, image: StoredImage, label: int) -> None:
         self._writer.add(image, label)

@@ -4,6 +4,7 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -44,3 +45,8 @@ class Digest:
 def sha256_of(path: Path) -> str:
     with closing(Digest(path)) as digest:
         return digest.finish()
+
+
+def checksums_of(path: Path) -> dict[str, Any]:
+    """As a manifest lists them."""
+    return {"bytes": path.stat().st_size, "sha256": sha256_of(path)}

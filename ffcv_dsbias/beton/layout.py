@@ -33,3 +33,8 @@ CELLS: dict[int, np.dtype] = {
 def row_type(field_types: list[int]) -> np.dtype:
     """A sample's row, whose cells are named f0, f1 and so on."""
     return np.dtype([(f"f{i}", CELLS[kind]) for i, kind in enumerate(field_types)], align=True)
+
+
+# Of the files that we write, whose fields are `image` and `label`.
+OUR_ROW = row_type([IMAGE_FIELD, INT_FIELD])
+OUR_ROWS_START = HEADER.itemsize + 2 * FIELD.itemsize

@@ -72,9 +72,8 @@ class BetonFile:
     def labels(self) -> np.ndarray:
         """Those of a file that we wrote, read when they are asked for."""
         whole = self._whole or self
-        rows = np.empty(len(whole), layout.row_type([layout.IMAGE_FIELD, layout.INT_FIELD]))
-        start = layout.HEADER.itemsize + 2 * layout.FIELD.itemsize
-        if not self.read_into(rows.view(np.uint8), start):
+        rows = np.empty(len(whole), layout.OUR_ROW)
+        if not self.read_into(rows.view(np.uint8), layout.OUR_ROWS_START):
             raise self.damage("the file is truncated")
         return rows["f1"][self.numbers]
 

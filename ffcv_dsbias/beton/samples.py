@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import DamagedFileError
-from .digest import sha256_of
+from .digest import checksums_of
 
 SCHEMA = pa.schema(
     [
@@ -37,7 +37,7 @@ def save_samples(
     with path.open("wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
         for part in parts:
             writer.write_table(pa.table({name: part[name] for name in schema.names}).cast(schema))
-    return {"bytes": path.stat().st_size, "sha256": sha256_of(path)}
+    return checksums_of(path)
 
 
 def _as_array(column: pa.Array) -> np.ndarray:

@@ -8,8 +8,6 @@ import numpy as np
 from . import layout
 from .stored import StoredImage
 
-_ROW = layout.row_type([layout.IMAGE_FIELD, layout.INT_FIELD])
-_ROWS_START = layout.HEADER.itemsize + 2 * layout.FIELD.itemsize
 _SMALLEST_PAGE = 8 << 20
 
 
@@ -19,10 +17,10 @@ class BetonWriter:
     def __init__(self, file: BinaryIO, capacity: int) -> None:
         self.count = self._at = 0
         self._file = file
-        self._rows = np.zeros(capacity, _ROW)
+        self._rows = np.zeros(capacity, layout.OUR_ROW)
         self._table = np.zeros(capacity, layout.ALLOCATION)
         self._page_size = _SMALLEST_PAGE
-        self._end = _ROWS_START + self._rows.nbytes
+        self._end = layout.OUR_ROWS_START + self._rows.nbytes
 
     def add(self, image: StoredImage, label: int) -> None:
         self.place(image.mode, image.width, image.height, len(image.data), label)
@@ -58,7 +56,7 @@ class BetonWriter:
         fields = np.zeros(2, layout.FIELD)
         fields["type"] = layout.IMAGE_FIELD, layout.INT_FIELD
         fields["name"] = b"image", b"label"
-        rows = self._rows.view(np.uint8)[: self.count * _ROW.itemsize]
+        rows = self._rows.view(np.uint8)[: self.count * layout.OUR_ROW.itemsize]
         front = header.tobytes() + fields.tobytes() + rows.tobytes()
         table = self._table[: self.count].tobytes()
         self._file.seek(self._end)

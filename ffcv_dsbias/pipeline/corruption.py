@@ -14,7 +14,7 @@ import numpy as np
 
 from ..kernels.jit import as_int, kernel
 from .draws import CORRUPTION, derive, uniform
-from .recipe import BLUR, CORRUPTIONS, JITTER, NOISE
+from .recipe import BLUR, CORRUPTIONS, JITTER, NOISE, evaluation_length
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_LUMA, [0.595716, -0.274453, -0.321263], [0.211456, -0.522591, 0.311135]])
@@ -110,9 +110,7 @@ class Corruption:
 
     def _in_view(self, plan: np.ndarray, at: str, length: str) -> tuple[np.ndarray, np.ndarray]:
         """Where the output starts in the evaluation view, and the size of its pixels there."""
-        shorter = np.minimum(plan["width"], plan["height"])
-        whole = plan[length] * (self.resolution * 256 // 224) // shorter
-        whole = self.resolution if self.whole else whole
+        whole = evaluation_length(plan, length, self.resolution, self.whole)
         step = plan[f"box_{length}"] * whole / (plan[f"resized_{length}"] * plan[length])
         origin = plan[f"box_{at}"] * whole / plan[length] + plan[f"window_{at}"] * step
         return origin - np.round((whole - self.resolution) / 2), step

@@ -228,9 +228,7 @@ class Planner:
     def _centre(self, plan: np.ndarray) -> None:
         """The evaluation view, rounded as torchvision's Resize and CenterCrop round."""
         side = self._sampling.resolution
-        shorter = np.minimum(plan["width"], plan["height"])
         for length, corner in (("width", "window_x"), ("height", "window_y")):
-            resized = plan[length] * (side * 256 // 224) // shorter
-            resized = side if self._sampling.look.whole else resized
+            resized = recipe.evaluation_length(plan, length, side, self._sampling.look.whole)
             plan[f"box_{length}"], plan[f"resized_{length}"] = plan[length], resized
             plan[corner] = np.round((resized - side) / 2)

@@ -69,3 +69,10 @@ PLAN = np.dtype(
         ("guest", "i8"),
     ]
 )
+
+
+def evaluation_length(plan: np.ndarray, length: str, side: int, whole: bool) -> np.ndarray:
+    """Each image's "width" or "height" once it is resized for evaluation, before its crop."""
+    if whole:
+        return np.full(len(plan), side)
+    return plan[length] * (side * 256 // 224) // np.minimum(plan["width"], plan["height"])

@@ -12,8 +12,8 @@ from ..training.metrics_file import read_metrics
 from ..training.predictions import load_predictions
 from ..training.run_folder import RunFolder
 from ..training.scoring import score
+from ..training.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
 from .paper import Figures
-from .sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
 
 DONE, FAILED, STARTED, PENDING = "done", "failed", "started", "pending"
 

@@ -17,7 +17,7 @@ from . import checkpoint
 from .backbone_names import FIXED_KEYS, RANDOM, SOFT_KEYS, OwnRun, own_run
 from .config import Config
 from .layers import is_channels_last, is_vit, layer_names
-from .models import build_model
+from .models import build_model, timm_model
 
 
 class Renormalised(nn.Module):
@@ -109,10 +109,7 @@ def _unavailable(name: str, error: Exception) -> DsbError:
 
 def pretrained_timm(name: str, side: int) -> tuple[Any, Renormalised]:
     try:
-        try:
-            model = timm.create_model(name.removeprefix("timm/"), pretrained=True, img_size=side)
-        except TypeError:
-            model = timm.create_model(name.removeprefix("timm/"), pretrained=True)
+        model = timm_model(name.removeprefix("timm/"), side, pretrained=True)
     except Exception as error:  # the hub's client raises many kinds
         raise _unavailable(name, error) from None
     return model, Renormalised(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])

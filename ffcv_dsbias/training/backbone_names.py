@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..beton.digest import sha256_of
 from ..errors import DsbError
-from ..files import read_json
 from .config import Config
 from .run_folder import RunFolder
+from .sweep_file import SWEEP, load_sweep
 
 RANDOM = "random"
 # The keys of `data` that say what a run's network was shown. A probe may change only the second.
@@ -27,8 +27,8 @@ def own_run(name: str, root: Path) -> OwnRun | None:
     place, epoch = (place, epoch) if at and epoch.isdecimal() else (name, "")
     inside = [root / place] if place.startswith("runs/") else []
     for path in (*inside, Path(place).expanduser(), root / "runs" / place):
-        if path.name.isdecimal() and (path.parent / "sweep.json").is_file():
-            rows = read_json(path.parent / "sweep.json", 1)["rows"]
+        if path.name.isdecimal() and (path.parent / SWEEP).is_file():
+            rows = load_sweep(path.parent)["rows"]
             if not 0 < int(path.name) <= len(rows):
                 raise DsbError(
                     f"{path.parent} has no row {path.name}. Count from 1 to {len(rows)}."

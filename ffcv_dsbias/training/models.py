@@ -1,8 +1,8 @@
 """Builds a model, with random weights, by name."""
 
-import functools
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import timm
 import torch
@@ -44,11 +44,15 @@ def _create(arch: str, classes: int, resolution: int, channels: int) -> nn.Modul
         if channels != 3:
             model.features[0] = nn.Conv2d(channels, 64, kernel_size=11, stride=4, padding=2)
         return model
-    create = functools.partial(timm.create_model, num_classes=classes, in_chans=channels)
+    options = {"num_classes": classes, "in_chans": channels}
     if sizes := _CONVNEXT.fullmatch(arch):
         dims, depths = (tuple(map(int, part.split("-"))) for part in sizes.groups())
-        return create("convnext_tiny", dims=dims, depths=depths)
+        return timm.create_model("convnext_tiny", dims=dims, depths=depths, **options)
+    return timm_model(arch, resolution, **options)
+
+
+def timm_model(name: str, side: int, **options: Any) -> Any:
     try:  # models with position embeddings need the size, and the others refuse it
-        return create(arch, img_size=resolution)
+        return timm.create_model(name, img_size=side, **options)
     except TypeError:
-        return create(arch)
+        return timm.create_model(name, **options)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..beton.likeness import near_pairs
+from ..beton.manifest import SAMPLES
 from ..beton.source import Source
 from ..errors import DsbError
 
@@ -25,7 +26,7 @@ class Originals:
                     "write it. Write it from the originals."
                 )
             counts[source] = source.manifest.counts
-            digests.append(source.manifest.checksums["samples.parquet"]["sha256"])
+            digests.append(source.manifest.checksums[SAMPLES]["sha256"])
         self._identity = tuple(digests)
         sizes = [counts[source][split] for split in _ORDER for source in sources]
         self.is_val = np.repeat(np.arange(len(sizes)) < len(sources), sizes)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import DsbError
-from ..host import child_environment
+from ..host import child_environment, end_process
 from .encode import Storage
 from .worker import Sample
 
@@ -69,9 +69,7 @@ class _Worker:
     def end(self) -> None:
         if process := self._process:
             self._process = None
-            process.kill()
-            with suppress(OSError), process:
-                pass
+            end_process(process)
 
 
 class Workers:

@@ -19,6 +19,7 @@ from ...beton.stored import RAW, StoredImage
 from ...errors import DsbError
 from ...host import in_threads
 from ...report.blend import BLEND_SCORES
+from ...report.write import PAGE
 from ...writing.encode import Storage, encode
 from ...writing.space import require_space
 from ...writing.staging import staged
@@ -55,7 +56,7 @@ class Blend:
             work.mkdir()
             self._fill(find(work), work, DerivedSource(partial), out.resolve().name)
             if (out / BLEND_SCORES.name).exists():
-                for name in (BLEND_SCORES.name, "report.html", "plots/blend.png"):
+                for name in (BLEND_SCORES.name, PAGE, "plots/blend.png"):
                     (out / name).unlink(missing_ok=True)
             for split in SPLITS:
                 for picture in (out / PICTURES / split).glob("[0-9]*.png"):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import DsbError, say_once
-from ...report.sweep_file import ESTIMATE, TRAINED
 from ...training.config import Config
 from ...training.config_file import changed, config_from, placed, require_trainable
+from ...training.sweep_file import ESTIMATE, TRAINED
 from .settings import Settings
 
 _MOST_ROWS = 10_000

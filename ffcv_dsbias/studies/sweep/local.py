@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...errors import DsbError, say_once
-from ...host import allowed_cores, child_environment
+from ...host import allowed_cores, child_environment, end_process
 from ...training.config import Config
 from ...training.config_file import changed
 from ...training.signals import StopRequest
@@ -84,9 +84,7 @@ class Worker:
     def end(self) -> None:
         if process := self._process:
             self._process = None
-            process.kill()
-            with suppress(OSError), process:
-                pass
+            end_process(process)
 
 
 def run_locally(runs: Sequence[Planned], parallel: int | None, report: Report) -> None:

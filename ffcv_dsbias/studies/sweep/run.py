@@ -9,10 +9,10 @@ from ...errors import DsbError, printable, require_choice
 from ...files import exclusive
 from ...report.entries import read_study
 from ...report.paper import Figures
-from ...report.sweep_file import save_sweep
 from ...report.tables import headline, records
 from ...report.write import write_report
 from ...training.run_folder import RunFolder
+from ...training.sweep_file import save_sweep
 from ...workspace import StrPath
 from .expand import Row, expand
 from .local import run_locally
