@@ -1,6 +1,8 @@
 import os
+import random
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -22,6 +24,13 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _no_workspace_from_the_environment(monkeypatch):
     monkeypatch.delenv("DSB_ROOT", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Random weights and inputs are the same in every run, whichever tests came before."""
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(int(os.environ.get("DSB_TEST_SEED", 0)))
 
 
 @pytest.fixture(autouse=True)

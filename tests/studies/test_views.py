@@ -141,7 +141,8 @@ def test_pspnets_masks_are_its_logits_and_are_made_once(tmp_path, monkeypatch):
     ((given, logits),) = passes
     assert given.shape == (1, 1, 512, 512) and given.abs().unique().tolist() == [1024]
     assert [name.lower() for name in library.PSPNet.targets] == list(draw.CLASSES)
-    assert np.array_equal(made >> np.arange(14)[:, None, None] & 1, logits[0].sigmoid() > 0.5)
+    likely = logits[0].double().sigmoid() > 0.5  # in float32, a logit of 5e-8 gives just 0.5
+    assert np.array_equal(made >> np.arange(14)[:, None, None] & 1, likely)
     assert np.array_equal(made, again) and made.any()
 
     def cut_short(_url, path):
