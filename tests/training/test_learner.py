@@ -22,7 +22,6 @@ def lone_learner(model, training):
 
 
 def test_accumulated_steps_equal_a_plain_loop_on_the_whole_batch():
-    torch.manual_seed(0)
     model = build_model("test_vit", 3, 32).double()
     plain = copy.deepcopy(model)
     named = dict(plain.named_parameters())
