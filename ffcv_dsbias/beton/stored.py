@@ -1,4 +1,4 @@
-"""An image as a .beton holds it. The writer's workers import this, so it needs no NumPy."""
+"""An image as a .beton holds it."""
 
 from dataclasses import dataclass
 

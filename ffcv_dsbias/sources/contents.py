@@ -114,13 +114,10 @@ class Contents:
 
     def _read_whole(self, file: str) -> bytes | Unusable:
         try:
-            with self.location.open(file) as stream:
-                if (size := stream.seek(0, 2)) > self.limits.bytes:
-                    return Unusable("too_large")
-                stream.seek(0)
-                return stream.read(size)
+            data = self.location.read(file, self.limits.bytes)
         except OSError:
             return Unusable("unreadable")
+        return Unusable("too_large") if data is None else data
 
     def _local(self, file: str) -> Path:
         if self.location.remote:

@@ -37,10 +37,15 @@ class Local:
     def open(self, key: str) -> BinaryIO:
         return Path(self.path(key)).open("rb")
 
+    def read(self, key: str, most: int) -> bytes | None:
+        """A whole file, or None if it has over `most` bytes."""
+        with io.FileIO(self.path(key)) as file:  # a Path and a buffer would double the cost
+            return file.read() if os.fstat(file.fileno()).st_size <= most else None
+
     def stamp(self, key: str) -> int:
         """It changes when the file does, or a folder's list of files."""
         try:
-            status = Path(self.path(key)).stat()
+            status = os.stat(self.path(key))  # noqa: PTH116, as for `read`
         except OSError:
             return 0
         return zlib.crc32(f"{status.st_size} {status.st_mtime_ns}".encode())
@@ -131,6 +136,13 @@ class Remote(Local):
 
     def open(self, key: str) -> BinaryIO:
         return io.BufferedReader(_RemoteFile(self._system, self.path(key)))
+
+    def read(self, key: str, most: int) -> bytes | None:
+        with self.open(key) as stream:
+            if (size := stream.seek(0, 2)) > most:
+                return None
+            stream.seek(0)
+            return stream.read(size)
 
     def stamp(self, key: str) -> int:
         return 0  # asking would cost a request for each file

@@ -4,9 +4,7 @@ import hashlib
 import json
 import os
 import time
-import zlib
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,8 +17,8 @@ from ..beton.digest import Digest
 from ..beton.manifest import SAMPLES, SPLITS
 from ..beton.samples import save_samples
 from ..beton.writer import BetonWriter
-from ..errors import DsbError
 from ..files import start_sync, write_text
+from ..host import in_threads
 from . import journal as journals
 from .journal import Journal
 
@@ -102,29 +100,11 @@ class Assembly:
             return {"bytes": path.stat().st_size, "sha256": digest.finish(), "index_crc": index_crc}
 
     def _images(self, records: np.ndarray) -> Generator[bytes, None, None]:
-        """A thread reads and verifies the next stretch meanwhile."""
+        """A thread reads and verifies the next stretches meanwhile."""
         stretches = np.cumsum(records["size"], dtype=np.int64) // journals.STRETCH
         parts = np.split(records, np.flatnonzero(np.diff(stretches)) + 1)
-        with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(self._read_all, parts[0])
-            for part in [*parts[1:], records[:0]]:
-                images, ahead = ahead.result(), reader.submit(self._read_all, part)
-                yield from images
-
-    def _read_all(self, records: np.ndarray) -> list[bytes]:
-        return [self._read(*row) for row in _rows(records, "size", "segment", "offset", "crc")]
-
-    def _read(self, size: int, segment: int, offset: int, crc: int) -> bytes:
-        path = self._journal.segment_path(segment)
-        with path.open("rb", buffering=0) as file:
-            file.seek(offset)
-            data = file.read(size)
-        if zlib.crc32(data) != crc:
-            path.unlink()
-            raise DsbError(
-                f"{path} was damaged on the disk. Run this again to fetch its images anew."
-            )
-        return data
+        for images in in_threads(self._journal.read, zip(parts), 1):
+            yield from images
 
     def _save(self, path: Path, file: BinaryIO, done: int) -> None:
         file.flush()

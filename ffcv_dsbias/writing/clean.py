@@ -1,13 +1,13 @@
 """From any image file to upright 8-bit RGB, by one policy for every source."""
 
-import functools
 import io
-import operator
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from ..errors import DsbError, Unusable
+from . import jpeg
 
 # Named, so that no file's content can reach a plugin that runs a program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
@@ -37,15 +37,10 @@ class Original:
 
 
 def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
-    """Decode the first frame in full, or raise Unusable."""
+    """Decode the first frame in full, as RGB or RGBX, or raise Unusable."""
     try:
-        image, format_ = _open(data, max_pixels)
-        size, quality = image.size, _jpeg_quality(image)
-        image.load()
-        turn = _turn_upright(image)
-        dim = image.mode.startswith("I") and image.convert("I").getextrema()[1] < 4096  # type: ignore[operator]
-        rgb = _to_rgb(image)
-        rgb = rgb if turn is None else rgb.transpose(turn)
+        rgb, format_, quality, turn, dim = _decode(data, max_pixels)
+        size, rgb = rgb.size, rgb if turn is None else rgb.transpose(turn)
         # Averaging all the pixels would slow the writer by a twentieth.
         thumbnail = rgb.resize((96, 96), Image.Resampling.NEAREST).convert("L").reduce(3)
         looks = thumbnail.tobytes(), sample_levels(rgb)
@@ -61,6 +56,22 @@ def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
 def sample_levels(image: Image.Image) -> bytes:
     """The grey levels at 15 x 15 points, so few that a byte can count them."""
     return image.resize((15, 15), Image.Resampling.NEAREST).convert("L").tobytes()
+
+
+def _decode(
+    data: bytes, max_pixels: int
+) -> tuple[Image.Image, str, int | None, Image.Transpose | None, bool]:
+    """The pixels, the format, its quality, what turns it upright, and whether it is dim."""
+    if plain := jpeg.open_plain(data, max_pixels):
+        if not plain.has_metadata:
+            return plain.image, "JPEG", plain.quality, None, False
+        header, format_ = _open(data, max_pixels)
+        return plain.image, format_, plain.quality, _turn_upright(header), False
+    image, format_ = _open(data, max_pixels)
+    quality = jpeg.quality_of(image)
+    image.load()
+    dim = image.mode.startswith("I") and np.asarray(image).max() < 4096
+    return _to_rgb(image), format_, quality, _turn_upright(image), bool(dim)
 
 
 def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
@@ -103,8 +114,6 @@ def _turn_upright(image: Image.Image) -> Image.Transpose | None:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits to white
-        import numpy as np
-
         deep = np.asarray(image).astype(np.uint32)
         if deep.max() > 65535:  # 32 bits, or signed
             raise Unusable("unsupported")
@@ -118,24 +127,3 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _jpeg_quality(image: Image.Image) -> int | None:
-    tables = getattr(image, "quantization", None)
-    return _nearest_quality(tuple(tables[min(tables)])) if tables else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _nearest_quality(luminance: tuple[int, ...]) -> int:
-    gaps = [sum(map(abs, map(operator.sub, table, luminance))) for table in _standard_tables()]
-    return gaps.index(min(gaps)) + 1
-
-
-@functools.cache
-def _standard_tables() -> list[list[int]]:
-    """libjpeg's luminance tables for qualities 1 to 100: the one for 50, scaled."""
-    file = io.BytesIO()
-    Image.new("L", (1, 1)).save(file, "JPEG", quality=50)
-    base = Image.open(file).quantization[0]  # type: ignore[attr-defined]
-    percents = (5000 // quality if quality < 50 else 200 - 2 * quality for quality in range(1, 101))
-    return [[min(max((step * p + 50) // 100, 1), 255) for step in base] for p in percents]

@@ -3,13 +3,14 @@
 import io
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 from ..beton.stored import JPEG, MAX_SIDE, RAW, StoredImage
 from ..errors import DsbError, Unusable, require_int
 from .clean import Original, clean
+from .jpeg import keepable
 
-_KEPT_SUBSAMPLINGS = ("444", "422", "420", "Gray")  # what every libjpeg-turbo release decodes
 _PIXELS_WORTH_NUMBA = 60_000_000  # in which its kernel wins back the time that loading it takes
 _resized_pixels = _foreseen_pixels = 0
 
@@ -56,7 +57,7 @@ def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage
     if max(image.size) > MAX_SIDE:
         raise Unusable("too_large")
     stored = encode(image, storage.quality)
-    if storage.quality == "keep" and (kept := _keepable(data, image.size, stored.data)):
+    if storage.quality == "keep" and (kept := keepable(data, image.size, stored.data)):
         return StoredImage(kept, JPEG, *image.size), original
     # What `keep` cannot keep is stored losslessly. Compressing only the large or non-JPEG images
     # would mark the sources that have many of them.
@@ -64,9 +65,9 @@ def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage
 
 
 def encode(image: Image.Image, quality: int | str) -> StoredImage:
-    """An RGB image at a JPEG quality, or else raw."""
+    """An RGB or RGBX image at a JPEG quality, or else raw."""
     if not isinstance(quality, int):
-        return StoredImage(image.tobytes(), RAW, *image.size)
+        return StoredImage(image.tobytes("raw", "RGB"), RAW, *image.size)
     file = io.BytesIO()
     image.info = {}  # or the original's comment is carried over
     image.save(file, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=1)
@@ -84,43 +85,10 @@ def _resize(image: Image.Image, width: int, height: int) -> Image.Image:
     global _resized_pixels
     _resized_pixels += (pixels := image.width * image.height)
     worth_it = max(_resized_pixels, _foreseen_pixels) > _PIXELS_WORTH_NUMBA
-    if image.mode == "RGB" and worth_it and pixels < 40_000_000:
-        import numpy as np
-
+    if image.mode != "L" and worth_it and pixels < 40_000_000:
         from ..kernels.resize import resize
 
-        return Image.fromarray(resize(np.asarray(image), width, height))
+        rgb = np.frombuffer(image.tobytes("raw", "RGB"), np.uint8)
+        return Image.fromarray(resize(rgb.reshape(image.height, image.width, 3), width, height))
     narrow = image.resize((width, image.height), Image.Resampling.BICUBIC)
     return narrow.resize((width, height), Image.Resampling.BICUBIC)
-
-
-def _keepable(data: bytes, size: tuple[int, int], pixels: bytes) -> bytes | None:
-    """The JPEG without its metadata, if the loader's strict decoder then gives `pixels`."""
-    import simplejpeg
-
-    try:
-        bare = _without_metadata(data)
-        height, width, colour, subsampling = simplejpeg.decode_jpeg_header(bare)
-        if (
-            (width, height) == size
-            and colour in ("YCbCr", "Gray")
-            and subsampling in _KEPT_SUBSAMPLINGS
-            and simplejpeg.decode_jpeg(bare).tobytes() == pixels
-        ):
-            return bare
-    except (ValueError, KeyError):  # not a JPEG, or one that draws a warning
-        pass
-    return None
-
-
-def _without_metadata(jpeg: bytes) -> bytes:
-    """Drop comments, and application segments but JFIF's and Adobe's, which affect decoding."""
-    parts, at = [jpeg[:2]], 2
-    while jpeg[at : at + 2] != b"\xff\xda":
-        if at + 4 > len(jpeg) or jpeg[at] != 0xFF:
-            raise ValueError("not a plain JPEG")
-        marker, end = jpeg[at + 1], at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
-        if marker < 0xE1 or marker == 0xEE:
-            parts.append(jpeg[at:end])
-        at = end
-    return b"".join([*parts, jpeg[at:]])

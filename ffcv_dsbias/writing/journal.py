@@ -4,6 +4,7 @@ Stored images are appended to numbered segments. A record is appended to the jou
 image is on the disk, so the journal never points at bytes that are not there.
 """
 
+import itertools
 import os
 import threading
 import time
@@ -15,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ..beton.likeness import LEVEL_BINS, count_levels, perceptual_hashes
+from ..errors import DsbError
 from ..files import atomic_path, start_sync
 from .worker import Sample
 
@@ -106,6 +108,23 @@ class Journal:
         if offset // STRETCH != self._filled // STRETCH:
             start_sync(self._segment, offset - offset % STRETCH)
         return self._number, offset, len(data)
+
+    def read(self, records: np.ndarray) -> list[bytes]:
+        """The stored images of committed records, verified."""
+        images, places = [], records[["segment", "offset", "size", "crc"]].tolist()
+        for number, run in itertools.groupby(places, lambda place: place[0]):
+            with (path := self.segment_path(number)).open("rb", buffering=0) as file:
+                for _, offset, size, crc in run:
+                    file.seek(offset)
+                    images.append(file.read(size))
+                    if zlib.crc32(images[-1]) != crc:
+                        file.close()
+                        path.unlink()
+                        raise DsbError(
+                            f"{path} was damaged on the disk. Run this again to fetch its "
+                            "images anew."
+                        )
+        return images
 
     def commit(self) -> None:
         waiting, self._waiting = self._waiting, []  # dropped, if the disk turns out to be full

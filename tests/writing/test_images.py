@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.errors import Unusable
-from ffcv_dsbias.writing import encode
+from ffcv_dsbias.writing import encode, jpeg
 from ffcv_dsbias.writing.clean import clean
 
 from support import jpeg_of, keys, picture, real, rows
@@ -20,7 +20,7 @@ from support import jpeg_of, keys, picture, real, rows
 
 def pixels(data):
     data = data if isinstance(data, bytes) else real(f"formats/{data}").read_bytes()
-    return np.asarray(clean(data, 10**8)[0]).astype(int)
+    return np.asarray(clean(data, 10**8)[0].convert("RGB")).astype(int)
 
 
 def test_every_ordinary_file_is_stored(tmp_path):
@@ -117,6 +117,45 @@ def test_a_png_that_lies_is_refused(side, extra, reason):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
     with pytest.raises(Unusable, match=reason):
         pixels(b"\x89PNG\r\n\x1a\n" + header + extra + chunk(b"IDAT", zlib.compress(b"\0\0")))
+
+
+def odd_jpegs():
+    random = np.random.default_rng(0)
+    for seed in range(150):
+        exif = Image.Exif()
+        exif[0x0112] = int(random.integers(1, 9))
+        steps = random.integers(1, random.choice([50, 600]), (2, 64)).tolist()
+        options = [{"quality": int(random.integers(1, 101))}, {"qtables": steps}][seed % 2]
+        extra = [{}, {"exif": exif}, {"progressive": True}, {"restart_marker_rows": 1}][seed % 4]
+        image = picture(seed, *random.integers(1, 70, 2).tolist())
+        image.convert(random.choice(["RGB", "RGB", "L", "CMYK"])).save(
+            file := io.BytesIO(), "JPEG", subsampling=seed % 3, **options, **extra
+        )
+        data = bytearray(file.getvalue())
+        if seed % 5 == 0:
+            data[random.integers(len(data))] ^= 1 << int(random.integers(8))
+        yield bytes(data)
+
+
+@pytest.mark.parametrize("photographs", [False, True])
+def test_the_quick_way_to_open_a_jpeg_changes_nothing_that_is_stored(monkeypatch, photographs):
+    """Or sources of plain JPEGs would bear a mark that the others lack."""
+    if photographs:
+        paths = [*sorted(real("photos").rglob("*.jp*g"))[::20], *real("formats").rglob("*.[jm]p?")]
+    files = [path.read_bytes() for path in paths] if photographs else list(odd_jpegs())
+    storages = encode.Storage(90, 40), encode.Storage("keep", 500), encode.Storage(90, 16, True)
+
+    def outcomes():
+        for number, data in enumerate(files):
+            try:
+                yield encode.prepare(data, storages[number // 4 % 3], 10**7)
+            except Unusable as reason:
+                yield str(reason)
+
+    quick = list(outcomes())
+    assert sum(jpeg.open_plain(data, 10**7) is not None for data in files) > len(files) / 3
+    monkeypatch.setattr(jpeg, "open_plain", lambda *_: None)
+    assert quick == list(outcomes())
 
 
 def test_the_bytes_do_not_depend_on_which_resize_a_worker_has_come_to(monkeypatch):
