@@ -204,3 +204,8 @@ def class_folders(folder, count, classes=("cat", "dog", "eel"), seed=0):
             pixels[..., number % 3] += 120
             Image.fromarray(pixels).save(folder / name / f"{i}.png")
     return folder
+
+
+def tree(folder):
+    """Every file's bytes, by its path within the folder."""
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}

@@ -1,11 +1,16 @@
-"""Writes a source whose images are made from other ones, so that nothing has to be sampled."""
+"""Writes sources whose images are made from other ones, so that nothing has to be sampled.
+
+Each item is noted in a log beside the file. A job that was cut short goes on after the last item
+whose images are in the files with the checksums noted, so nothing has to be synced on the way.
+"""
 
 import dataclasses
+import json
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 from .digest import checksums_of
 from .manifest import SAMPLES, SPLITS, Manifest
@@ -13,34 +18,95 @@ from .stored import RAW, StoredImage
 from .writer import BetonWriter
 
 
+class Made(NamedTuple):
+    """An image for each source, or none if the item is skipped. The note is anything JSON holds."""
+
+    images: Sequence[StoredImage]
+    label: int
+    note: Any = None
+
+
 class DerivedSource:
-    """Each split is written in turn, then the samples table, and then the manifest."""
+    """`fill` writes each split in turn, and then comes the samples table, and then the manifest."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.crcs: dict[str, list[int]] = {split: [] for split in SPLITS}
-        self._checksums: dict[str, dict[str, Any]] = {}
-        self._raw = 0
-
-    @contextmanager
-    def split(self, name: str, capacity: int) -> Iterator[None]:
-        path, self._split = self.folder / f"{name}.beton", name
-        with path.open("wb") as file:
-            self._writer = BetonWriter(file, capacity)
-            yield
-            index_crc = self._writer.finish()
-        self._checksums[path.name] = {**checksums_of(path), "index_crc": index_crc}
-
-    def add(self, image: StoredImage, label: int) -> None:
-        self._writer.add(image, label)
-        self.crcs[self._split].append(zlib.crc32(image.data))
-        self._raw += image.mode == RAW
+        self.checksums: dict[str, dict[str, Any]] = {}
+        self.raw = 0
 
     def finish(self, manifest: Manifest, table_checksums: dict[str, Any]) -> None:
         """The manifest gets its counts and checksums here."""
         counts = {split: len(crcs) for split, crcs in self.crcs.items()}
         dataclasses.replace(
             manifest,
-            counts={**manifest.counts, **counts, "stored_raw": self._raw},
-            checksums={**self._checksums, SAMPLES: table_checksums},
+            counts={**manifest.counts, **counts, "stored_raw": self.raw},
+            checksums={**self.checksums, SAMPLES: table_checksums},
         ).save(self.folder)
+        for log in self.folder.glob("*.log"):
+            log.unlink()
+
+
+def fill(
+    sources: Sequence[DerivedSource],
+    split: str,
+    count: int,
+    identity: str,
+    make: Callable[[int], Iterable[Made]],
+) -> Iterator[Any]:
+    """Write `count` items, and yield each one's note. `make(first)` gives those from `first` on.
+
+    `identity` stands for all that decides the items.
+    """
+    paths = [source.folder / f"{split}.beton" for source in sources]
+    log_path, title = paths[0].with_suffix(".log"), f"{json.dumps([identity, count])}\n".encode()
+    with ExitStack() as stack:
+        log, *files = (stack.enter_context(_open(path)) for path in (log_path, *paths))
+        lines = _intact_lines(log, files, count) if log.readline() == title else []
+        log.seek(0)
+        log.writelines([title, *lines])
+        log.truncate()
+        writers = [BetonWriter(file, count) for file in files]
+
+        def enter(rows: list[list[int]], label: int) -> None:
+            for source, writer, row in zip(sources, writers, rows, strict=False):
+                mode, width, height, size, crc = row
+                writer.place(mode, width, height, size, label)
+                source.crcs[split].append(crc)
+                source.raw += mode == RAW
+
+        for line in lines:
+            rows, label, note = json.loads(line)
+            enter(rows, label)
+            yield note
+        for writer in writers:
+            writer.drop_the_rest()
+        for images, label, note in make(len(lines)):
+            rows = [[i.mode, i.width, i.height, len(i.data), zlib.crc32(i.data)] for i in images]
+            enter(rows, label)
+            for writer, image in zip(writers, images, strict=False):
+                writer.put(writer.count - 1, image.data)
+            log.write(f"{json.dumps([rows, int(label), note])}\n".encode())
+            yield note
+        index_crcs = [writer.finish() for writer in writers]
+    for source, path, index_crc in zip(sources, paths, index_crcs, strict=True):
+        source.checksums[path.name] = {**checksums_of(path), "index_crc": index_crc}
+
+
+def _open(path: Path) -> BinaryIO:
+    path.touch()
+    return path.open("r+b")
+
+
+def _intact_lines(log: BinaryIO, files: Sequence[BinaryIO], count: int) -> list[bytes]:
+    lines, layouts = list[bytes](), [BetonWriter(file, count) for file in files]
+    with suppress(ValueError):  # a line was cut short
+        for line in log:
+            rows, label, _ = json.loads(line)
+            for file, layout, row in zip(files, layouts, rows, strict=False):
+                mode, width, height, size, crc = row
+                file.seek(layout.place(mode, width, height, size, label))
+                if zlib.crc32(file.read(size)) != crc:
+                    return lines
+            lines.append(line.rstrip() + b"\n")
+    return lines

@@ -33,8 +33,8 @@ class BetonWriter:
         self._at = offset + self._file.write(data)
         return self._at
 
-    def place(self, mode: int, width: int, height: int, size: int, label: int) -> None:
-        """Enter an image in the index."""
+    def place(self, mode: int, width: int, height: int, size: int, label: int) -> int:
+        """Enter an image in the index, and return where it starts."""
         # FFCV needs each image within one page, and the page size is known only at the end. An
         # image inside an aligned power-of-two block is also inside every larger one.
         page = max(_SMALLEST_PAGE, 1 << (size - 1).bit_length())
@@ -47,6 +47,12 @@ class BetonWriter:
         self._table[self.count] = self.count, self._end, size
         self._end += size
         self.count += 1
+        return self._end - size
+
+    def drop_the_rest(self) -> None:
+        """Keep only the placed images of what an earlier writer left in the file."""
+        self._file.truncate(self._end if self.count else 0)
+        self._at = self._file.seek(0)
 
     def finish(self) -> int:
         """Write the index (all that is not image data) and return its CRC-32."""

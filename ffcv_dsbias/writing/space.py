@@ -3,6 +3,7 @@
 import shutil
 import sys
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +73,11 @@ def _on_disk(path: Path) -> int:
     return min(status.st_size, 512 * getattr(status, "st_blocks", status.st_size))
 
 
-def require_space(folder: Path, size: int, remedy: str) -> None:
-    if size > (free := shutil.disk_usage(folder).free):
+def require_space(folder: Path, size: int, remedy: str, begun: Iterable[Path] = ()) -> None:
+    """What an earlier call left in `begun` is a part of the size."""
+    paths = (path for top in begun for path in (top, *top.rglob("*")))
+    held = sum(_on_disk(path) for path in paths if path.is_file())
+    if size > (free := shutil.disk_usage(folder).free + held):
         raise DsbError(
             f"This will take about {_shown(size)}, but {folder} has {_shown(free)} free. Make "
             f"room and run this again, or {remedy}."

@@ -8,8 +8,9 @@ from PIL import Image
 from ffcv_dsbias import DsbError, train, write
 from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.studies.blend.pairs import draw_pairs
+from ffcv_dsbias.studies.blend.write import Blend
 
-from support import class_folders, dsb, real, rows, stored
+from support import class_folders, dsb, real, rows, stored, tree
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +122,23 @@ def test_a_pretrained_model_is_matched_by_wordnet_ids(tmp_path, capsys):
         pytest.skip("the model hub cannot be reached")
     plain, mixed = json.loads(said.out)["alphas"]
     assert status == 0 and plain["dominant"] > 0.6 > mixed["dominant"] and plain["faint"] == 0
+
+
+@pytest.mark.parametrize(("change", "made"), [([], 28), (["--seed=1"], 60), (["--n=10"], 30)])
+def test_an_interrupted_set_goes_on_unless_the_command_has_changed(
+    animals, tmp_path, monkeypatch, change, made
+):
+    real_blend, counts = Blend._blend, []
+
+    def counted(self, *arguments):
+        counts.append(len(arguments[-1]))
+        if counts == [32, 28]:
+            raise KeyboardInterrupt
+        return real_blend(self, *arguments)
+
+    monkeypatch.setattr(Blend, "_blend", counted)
+    assert blend(animals, tmp_path / "cut/set", "--png") == 130
+    assert blend(animals, tmp_path / "cut/set", "--png", *change) == 0
+    assert sum(counts[2:]) == made
+    assert blend(animals, tmp_path / "whole/set", "--png", *change) == 0
+    assert tree(tmp_path / "cut/set") == tree(tmp_path / "whole/set")

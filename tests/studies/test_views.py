@@ -14,7 +14,7 @@ from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.studies.views import draw, pspnet
 from ffcv_dsbias.workspace import VIEWS
 
-from support import keys, picture, real, stored
+from support import keys, picture, real, stored, tree
 
 
 def views(root, *flags, sources="a,b,c"):
@@ -65,6 +65,26 @@ def test_the_views_follow_real_lung_masks(tmp_path):
     assert list(found) == ["background", "left lung", "right lung"]
     assert found["background"]["mean"] == pytest.approx(np.mean(shares), abs=0.03)
     assert all(list(Source(tmp_path, f"x.{view}").find_damage()) == [] for view in VIEWS)
+
+
+def test_interrupted_views_go_on_to_the_same_bytes(own_root, masks, monkeypatch):
+    (masks / "a" / keys(own_root / "beton/a", "train")[1]).with_suffix(".png").unlink()
+    flags, real_shares, drawn = ("--masks", masks, "--workers=1"), draw.shares, []
+    assert views(own_root, *flags, sources="a") == 0
+    expected = {view: tree(own_root / f"beton/a.{view}") for view in VIEWS}
+
+    def counted(own):
+        drawn.append(1)
+        if len(drawn) == 10:
+            raise KeyboardInterrupt
+        return real_shares(own)
+
+    monkeypatch.setattr(draw, "shares", counted)
+    assert views(own_root, *flags, "--overwrite", sources="a") == 130
+    before = len(drawn)
+    assert views(own_root, *flags, "--overwrite", sources="a") == 0
+    assert len(drawn) - before == 26 - 9
+    assert {view: tree(own_root / f"beton/a.{view}") for view in VIEWS} == expected
 
 
 def test_overlapping_masks_each_keep_their_outline_and_their_share():

@@ -14,7 +14,7 @@ from ffcv_dsbias.beton.writer import BetonWriter
 from ffcv_dsbias.sources.contents import Contents
 from ffcv_dsbias.writing import journal, scan, workers
 
-from support import jpeg_of, keys, picture, rows, tar_of
+from support import jpeg_of, keys, picture, rows, tar_of, tree
 
 OPTIONS = {"n": 40, "n_val": 8, "workers": 2}
 KILLED = """
@@ -32,10 +32,6 @@ write("a", path=sys.argv[1], root=sys.argv[2], n=40, n_val=8, workers=2)
 """
 
 
-def content(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
 @pytest.fixture(scope="module")
 def shards(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards")
@@ -48,7 +44,7 @@ def shards(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(shards, tmp_path_factory):
-    return content(write("a", path=shards, root=tmp_path_factory.mktemp("alone"), **OPTIONS))
+    return tree(write("a", path=shards, root=tmp_path_factory.mktemp("alone"), **OPTIONS))
 
 
 @pytest.fixture
@@ -79,7 +75,7 @@ def test_a_kill_at_any_stage_loses_little_and_changes_no_byte(
     command = [sys.executable, "-c", KILLED, shards, tmp_path, where, str(call)]
     assert subprocess.run(command, capture_output=True).returncode == -9
     assert not (tmp_path / "beton/a").exists()
-    assert content(write("a", path=shards, root=tmp_path, **OPTIONS)) == expected
+    assert tree(write("a", path=shards, root=tmp_path, **OPTIONS)) == expected
     assert len(work.listed) <= most_listed and len(work.prepared) <= most_prepared
     assert [path.name for path in (tmp_path / "beton").iterdir() if path.is_dir()] == ["a"]
 
@@ -109,7 +105,7 @@ def test_so_does_a_full_disk_even_with_a_torn_journal(
     fail_at(monkeypatch, *fault, shards, tmp_path)
     for path in tmp_path.glob("beton/.a.work/*/journal"):
         path.write_bytes(path.read_bytes() + bytes(300))
-    assert content(write("a", path=shards, root=tmp_path, **OPTIONS)) == expected
+    assert tree(write("a", path=shards, root=tmp_path, **OPTIONS)) == expected
 
 
 @pytest.mark.parametrize("change", [{"n": 30}, {"n_val": 3}, {"seed": 1}, {"quality": 50}, {}])
@@ -123,7 +119,7 @@ def test_a_changed_command_or_source_is_not_mixed_with_the_old_work(
     resumed, fresh = (
         write("a", path=shards, root=tmp_path / r, **OPTIONS | change) for r in ("cut", "new")
     )
-    assert content(resumed) == content(fresh)
+    assert tree(resumed) == tree(fresh)
 
 
 def test_a_damaged_segment_costs_only_its_own_images(shards, expected, tmp_path, monkeypatch, work):
@@ -138,7 +134,7 @@ def test_a_damaged_segment_costs_only_its_own_images(shards, expected, tmp_path,
             write("a", path=shards, root=tmp_path, **OPTIONS)
         except DsbError as error:
             assert "damaged on the disk" in str(error) and (failures := failures + 1) < 12
-    assert content(tmp_path / "beton/a") == expected and 0 < len(work.prepared) < 30
+    assert tree(tmp_path / "beton/a") == expected and 0 < len(work.prepared) < 30
 
 
 def test_too_little_space_is_found_before_the_work_and_the_estimate_is_close(

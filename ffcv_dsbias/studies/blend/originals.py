@@ -1,6 +1,8 @@
 """The images to be blended, as squares."""
 
 import functools
+import shutil
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +13,10 @@ from tqdm import tqdm
 
 from ...beton.manifest import SPLITS
 from ...beton.reader import BetonFile
-from ...beton.source import Source, open_sources, settings_mismatch
+from ...beton.source import Source, fingerprint, open_sources, settings_mismatch
 from ...errors import DsbError
 from ...host import in_threads
+from ...workspace import source_folder
 from ...writing.sizes import TooFew
 from ...writing.write import write
 
@@ -29,6 +32,11 @@ class Originals:
     for_val: np.ndarray
     synthetic: bool
     sources: Sequence[str] = ()  # if they are these sources' validation images
+
+    def fingerprint(self) -> str:
+        """Of the images and their labels."""
+        files = dict.fromkeys(file for file, _ in self.places)
+        return " ".join([*map(fingerprint, files), str(zlib.crc32(self.labels.tobytes()))])
 
     def squares(self, wanted: np.ndarray, side: int, path: Path, workers: int) -> np.ndarray:
         """Centre crops of the shorter side, in a file, as they may not fit in memory."""
@@ -46,6 +54,7 @@ class Originals:
 def of_folder(path: str, work: Path, enough: int, side: int, seed: int, workers: int) -> Originals:
     """Through the writer, which cleans them and finds their classes and their split."""
     own = functools.partial(write, path=path, root=work, seed=seed, workers=workers, classes=True)
+    shutil.rmtree(source_folder(work, "originals"), ignore_errors=True)  # they may have changed
     try:
         own("originals", n=max(enough, 2000), quality="raw", short_side=side)
     except TooFew:

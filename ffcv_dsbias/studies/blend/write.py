@@ -1,9 +1,10 @@
 """`dsb blend`: alpha * first + (1 - alpha) * second, as a source that has class labels."""
 
+import functools
 import io
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from PIL import Image
 from tqdm import tqdm
 
-from ...beton.derived import DerivedSource
+from ...beton.derived import DerivedSource, Made, fill
 from ...beton.manifest import SAMPLES, SPLITS, Manifest
 from ...beton.samples import save_samples
 from ...beton.stored import RAW, StoredImage
@@ -20,6 +21,7 @@ from ...errors import DsbError
 from ...host import in_threads
 from ...report.blend import BLEND_SCORES
 from ...report.write import PAGE
+from ...version import VERSION
 from ...writing.encode import Storage, encode
 from ...writing.space import require_space
 from ...writing.staging import staged
@@ -52,8 +54,6 @@ class Blend:
     def write(self, find: Callable[[Path], Originals], out: Path, overwrite: bool) -> None:
         """`find` gets a folder to work in."""
         with staged(out, overwrite) as (work, partial):
-            shutil.rmtree(work)  # a call that was killed may have named other images
-            work.mkdir()
             self._fill(find(work), work, DerivedSource(partial), out.resolve().name)
             if (out / BLEND_SCORES.name).exists():
                 for name in (BLEND_SCORES.name, PAGE, "plots/blend.png"):
@@ -85,23 +85,20 @@ class Blend:
         used = np.unique(np.concatenate([pairs for pairs, _ in plans.values()]))
         total = sum(len(alphas) for _, alphas in plans.values())
         stored = total * ((1 if self.quality == "raw" else 0.2) + 0.7 * self.png) + len(used)
-        require_space(work, int(stored * 3 * self.side**2), "lower --n or give a JPEG --quality")
+        size, remedy = int(stored * 3 * self.side**2), "lower --n or give a JPEG --quality"
+        require_space(work, size, remedy, [output.folder, work / PICTURES, work / "squares"])
         squares, tables = originals.squares(used, self.side, work / "squares", self.workers), []
         terms = np.array([self._terms(square) for square in squares], np.float32)
+        identity = f"{VERSION} {replace(self, workers=0)} {originals.fingerprint()}"
         with tqdm(total=total, desc="blending", unit="image", mininterval=1) as bar:
             for split, (pairs, alphas) in plans.items():
                 labels, rows = originals.labels[pairs], np.searchsorted(used, pairs)
                 main = np.where(alphas < 0.5, labels[:, 1], -1)
-                parts = (slice(start, start + _AT_ONCE) for start in range(0, len(rows), _AT_ONCE))
-                jobs = ((squares, terms, rows[part], alphas[part]) for part in parts)
-                made = (one for part in in_threads(self._blend, jobs, self.workers) for one in part)
-                (pictures := work / PICTURES / split).mkdir(parents=True, exist_ok=True)
-                with output.split(split, len(rows)):
-                    for index, (image, png) in enumerate(made):
-                        output.add(image, main[index])
-                        if png:
-                            (pictures / f"{index}.png").write_bytes(png)
-                        bar.update()
+                blend = functools.partial(self._blend, squares, terms)
+                pictures = work / PICTURES / split
+                make = functools.partial(self._make, blend, rows, alphas, main, pictures)
+                for _ in fill([output], split, len(rows), identity, make):
+                    bar.update()
                 keys = [[originals.keys[i] for i in column] for column in pairs.T]
                 tables.append(
                     {
@@ -123,6 +120,25 @@ class Blend:
             classes=originals.classes,
         )
         output.finish(manifest, save_samples(output.folder / SAMPLES, tables, SCHEMA))
+
+    def _make(
+        self,
+        blend: Callable[..., list[tuple[StoredImage, bytes]]],
+        pairs: np.ndarray,
+        alphas: np.ndarray,
+        labels: np.ndarray,
+        pictures: Path,
+        first: int,
+    ) -> Iterator[Made]:
+        if not first:  # a call that was killed may have made other pictures
+            shutil.rmtree(pictures, ignore_errors=True)
+        pictures.mkdir(parents=True, exist_ok=True)
+        parts = (slice(start, start + _AT_ONCE) for start in range(first, len(pairs), _AT_ONCE))
+        made = in_threads(blend, ((pairs[part], alphas[part]) for part in parts), self.workers)
+        for index, (image, png) in enumerate((one for part in made for one in part), first):
+            if png:
+                (pictures / f"{index}.png").write_bytes(png)
+            yield Made([image], labels[index])
 
     def _terms(self, square: np.ndarray) -> tuple[float, float]:
         """An image's factor and offset."""

@@ -1,6 +1,8 @@
 """`dsb views`: one pass over a source and its masks writes all four views."""
 
 import dataclasses
+import functools
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,15 +16,15 @@ import pyarrow.parquet as pq
 from PIL import Image
 from tqdm import tqdm
 
-from ...beton.derived import DerivedSource
+from ...beton.derived import DerivedSource, Made, fill
 from ...beton.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...beton.reader import BetonFile
 from ...beton.samples import save_samples
 from ...beton.source import Source, open_sources
-from ...beton.stored import StoredImage
 from ...errors import DsbError
 from ...host import in_threads
 from ...report.anatomy import ANATOMY
+from ...version import VERSION
 from ...workspace import VIEWS, source_folder, view_name
 from ...writing.encode import Storage, encode
 from ...writing.space import require_space
@@ -98,15 +100,23 @@ class Views:
             self._fill(source, plain, outputs, settings)
         return Manifest.load(folders[VIEWS[0]])
 
+    def _make(self, source: Source, plain: Manifest, split: str, first: int) -> Iterator[Made]:
+        file = source.open(split)
+        items = zip(
+            range(len(file)), file.labels(), self.segmenter.masks(source, split), strict=True
+        )
+        jobs = itertools.islice(items, first, None)
+        return in_threads(functools.partial(self._draw, plain, file), jobs, self.workers)
+
     def _draw(
-        self, plain: Manifest, file: BetonFile, index: int, masks: np.ndarray | None
-    ) -> tuple[list[StoredImage], np.ndarray] | str:
-        """The views and the classes' shares, or the reason to skip the image."""
+        self, plain: Manifest, file: BetonFile, index: int, label: int, masks: np.ndarray | None
+    ) -> Made:
+        """The note is the classes' shares, or the reason to skip the image."""
         if masks is None:
-            return "no_mask"
+            return Made([], label, "no_mask")
         image, side = file.image(index).convert("L"), self._storage(plain, "cropped").short_side
         if not (draw.resized(masks, *image.size) & draw.LUNGS).any():
-            return "no_lung"
+            return Made([], label, "no_lung")
         views: dict[str, Image.Image] = {
             "cropped": draw.cropped(image, masks, side, self.corner_patch),
             "semantic": draw.semantic(masks, self.map_side),
@@ -114,7 +124,7 @@ class Views:
             "lung_heart": draw.lung_heart(image, masks, side),
         }
         stored = [encode(views[v].convert("RGB"), self._storage(plain, v).quality) for v in VIEWS]
-        return stored, draw.shares(masks)
+        return Made(stored, label, draw.shares(masks).tolist())
 
     def _fill(
         self,
@@ -126,25 +136,18 @@ class Views:
         files = {split: source.open(split) for split in SPLITS}
         total, skips, shares = sum(map(len, files.values())), Counter[str](), []
         size = 2 * sum(file.size for file in files.values()) + total * 6 * self.map_side**2
-        require_space(source.folder.parent, size, "lower --map-side")
-        kept = []
+        targets, identity, kept = list(outputs.values()), f"{VERSION} {settings}", []
+        require_space(source.folder.parent, size, "lower --map-side", [t.folder for t in targets])
         with tqdm(total=total, desc=f"views of {source.name}", unit="image", mininterval=1) as bar:
             for split, file in files.items():
-                masks = enumerate(self.segmenter.masks(source, split))
-                jobs = ((plain, file, index, own) for index, own in masks)
-                labels = file.labels()
-                with ExitStack() as stack:
-                    for output in outputs.values():
-                        stack.enter_context(output.split(split, len(file)))
-                    for index, drawn in enumerate(in_threads(self._draw, jobs, self.workers)):
-                        bar.update()
-                        kept.append(not isinstance(drawn, str))
-                        if isinstance(drawn, str):
-                            skips[drawn] += 1
-                            continue
-                        shares.append(drawn[1])
-                        for output, image in zip(outputs.values(), drawn[0], strict=True):
-                            output.add(image, labels[index])
+                make = functools.partial(self._make, source, plain, split)
+                for note in fill(targets, split, len(file), identity, make):
+                    bar.update()
+                    kept.append(not isinstance(note, str))
+                    if kept[-1]:
+                        shares.append(note)
+                    else:
+                        skips[note] += 1
         if not shares:
             raise DsbError(
                 f"No lung was found in any image of {source.name}. Check that they are frontal "
