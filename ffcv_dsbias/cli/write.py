@@ -25,7 +25,7 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     about = "validation images (default: a fifth of --n, else a sixth of all; at most 10,000)"
     add("--n-val", type=int, metavar="N", help=about)
     add("--seed", type=int, help="chooses the sample (default: 0)")
-    add("--classes", action="store_true", help="label by folder, and keep a train and val split")
+    add("--classes", action="store_true", help="keep class labels and a train and val split")
     add("--shards", type=int, metavar="K", help="sample from a random K of the shards only")
     add("--workers", type=int, metavar="K", help="processes (default: one per core)")
     add("--overwrite", action="store_true", help="replace the source if it is already written")

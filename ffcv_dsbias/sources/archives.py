@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from ..errors import Unusable
-from . import names
+from . import labels, names
 from .items import Item, LeftOut, Limits, Listing
 from .streams import decompressed, is_damage, peek, window
 
@@ -65,12 +65,18 @@ def _volume(stream: BinaryIO) -> _Tar | _Zip:
     return _Zip(stream) if peek(stream, 4) in (b"PK\3\4", b"PK\5\6") else _Tar(stream)
 
 
-def list_archive(stream: BinaryIO, holder: Item, cursor: int, limits: Limits) -> Listing:
-    """`holder` is the archive itself. What precedes any damage is kept."""
+def list_archive(
+    stream: BinaryIO, holder: Item, cursor: int, limits: Limits, sidecars: bool
+) -> Listing:
+    """`holder` is the archive itself. What precedes any damage is kept.
+
+    With `sidecars`, the files that hold a class are listed too, each with its label.
+    """
     try:
         volume = _volume(stream)
         for name, position, size, cursor in volume.members(cursor):  # noqa: B020
-            if names.is_hidden(name) or (kind := names.kind_by_name(name)) == names.SIDECAR:
+            kind, is_label = names.kind_by_name(name), name.endswith(labels.SIDECAR_SUFFIX)
+            if names.is_hidden(name) or (kind == names.SIDECAR and not (sidecars and is_label)):
                 continue
             key = f"{holder.key}/{name.removeprefix('./').lstrip('/')}"
             item = Item(key, holder.file, (*holder.place, position, size))
@@ -80,11 +86,15 @@ def list_archive(stream: BinaryIO, holder: Item, cursor: int, limits: Limits) ->
                     kind = names.kind_by_content(peek(inner, names.SNIFFED_BYTES))
             if kind == names.IMAGE:
                 yield item, cursor
+            elif is_label:
+                content = volume.open(position, size).read(labels.LONGEST + 1)
+                yield item._replace(label=labels.sidecar_label(content)), cursor
             elif kind == names.ARCHIVE and len(item.place) // 2 >= limits.nesting:
                 warning = f"{key} lies in {limits.nesting} other archives, and is not opened."
                 yield LeftOut("nested_too_deep", warning), cursor
             elif kind == names.ARCHIVE:
-                yield from ((found, cursor) for found, _ in list_archive(inner, item, 0, limits))
+                nested = list_archive(inner, item, 0, limits, sidecars)
+                yield from ((found, cursor) for found, _ in nested)
     except Exception as error:
         if not is_damage(error):
             raise

@@ -9,6 +9,7 @@ from ..errors import DsbError, Unusable
 from . import names
 from .archives import list_archive, read_archive
 from .items import Columns, Item, LeftOut, Limits, Listing
+from .labels import with_sidecars
 from .location import Local
 from .packed import image_column, list_beton, list_parquet, open_parquet, read_beton, read_parquet
 from .patients import Patients
@@ -28,7 +29,7 @@ class Contents:
     columns: Columns
     patients: Patients | None = None
     keeps_split: bool = False  # the roots are train/NAME and val/NAME
-    classes: bool = False  # each image is labelled by its folder
+    classes: bool = False  # each image is labelled by its shard, or else its folder
 
     @property
     def takes_both_splits(self) -> bool:
@@ -56,8 +57,8 @@ class Contents:
         if item.file and self.is_other_split(item.key):
             return LeftOut("other_split")
         if self.classes:
-            if not item.file or not names.class_of(item.key):
-                return LeftOut("no_class_folder")
+            if not item.file or not (item.label or names.class_of(item.key)):
+                return LeftOut("no_class")
             item = item._replace(split=names.split_of(item.key) or "")
         if not item.file:
             return item
@@ -74,9 +75,11 @@ class Contents:
             else:
                 with self.location.open(file) as stream:
                     if kind == names.ARCHIVE:
-                        yield from list_archive(stream, Item(file, file), cursor, self.limits)
+                        holder = Item(file, file)
+                        listing = list_archive(stream, holder, cursor, self.limits, self.classes)
+                        yield from with_sidecars(listing) if self.classes else listing
                     elif image_column(parquet := open_parquet(stream)):
-                        yield from list_parquet(parquet, file, cursor)
+                        yield from list_parquet(parquet, file, cursor, self.classes)
                     else:
                         yield NO_IMAGES, 0
         except Exception as error:

@@ -11,6 +11,7 @@ class Item(NamedTuple):
     place: tuple[int, ...] = ()  # a position and a size for each container around it
     group: str = ""  # the patient
     split: str = ""  # where the dataset fixes one
+    label: str = ""  # the class, where a shard states one
 
 
 class LeftOut(NamedTuple):

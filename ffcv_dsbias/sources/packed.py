@@ -17,6 +17,7 @@ from ..beton.stored import RAW
 from ..errors import DamagedFileError, Unusable
 from . import names
 from .items import Item, LeftOut, Limits, Listing
+from .labels import parquet_labels
 from .streams import is_damage
 
 _IMAGE_COLUMNS = ("image", "jpg", "jpeg", "png", "webp", "img", "image_bytes", "bytes")
@@ -55,14 +56,17 @@ def image_column(parquet: Any) -> str | None:
     return None
 
 
-def list_parquet(parquet: Any, file: str, cursor: int) -> Listing:
-    """Only `status` is read. img2dataset keeps a row for every download that failed."""
+def list_parquet(parquet: Any, file: str, cursor: int, labelled: bool) -> Listing:
+    """No image is read. img2dataset keeps a row for every download that failed."""
     statuses: Any = itertools.repeat("success", parquet.metadata.num_rows)
     if {"status", "error_message"} <= set(parquet.schema_arrow.names):
         statuses = parquet.read(["status"], use_threads=False)["status"].to_pylist()
-    for row, status in itertools.islice(enumerate(statuses), cursor, None):
-        good = status == "success"
-        yield Item(f"{file}/{row}", file, (row, 0)) if good else LeftOut("failed_download"), row
+    rows = zip(
+        statuses, parquet_labels(parquet) if labelled else itertools.repeat(""), strict=False
+    )
+    for row, (status, label) in itertools.islice(enumerate(rows), cursor, None):
+        item = Item(f"{file}/{row}", file, (row, 0), label=label)
+        yield item if status == "success" else LeftOut("failed_download"), row
 
 
 def read_parquet(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ..beton.manifest import SAMPLES, SPLITS, Manifest
 from ..beton.stored import RAW
@@ -103,16 +104,23 @@ class Job:
     def _labels(self, items: dict[str, Any]) -> tuple[list[str], dict[str, np.ndarray]]:
         if not self.contents.classes:
             return [], {s: np.full(len(items[s]), self.contents.recipe.id) for s in SPLITS}
-        keys = (key for split in SPLITS for key in items[split]["key"].to_pylist())
-        folders = [str(names.class_of(key.decode(errors="backslashreplace"))) for key in keys]
-        numbers = {name: number for number, name in enumerate(sorted(set(folders)))}
-        if len(numbers) < 2:
+        both = pa.concat_tables(items[split] for split in SPLITS)
+        stated, keys = both["label"].to_pylist(), both["key"].to_pylist()
+        found = [
+            label.decode() or str(names.class_of(key.decode(errors="backslashreplace")))
+            for label, key in zip(stated, keys, strict=True)
+        ]
+        classes = sorted(set(found))
+        if all(label.isdigit() for label in stated):
+            classes.sort(key=int)
+        if len(classes) < 2:
             raise DsbError(
-                f"All the images are in folders named {folders[0]!r}, so there is only one class. "
-                "Give a folder that has a folder for each class."
+                f"All the images are labelled {found[0]!r}, so there is only one class. Give a "
+                "folder that has a folder for each class, or shards of several classes."
             )
-        labels = np.split(np.array([numbers[name] for name in folders]), [len(items["train"])])
-        return list(numbers), dict(zip(SPLITS, labels, strict=True))
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = np.split(np.array([numbers[name] for name in found]), [len(items["train"])])
+        return classes, dict(zip(SPLITS, labels, strict=True))
 
     def _claim(self, work: Path) -> tuple[Path, Path]:
         """The folder for this job's journal, and its scan's file. Another job's are deleted."""

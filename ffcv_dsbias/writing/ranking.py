@@ -17,7 +17,7 @@ from ..sources.patients import patient_id
 # Names are bytes, since a file's need not be Unicode.
 SCHEMA = pa.schema(
     [(name, pa.uint64()) for name in ("rank", "id")]
-    + [(name, pa.large_binary()) for name in ("key", "file", "place", "group")]
+    + [(name, pa.large_binary()) for name in ("key", "file", "place", "group", "label")]
 )
 _LAST = 2**64 - 1
 
@@ -89,7 +89,7 @@ class Ranking:
             if rows:
                 self.ends[split].add(pa.table(list(zip(*rows, strict=True)), schema=SCHEMA))
 
-    def _columns(self, item: Item, rank: int) -> tuple[int, bytes, bytes, bytes, bytes]:
+    def _columns(self, item: Item, rank: int) -> tuple[int, bytes, bytes, bytes, bytes, bytes]:
         place = struct.pack(f">{len(item.place)}Q", *item.place)
         # A tar may hold two members of one name.
         identity = (rank_of(self._seed, item.key) if item.group else rank) ^ zlib.crc32(place)
@@ -99,4 +99,5 @@ class Ranking:
             os.fsencode(item.file),
             place,
             os.fsencode(item.group),
+            item.label.encode(errors="backslashreplace"),
         )

@@ -14,7 +14,8 @@ _HINTS = {
     "unsupported": "Convert unsupported files to PNG first.",
     "private_address": "--allow-private allows addresses on your own network.",
     "too_large": "--max-pixels and --max-bytes raise the limits.",
-    "no_class_folder": "With --classes, each image must lie in a folder named after its class.",
+    "no_class": "With --classes, each image must lie in a folder named after its class, or in a "
+    "shard with a .cls file or a `label` column.",
     "not_in_table": "The table must name the images as their paths end.",
     "other_split": "This name takes only one of the dataset's splits.",
     "folders_or_shards_of_other_splits": "This name takes only one of the dataset's splits.",

@@ -2,8 +2,10 @@ import pytest
 
 from ffcv_dsbias import DsbError, train, write
 from ffcv_dsbias.beton.source import Source
+from ffcv_dsbias.sources.items import Columns, Limits
+from ffcv_dsbias.sources.locate import open_source
 
-from support import class_folders, fill_folder, jpeg_of, keys, picture, tar_of
+from support import class_folders, dsb, fill_folder, jpeg_of, keys, picture, tar_of
 
 
 def labelled(root, name, split):
@@ -39,3 +41,48 @@ def test_a_tar_of_tars_has_a_class_in_each_and_shards_have_none(tmp_path):
         write("y", path=tmp_path / "0.tar", root=tmp_path, classes=True)
     with pytest.raises(DsbError, match="only one class"):
         write("y", path=fill_folder(tmp_path / "one", 1), root=tmp_path, classes=True, n_val=0)
+
+
+@pytest.mark.parametrize("compression", ["", "gz"])
+def test_webdataset_shards_are_labelled_by_their_cls_files(tmp_path, compression):
+    for split, numbers in (("train", range(24)), ("validation", range(24, 36))):
+        members = {}
+        for i in numbers:
+            pair = {f"a.{i}.jpg": jpeg_of(picture(i)), f"a.{i}.cls": f"{i % 12}\n".encode()}
+            members |= dict(sorted(pair.items(), reverse=i % 2))
+        members |= {"bare.jpg": jpeg_of(picture(99)), "lone.cls": b"3"}
+        (tmp_path / f"in1k-{split}-0.tar").write_bytes(tar_of(members, compression))
+    folder = write("x", path=f"{tmp_path}/*.tar", root=tmp_path, classes=True)
+    source = Source(tmp_path, "x")
+    assert source.manifest.origin["left_out"] == {"no_class": 2}
+    for split, count in (("train", 24), ("val", 12)):
+        numbers = [int(key.split(".")[-2]) % 12 for key in keys(folder, split)]
+        assert source.open(split).labels().tolist() == numbers and len(numbers) == count
+
+    contents = open_source(tmp_path, "x", f"{tmp_path}/*.tar", None, Columns(), Limits(), True)
+    listed = list(contents.list("in1k-train-0.tar", "archive", 0))
+    for number, (_, cursor) in enumerate(listed):  # as a scan that resumes would
+        assert list(contents.list("in1k-train-0.tar", "archive", cursor)) == listed[number:]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"), [(["tench, Tinca tinca", "cat"], None), (None, ["0", "1"])]
+)
+def test_parquet_is_labelled_by_its_column_and_can_be_trained_on(tmp_path, tiny, names, expected):
+    datasets = pytest.importorskip("datasets")
+    label = datasets.ClassLabel(names=names) if names else datasets.Value("int64")
+    features = datasets.Features({"image": datasets.Image(), "label": label})
+    labels = [0, 1, 1, -1, 0, 1]
+    for seed, split in enumerate(["train", "validation", "test"]):
+        images = [{"bytes": jpeg_of(picture([seed, i])), "path": None} for i in range(6)]
+        table = datasets.Dataset.from_dict({"image": images, "label": labels}, features)
+        table.to_parquet(tmp_path / f"raw/x/data/{split}-00000-of-00001.parquet")
+    folder, expected = write("x", root=tmp_path, classes=True), expected or names
+    for split in ("train", "val"):
+        rows = [int(key.rpartition("/")[2]) for key in keys(folder, split)]
+        assert sorted(rows) == [0, 1, 2, 4, 5]
+        assert labelled(tmp_path, "x", split) == [expected[labels[row]] for row in rows]
+    tiny |= {"data.root": tmp_path, "data.sources": "x", "training.steps": 1}
+    for _ in range(2):  # the second reads the saved config
+        assert train("small_cpu", tiny)["sources"] == sorted(expected)
+    assert dsb("eval", tiny["run.dir"]) == 0

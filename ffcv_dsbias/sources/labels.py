@@ -1,0 +1,55 @@
+"""The class labels that shards hold beside their images."""
+
+import itertools
+import json
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .items import Item, LeftOut, Listing
+
+SIDECAR_SUFFIX, LONGEST = ".cls", 256
+_COLUMNS = ("label", "labels", "cls", "class")
+
+
+def parquet_labels(parquet: Any) -> Iterator[str]:
+    """For each row, by Hugging Face's name for it if there is one. Without a label it is empty."""
+    columns = {name.lower(): name for name in parquet.schema_arrow.names}
+    column = next((columns[name] for name in _COLUMNS if name in columns), None)
+    if column is None:
+        return itertools.repeat("")
+    names = {}
+    with suppress(KeyError, TypeError, ValueError):
+        about = json.loads(parquet.schema_arrow.metadata[b"huggingface"])
+        listed = about["info"]["features"][column]["names"]
+        if len(set(listed)) == len(listed):  # or two classes would become one
+            names = dict(enumerate(listed))
+    cells = parquet.read([column], use_threads=False)[column].to_pylist()
+    return (_label(names.get(cell, cell) if isinstance(cell, int) else cell) for cell in cells)
+
+
+def _label(cell: object) -> str:
+    """A test split's rows are labelled -1."""
+    text = str(cell).strip() if isinstance(cell, int | str) else ""
+    return "" if text == "-1" else text
+
+
+def sidecar_label(content: bytes) -> str:
+    return _label(content.decode(errors="backslashreplace")) if len(content) <= LONGEST else ""
+
+
+def with_sidecars(listing: Listing) -> Listing:
+    """Moves each sidecar's label to its image. WebDataset keeps the two together, in any order."""
+
+    def stem(pair: tuple[Item | LeftOut, int]) -> str | None:
+        return posixpath.splitext(pair[0].key)[0] if isinstance(pair[0], Item) else None
+
+    for _, run in itertools.groupby(listing, stem):
+        entries, cursors = zip(*run, strict=True)
+        label = next((e.label for e in entries if isinstance(e, Item) and e.label), "")
+        for entry in entries:
+            if not isinstance(entry, Item):
+                yield entry, cursors[0]
+            elif not entry.key.endswith(SIDECAR_SUFFIX):
+                yield entry._replace(label=label), cursors[0]
