@@ -43,34 +43,42 @@ class Classes:
             kept = selected(sources, split, data.drop_duplicates, data.match)
             whole = [file.subset(own) for file, own in zip(whole, kept, strict=True)]
         self.left_out = written - sum(map(len, whole))
-        n = data.n if split == "train" else None
-        if split == "train" and data.pool:  # as many in all, from one source or from several
-            n = (n or min(map(len, whole))) // len(data.sources)
+        n = _asked_of_each(config, whole) if split == "train" else None
         names: Sequence[str] = data.classes
         if split == "val" and data.pool:
             names = list(dict.fromkeys([*data.sources, *data.pool]))
-        if data.labels:
-            first = self._first(whole[0], sources[0], n or _most_fitted(config, whole[:1], split))
-            whole, n = _by_class(first, sources[0], names), None
-        elif data.pseudo:  # a file is in random order, so any fixed deal is a random one
-            whole = [whole[0].subset(slice(i, None, data.pseudo)) for i in range(data.pseudo)]
         owners = sources if len(sources) > 1 else list(sources) * len(names)
         self._sources = dict(zip(names, owners, strict=False))
-        self.files: dict[str, BetonFile] = {}
+        self.files = self._of_classes(names, whole, n, config)
         self.held_out: dict[str, BetonFile] = {}
-        most = None if data.labels or n is not None else _most_fitted(config, whole, split)
-        for name, file in zip(names, whole, strict=False):
-            file = self._first(file, self._sources[name], n, data.pseudo).subset(slice(most))
-            if split == "train" and config.objective.kind == "probe":
-                count = max(min(len(file) // 5, _MOST_HELD_OUT // len(names)), 1)
-                self.held_out[name], file = (
-                    file.subset(slice(-count, None)),
-                    file.subset(slice(-count)),
-                )
+        if split == "train" and config.objective.kind == "probe":
+            self._hold_out()
+        for name, file in self.files.items():
             file.require_images(name)
-            self.files[name] = file
         if data.pool and split == "val":
             self.files = {name: self.files[name] for name in data.pool}
+
+    def _of_classes(
+        self, names: Sequence[str], whole: list[BetonFile], n: int | None, config: Config
+    ) -> dict[str, BetonFile]:
+        """A class is a label within one source, a part of one source, or a source."""
+        source, pseudo = self._sources[names[0]], config.data.pseudo
+        if config.data.labels:
+            first = self._first(whole[0], source, n or _most_fitted(config, whole[:1], self.split))
+            return dict(zip(names, _by_class(first, source, names), strict=True))
+        if pseudo:  # a file is in random order, so any fixed deal is a random one
+            whole = [whole[0].subset(slice(i, None, pseudo)) for i in range(pseudo)]
+        most = _most_fitted(config, whole, self.split) if n is None else None
+        return {
+            name: self._first(file, self._sources[name], n, pseudo).subset(slice(most))
+            for name, file in zip(names, whole, strict=False)
+        }
+
+    def _hold_out(self) -> None:
+        for name, file in self.files.items():
+            count = max(min(len(file) // 5, _MOST_HELD_OUT // len(self.files)), 1)
+            self.held_out[name] = file.subset(slice(-count, None))
+            self.files[name] = file.subset(slice(-count))
 
     def _first(
         self, file: BetonFile, source: Source, n: int | None, pseudo: int | None = None
@@ -112,6 +120,12 @@ class Classes:
             },
             "variants": {m.name: m.origin["variant"] for m in manifests if m.origin.get("variant")},
         }
+
+
+def _asked_of_each(config: Config, files: Sequence[BetonFile]) -> int | None:
+    """With a pool there are as many images in all, from one source or from several."""
+    data = config.data
+    return (data.n or min(map(len, files))) // len(data.sources) if data.pool else data.n
 
 
 def _most_fitted(config: Config, files: Sequence[BetonFile], split: str) -> int | None:
