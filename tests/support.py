@@ -209,3 +209,8 @@ def class_folders(folder, count, classes=("cat", "dog", "eel"), seed=0):
 def tree(folder):
     """Every file's bytes, by its path within the folder."""
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def segment(marker, content):
+    """Of a JPEG file."""
+    return bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2) + content

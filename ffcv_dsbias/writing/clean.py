@@ -62,7 +62,7 @@ def _decode(
     data: bytes, max_pixels: int
 ) -> tuple[Image.Image, str, int | None, Image.Transpose | None, bool]:
     """The pixels, the format, its quality, what turns it upright, and whether it is dim."""
-    if plain := jpeg.open_plain(data, max_pixels):
+    if not _is_dicom(data) and (plain := jpeg.open_plain(data, max_pixels)):
         if not plain.has_metadata:
             return plain.image, "JPEG", plain.quality, None, False
         header, format_ = _open(data, max_pixels)
@@ -75,7 +75,7 @@ def _decode(
 
 
 def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
-    if data[128:132] == b"DICM":  # first, since its preamble may be a TIFF's
+    if _is_dicom(data):
         from .dicom import open_dicom
 
         return open_dicom(data, max_pixels), "DICOM"
@@ -83,6 +83,11 @@ def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
     if image.width * image.height > max_pixels:
         raise Unusable("too_large")
     return image, str(image.format)
+
+
+def _is_dicom(data: bytes) -> bool:
+    """To be asked first, since its preamble may be another format's header."""
+    return data[128:132] == b"DICM"
 
 
 def _has_no_decoder(data: bytes) -> bool:

@@ -3,20 +3,24 @@
 import functools
 import io
 import operator
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
-_TABLES, _EXIF_OR_XMP, _ADOBE, _SCAN = 0xDB, 0xE1, 0xEE, 0xDA
+_END, _SCAN, _TABLES, _JFIF, _ADOBE, _COMMENT = 0xD9, 0xDA, 0xDB, 0xE0, 0xEE, 0xFE
+_CODING = {0xC0, 0xC1, 0xC2, 0xC4, 0xDD, _SCAN, _TABLES}  # of Huffman-coded frames
+_AFTER_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_JFIF_BYTES = 18  # without a thumbnail
 _PLAIN_SUBSAMPLINGS = ("444", "422", "420", "Gray")  # what every libjpeg-turbo release decodes
 
 
 class Plain(NamedTuple):
     image: Image.Image  # RGBX
     quality: int
-    has_metadata: bool
+    has_metadata: bool  # which is left to Pillow to read
 
 
 def open_plain(data: bytes, max_pixels: int) -> Plain | None:
@@ -27,9 +31,12 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
             return None
         tables, has_metadata = b"", False
         for marker, start, end in _segments(data):
+            if marker == _SCAN:
+                break
             if marker == _TABLES:
                 tables += data[start + 4 : end]
-            has_metadata |= marker == _EXIF_OR_XMP or data[start + 4 : start + 8] == b"MPF\0"
+            elif marker >= _JFIF:
+                has_metadata |= (marker, end - start) != (_JFIF, _JFIF_BYTES)
         quality, pixels = _quality_of_tables(tables), simplejpeg.decode_jpeg(data, "RGBX")
     except (ValueError, KeyError):  # not a JPEG, or one that draws a warning
         return None
@@ -56,24 +63,30 @@ def _plain_size(jpeg: bytes) -> tuple[int, int]:
 
 
 def _segments(jpeg: bytes) -> Iterator[tuple[int, int, int]]:
-    """The marker, start and end of each one before the first scan."""
+    """The marker, start and end of each one in the first frame. A scan's data is a gap."""
     at = 2
-    while True:
-        if at + 4 > len(jpeg) or jpeg[at] != 0xFF or jpeg[at + 1] == 0xFF:
+    while (head := jpeg[at : at + 4])[:2] != b"\xff\xd9":
+        marker = head[1] if len(head) == 4 and head[0] == 0xFF else 0
+        if not (marker in _CODING or _JFIF <= marker <= 0xEF or marker == _COMMENT):
             raise ValueError("not a plain JPEG")
-        if (marker := jpeg[at + 1]) == _SCAN:
-            return
-        start, at = at, at + 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
+        start, at = at, at + 2 + (head[2] << 8 | head[3])
         yield marker, start, at
+        if marker == _SCAN:
+            at = found.start() if (found := _AFTER_SCAN.search(jpeg, at)) else len(jpeg)
+    yield _END, at, at + 2
 
 
 def _without_metadata(jpeg: bytes) -> bytes:
-    """Drop comments, and application segments but JFIF's and Adobe's, which affect decoding."""
-    parts, end = [jpeg[:2]], 2
+    """The first frame alone. Of JFIF's and Adobe's segments it keeps what affects decoding."""
+    parts, at = [], 0
     for marker, start, end in _segments(jpeg):
-        if marker < _EXIF_OR_XMP or marker == _ADOBE:
+        parts.append(jpeg[at:start])
+        at, name = end, jpeg[start + 4 : start + 9]
+        if marker < _JFIF or (marker, name, end - start) == (_ADOBE, b"Adobe", 16):
             parts.append(jpeg[start:end])
-    return b"".join([*parts, jpeg[end:]])
+        elif (marker, name) == (_JFIF, b"JFIF\0") and end - start >= _JFIF_BYTES:
+            parts.append(b"\xff\xe0\0\x10" + jpeg[start + 4 : start + 16] + b"\0\0")
+    return b"".join(parts)
 
 
 def quality_of(opened: Image.Image) -> int | None:

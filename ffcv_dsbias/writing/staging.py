@@ -1,5 +1,6 @@
 """Makes a source's folder appear whole, or not at all."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,11 @@ def staged(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
     If it fails, both stay for the next try, unless a mistake was found before any real work.
     """
     folder = folder.resolve()  # it may be a link to another disk
+    if Path.cwd().is_relative_to(folder) or os.path.ismount(folder):
+        raise DsbError(
+            f"{folder} is replaced whole when it is written, so it cannot be a mount point or hold "
+            "the current folder. Write to a folder inside it, or run this from outside it."
+        )
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock, work, partial, old = (
         folder.with_name(f".{folder.name}.{role}") for role in ("lock", "work", "partial", "old")

@@ -142,3 +142,18 @@ def test_an_interrupted_set_goes_on_unless_the_command_has_changed(
     assert sum(counts[2:]) == made
     assert blend(animals, tmp_path / "whole/set", "--png", *change) == 0
     assert tree(tmp_path / "cut/set") == tree(tmp_path / "whole/set")
+
+
+def test_only_an_earlier_sets_pictures_are_replaced(animals, tmp_path, capsys, monkeypatch):
+    own = tmp_path / "mine/png/train/0.png"
+    own.parent.mkdir(parents=True)
+    own.write_text("a user's")
+    assert blend(animals, tmp_path / "mine", "--png") == 2 and "Move it" in capsys.readouterr().err
+    assert blend(animals, tmp_path / "mine") == 0 and own.read_text() == "a user's"
+    assert blend(animals, tmp_path / "set", "--png") == 0
+    (tmp_path / "set/png/train/1_marked.png").touch()
+    assert blend(animals, tmp_path / "set", "--png", "--n=1", "--overwrite") == 0
+    left = sorted(path.stem for path in (tmp_path / "set/png/train").iterdir())
+    assert left == ["0", "1", "1_marked", "2"]
+    monkeypatch.chdir(own.parent)
+    assert blend(animals, "..") == 2 and "current folder" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from ffcv_dsbias.errors import Unusable
 from ffcv_dsbias.writing import encode, jpeg
 from ffcv_dsbias.writing.clean import clean
 
-from support import jpeg_of, keys, picture, real, rows
+from support import jpeg_of, keys, picture, real, rows, segment
 
 
 def pixels(data):
@@ -135,6 +135,11 @@ def odd_jpegs():
         if seed % 5 == 0:
             data[random.integers(len(data))] ^= 1 << int(random.integers(8))
         yield bytes(data)
+    plain = jpeg_of(picture(0))
+    stumps = {0xE0: b"JFIF\0", 0xE2: b"ICC_PROFILE\0", 0xEE: b"Adobe", 0xFE: bytes(104) + b"DICM"}
+    for marker, content in stumps.items():
+        yield plain[:20] + segment(marker, content) + plain[20:]
+    yield plain.replace(b"\xff\xc0", b"\xff\xc9")  # arithmetic coding
 
 
 @pytest.mark.parametrize("photographs", [False, True])

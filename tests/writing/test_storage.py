@@ -1,4 +1,5 @@
 import hashlib
+import io
 import zlib
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.beton.reader import BetonFile
 
-from support import bicubic, decoded, jpeg_of, keys, picture, real, rows, stored
+from support import bicubic, decoded, jpeg_of, keys, picture, real, rows, segment, stored
 
 
 @pytest.fixture
@@ -55,6 +56,20 @@ def test_keep_keeps_the_compressed_bytes_without_metadata(store):
     original = jpeg_of(picture(0), quality=63, progressive=True, comment="secret", xmp=b"secret")
     expected = jpeg_of(picture(0), quality=63, progressive=True)
     assert stored_bytes(store(original, quality="keep")) == expected
+
+
+def test_keep_drops_thumbnails_later_frames_and_notes_among_the_scans(store):
+    bare = jpeg_of(picture(0), progressive=True, restart_marker_rows=1)
+    last_scan, frames = bare.rindex(b"\xff\xda"), io.BytesIO()
+    for original in (
+        bare + b"secret",
+        bare[:last_scan] + segment(0xFE, b"secret") + bare[last_scan:],
+        bare[:2] + segment(0xE0, bare[6:18] + b"\2\1secret") + bare[20:],
+        bare[:20] + segment(0xE0, b"JFXX\0\x10secret") + bare[20:],
+    ):
+        assert stored_bytes(store(original, quality="keep")) == bare
+    picture(0).save(frames, "MPO", save_all=True, append_images=[picture(1)], quality=63)
+    assert stored_bytes(store(frames.getvalue(), quality="keep")) == jpeg_of(picture(0), quality=63)
 
 
 def test_what_keep_cannot_keep_is_stored_losslessly(store, tmp_path):

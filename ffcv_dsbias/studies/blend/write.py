@@ -29,6 +29,7 @@ from .originals import Originals
 from .pairs import draw_pairs
 
 PICTURES = "png"
+_OURS = ".blends"  # marks a folder of pictures that a later set may replace
 SCHEMA = pa.schema(
     [
         *[(name, pa.string()) for name in ("split", "key", "key_1", "key_2", "group")],
@@ -53,19 +54,24 @@ class Blend:
 
     def write(self, find: Callable[[Path], Originals], out: Path, overwrite: bool) -> None:
         """`find` gets a folder to work in."""
+        pictures = out / PICTURES
         with staged(out, overwrite) as (work, partial):
+            is_ours = (pictures / _OURS).exists()
+            if self.png and not is_ours and (pictures.is_file() or any(pictures.glob("*"))):
+                raise DsbError(f"{pictures} is not of a blend set. Move it, or change --out.")
             self._fill(find(work), work, DerivedSource(partial), out.resolve().name)
             if (out / BLEND_SCORES.name).exists():
                 for name in (BLEND_SCORES.name, PAGE, "plots/blend.png"):
                     (out / name).unlink(missing_ok=True)
-            for split in SPLITS:
-                for picture in (out / PICTURES / split).glob("[0-9]*.png"):
-                    picture.unlink()
+            for split in SPLITS if is_ours else ():
+                for picture in (pictures / split).glob("*.png"):
+                    if picture.stem.isdecimal():
+                        picture.unlink()
             if self.png:
+                pictures.mkdir(parents=True, exist_ok=True)
+                (pictures / _OURS).touch()
                 move: Any = shutil.move
-                shutil.copytree(
-                    work / PICTURES, out / PICTURES, copy_function=move, dirs_exist_ok=True
-                )
+                shutil.copytree(work / PICTURES, pictures, copy_function=move, dirs_exist_ok=True)
 
     def _plan(self, originals: Originals, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The pairs and their alphas, in random order."""
