@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -214,3 +215,11 @@ def tree(folder):
 def segment(marker, content):
     """Of a JPEG file."""
     return bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2) + content
+
+
+def is_alive(process):
+    """Of a psutil.Process, which may be reaped at any moment."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

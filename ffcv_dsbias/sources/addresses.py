@@ -40,16 +40,23 @@ class _Bounded(HTTPConnection):
     def getresponse(self) -> Any:  # type: ignore[override]
         """The socket's timeout starts again with each byte, so headers could drip for ever."""
 
+        late = threading.Event()
+
         def hang_up(connection: Any) -> None:
+            late.set()
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
         timer = threading.Timer(1.5 * float(self.timeout), hang_up, [self.sock])  # type: ignore[arg-type]
         timer.start()
         try:
-            return super().getresponse()
+            response = super().getresponse()
         finally:
             timer.cancel()
+        if late.is_set():  # headers that were cut off look like a whole, empty answer
+            response.close()
+            raise TimeoutError
+        return response
 
 
 class _PublicOnly(HTTPConnection):

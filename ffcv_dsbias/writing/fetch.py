@@ -55,9 +55,13 @@ class Fetcher:
         lanes = [_Shared(self._reads(tasks)) for _ in range(readers)]
 
         def feed(first: int) -> None:
-            for lane in lanes[first % readers :] + lanes[: first % readers]:
-                while not self._stop.is_set() and (reads := lane.take(at_once, _size)):
-                    watch(self._prepare(reads))
+            try:
+                for lane in lanes[first % readers :] + lanes[: first % readers]:
+                    while not self._stop.is_set() and (reads := lane.take(at_once, _size)):
+                        watch(self._prepare(reads))
+            except BaseException:
+                self._stop.set()  # at once, not when the caller's thread wakes
+                raise
 
         try:
             self._in_threads(feed, min(threads, len(candidates)))

@@ -83,7 +83,7 @@ def test_leaving_a_loop_early_frees_threads_buffers_and_files(root, engine, monk
             assert not loader_threads()
         del loader, _batch
         assert handed_out and all(reference() is None for reference in handed_out)
-        assert psutil.Process().num_fds() == files
+        assert psutil.Process().num_fds() <= files  # an earlier test's may close meanwhile
     finally:
         gc.enable()
 

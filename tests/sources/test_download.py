@@ -92,10 +92,12 @@ def test_a_host_gets_no_more_requests_at_once_than_allowed(tmp_path, server):
 
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_is_honoured(server, as_date):
-    wait = email.utils.formatdate(time.time() + 1.6, usegmt=True) if as_date else 0.5
+    def wait():
+        return email.utils.formatdate(time.time() + 1.6, usegmt=True) if as_date else 0.5
+
     answers = iter([(429, b""), (503, b""), (200, b"image")])
     server.files["/a"] = lambda r: r.answer(
-        *next(answers), Retry_After=wait if len(server.requests) == 1 else ""
+        *next(answers), Retry_After=wait() if len(server.requests) == 1 else ""
     )
     assert get(f"{server.url}/a") == b"image"
     assert server.requests[1][1] - server.requests[0][1] >= 0.5
@@ -133,7 +135,7 @@ def test_each_kind_of_bad_answer_has_its_reason(server):
     ("start", "reason"),
     [
         (None, "unreachable"),
-        (b"HTTP/1.1 200 OK\r\nA: ", "unreadable"),
+        (b"HTTP/1.1 200 OK\r\nA: ", "unreachable"),
         (b"HTTP/1.1 200 OK\r\n\r\n", "too_slow"),
     ],
 )
@@ -145,7 +147,7 @@ def test_silence_and_dripping_time_out(server, start, reason):
             request.wfile.write(b"x" if start else b"")
 
     server.files["/a"] = drip
-    assert get(f"{server.url}/a", timeout=0.1) in (reason, b"")
+    assert get(f"{server.url}/a", timeout=0.3) == reason
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def marked(tmp_path_factory):
 @pytest.mark.parametrize(("arch", "channels"), [("test_resnet", 3), ("test_vit", 1)])
 def test_the_heat_is_on_a_planted_marker(marked, tiny, arch, channels):
     tiny |= {"data.root": marked, "data.sources": "marked,plain", "data.resolution": 64}
-    tiny |= {"model.arch": arch, "data.channels": channels, "training.steps": 40}
+    tiny |= {"model.arch": arch, "data.channels": channels, "training.steps": 80}
     tiny |= {"data.normalise": "imagenet"}  # a z-score would spread the marker over the image
     assert train("xray", tiny | {"training.learning_rate": 1e-3})["accuracy"] == 1
     assert main(["explain", str(tiny["run.dir"]), "--count=2"]) == 0

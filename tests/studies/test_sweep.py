@@ -22,7 +22,7 @@ from ffcv_dsbias.files import exclusive
 from ffcv_dsbias.studies.sweep import local, slurm
 from ffcv_dsbias.training.config_file import load_config
 
-from support import logged_steps, wait_for_step
+from support import is_alive, logged_steps, wait_for_step
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 PAIRS = {"sweep.combinations": 2}
@@ -196,7 +196,7 @@ def test_each_worker_gets_its_own_gpus(monkeypatch, size, parallel, expected):
 
 
 def test_it_outlives_a_dead_worker_and_its_own_death(small, request, capsys):
-    overrides = small | PAIRS | {"training.steps": 60, "training.checkpoint_every": 5}
+    overrides = small | PAIRS | {"training.steps": 120, "training.checkpoint_every": 5}
     folder = small["run.dir"]
     with subprocess.Popen([sys.executable, "-m", "ffcv_dsbias", *flags(overrides)]) as process:
         try:
@@ -206,7 +206,7 @@ def test_it_outlives_a_dead_worker_and_its_own_death(small, request, capsys):
             workers = psutil.Process(process.pid).children()
         finally:
             process.kill()
-    while any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers):
+    while any(map(is_alive, workers)):
         time.sleep(0.05)
     assert main(["report", str(folder)]) == 0
     assert [row["status"] for row in table(folder)] == ["failed", "started", "pending"]

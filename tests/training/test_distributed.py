@@ -17,7 +17,7 @@ from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.training import checkpoint
 from ffcv_dsbias.training.world import World
 
-from support import flags_of, logged_steps, python, wait_for_step
+from support import flags_of, is_alive, logged_steps, python, wait_for_step
 
 # A process takes seconds to start, so one set of them trains several runs.
 SEVERAL_RUNS = """
@@ -146,7 +146,8 @@ def test_a_run_outlives_a_dead_rank_a_sigterm_and_a_change_of_size(tiny, tmp_pat
 @pytest.mark.parametrize("victim", ["a frozen rank", "the launcher"])
 def test_nothing_is_left_hanging(tiny, start, victim):
     options = {**tiny, **GENTLE, "training.steps": 10**6, "training.micro_batch": 6}
-    job = start({**options, "dist.world_size": 2, "dist.timeout": 8, "data.engine": "portable"})
+    options |= {"dist.timeout": 15} if victim == "a frozen rank" else {}
+    job = start({**options, "dist.world_size": 2, "data.engine": "portable"})
     wait_for_step(job, tiny["run.dir"], 2)
     ranks = psutil.Process(job.pid).children()
     os.kill(
@@ -154,8 +155,7 @@ def test_nothing_is_left_hanging(tiny, start, victim):
     )
     message = job.communicate()[1]  # returns once every process has let go of the pipe
     assert victim == "the launcher" or "silent for dist.timeout" in message
-    lingering = psutil.wait_procs(ranks, timeout=3)[1]
-    assert all(rank.status() == psutil.STATUS_ZOMBIE for rank in lingering)
+    assert not any(map(is_alive, psutil.wait_procs(ranks, timeout=3)[1]))
 
 
 def test_one_ranks_error_is_the_callers(tiny):
