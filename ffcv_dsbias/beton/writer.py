@@ -11,6 +11,24 @@ from .stored import StoredImage
 _SMALLEST_PAGE = 8 << 20
 
 
+def _page_for(size: int) -> int:
+    return max(_SMALLEST_PAGE, 1 << (size - 1).bit_length())
+
+
+def first_place(capacity: int) -> int:
+    return layout.OUR_ROWS_START + capacity * layout.OUR_ROW.itemsize
+
+
+def next_place(end: int, size: int) -> int:
+    """Where an image starts, if the one before it ends at `end`.
+
+    FFCV needs each image within one page, and the page size is known only at the end. An image
+    inside an aligned power-of-two block is also inside every larger one.
+    """
+    page = _page_for(size)
+    return end + -end % page if end % page + size > page else end
+
+
 class BetonWriter:
     """Appends up to `capacity` images to an open file."""
 
@@ -20,7 +38,7 @@ class BetonWriter:
         self._rows = np.zeros(capacity, layout.OUR_ROW)
         self._table = np.zeros(capacity, layout.ALLOCATION)
         self._page_size = _SMALLEST_PAGE
-        self._end = layout.OUR_ROWS_START + self._rows.nbytes
+        self._end = first_place(capacity)
 
     def add(self, image: StoredImage, label: int) -> None:
         self.place(image.mode, image.width, image.height, len(image.data), label)
@@ -35,12 +53,8 @@ class BetonWriter:
 
     def place(self, mode: int, width: int, height: int, size: int, label: int) -> int:
         """Enter an image in the index, and return where it starts."""
-        # FFCV needs each image within one page, and the page size is known only at the end. An
-        # image inside an aligned power-of-two block is also inside every larger one.
-        page = max(_SMALLEST_PAGE, 1 << (size - 1).bit_length())
-        self._page_size = max(self._page_size, page)
-        if self._end % page + size > page:
-            self._end += -self._end % page
+        self._page_size = max(self._page_size, _page_for(size))
+        self._end = next_place(self._end, size)
         # Cell by cell: assigning a whole row would leave garbage in its padding.
         self._rows["f0"][self.count] = mode, width, height, self._end
         self._rows["f1"][self.count] = label

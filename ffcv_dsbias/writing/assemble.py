@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,10 +17,11 @@ from tqdm import tqdm
 from ..beton.digest import Digest
 from ..beton.manifest import SAMPLES, SPLITS
 from ..beton.samples import save_samples
-from ..beton.writer import BetonWriter
+from ..beton.writer import BetonWriter, first_place, next_place
 from ..files import start_sync, write_text
 from ..host import in_threads
 from . import journal as journals
+from .in_place import capacity_for
 from .journal import Journal
 
 
@@ -64,6 +66,8 @@ class Assembly:
         """Returns each file's checksums."""
         checksums, first = {}, 0
         total = sum(map(len, self._records.values()))
+        if not self._done:
+            self._take_over(self._partial / "train.beton", self._records["train"])
         with tqdm(total=total, desc="assembling", unit="image", delay=2, leave=False) as bar:
             for split in SPLITS:
                 path = self._partial / f"{split}.beton"
@@ -73,6 +77,32 @@ class Assembly:
                 first += len(self._records[split])
         return checksums
 
+    def _take_over(self, path: Path, records: np.ndarray) -> None:
+        """Rename the first image's segment, if all that is drawn from it lies where it belongs."""
+        end, count, gaps = first_place(capacity_for(len(records))), 0, []
+        number = int(records["segment"][0])
+        for segment, offset, size in _rows(records, "segment", "offset", "size"):
+            if (segment, offset) != (number, next_place(end, size)):
+                break
+            if offset > end or not count:
+                gaps.append((end if count else 0, offset))
+            end, count = offset + size, count + 1
+        if self._last_use[number] >= count:
+            return
+        if number <= self._journal.last_inherited:
+            images = self._images(records[:count])
+            deque(tqdm(images, "verifying", count, leave=False, unit="image", delay=2), maxlen=0)
+        path.unlink(missing_ok=True)
+        with self._journal.segment_path(number).open("r+b") as file:
+            for start, stop in gaps:  # another draw may have had an image there
+                file.seek(start)
+                file.write(bytes(stop - start))
+            file.truncate(end)
+            os.fsync(file.fileno())
+        self._done, self._sizes[path.name] = count, end
+        self._save_state(count)  # which counts for nothing until the file is there
+        self._journal.segment_path(number).rename(path)
+
     def _write(
         self, path: Path, records: np.ndarray, first: int, labels: np.ndarray, bar: tqdm
     ) -> dict[str, Any]:
@@ -80,7 +110,7 @@ class Assembly:
         in_place = min(max(self._done - first, 0), len(records))
         bulky = 2 * journals.SEGMENT_BYTES
         with path.open("r+b" if in_place else "wb") as file, closing(Digest(path)) as digest:
-            beton = BetonWriter(file, len(records))
+            beton = BetonWriter(file, capacity_for(len(records)))
             shapes = _rows(records, "mode", "stored_width", "stored_height", "size")
             for (mode, width, height, size), label in zip(shapes, labels, strict=True):
                 beton.place(mode, width, height, size, label)
@@ -110,13 +140,15 @@ class Assembly:
         file.flush()
         os.fsync(file.fileno())
         self._sizes[path.name] = max(file.tell(), self._sizes.get(path.name, 0))
-        write_text(
-            self._state, json.dumps({"sample": self._sample, "done": done, "sizes": self._sizes})
-        )
+        self._save_state(done)
         for segment in [number for number, last in self._last_use.items() if last < done]:
             self._journal.segment_path(segment).unlink(missing_ok=True)
             del self._last_use[segment]
         self._saved_at = time.monotonic()
+
+    def _save_state(self, done: int) -> None:
+        state = {"sample": self._sample, "done": done, "sizes": self._sizes}
+        write_text(self._state, json.dumps(state))
 
 
 def _rows(records: np.ndarray, *names: str) -> Iterator[Any]:

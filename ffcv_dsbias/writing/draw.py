@@ -14,11 +14,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..sources.patients import patient_id
-from .fetch import is_packed
+from .fetch import is_loose, is_packed
+from .in_place import InPlace
 from .journal import USABLE, Journal
 from .ranking import Ranking
 
 _STRIDE = 50_000
+Fetch = Callable[[pa.Table, InPlace | None], None]
 
 
 class RankingTooShort(Exception):
@@ -36,28 +38,30 @@ class Drawn:
 
 
 class Draw:
-    def __init__(
-        self, ranking: Ranking, journal: Journal, fetch: Callable[[pa.Table], None], shared: bool
-    ) -> None:
+    def __init__(self, ranking: Ranking, journal: Journal, fetch: Fetch, shared: bool) -> None:
         """`shared` if the splits draw on the same candidates, and so may meet."""
         self._ends, self._journal, self._fetch, self._shared = ranking.ends, journal, fetch, shared
         self._seen: set[bytes] = set()
         self._patients: set[str] = set()
+        self._in_place: InPlace | None = None
         self.drawn = Drawn()
 
     def run(self, wanted: dict[str, int]) -> Drawn:
         """Validation comes first, so that it does not depend on the size of training."""
         tables = {split: end.table() for split, end in self._ends.items()}
-        # Both at once, so that a compressed shard is read through once.
-        self._ensure(
-            pa.concat_tables(self._wave(tables[s], wanted[s], 1) for s in ("val", "train"))
-        )
+        loose = is_loose(tables["train"])
+        if not loose:  # both at once, so that a compressed shard is read through once
+            self._ensure(
+                pa.concat_tables(self._wave(tables[s], wanted[s], 1) for s in ("val", "train"))
+            )
         walked = self._walk("val", tables["val"], wanted["val"], self._ends["val"].whole)
         train, whole = tables["train"], self._ends["train"].whole
         if self._shared and walked:  # the last patient's other images are dropped with this
             frontier = ~tables["val"]["rank"].to_numpy()[walked - 1]
             length = int(np.searchsorted(train["rank"].to_numpy(), frontier))
             train, whole = train.slice(0, length), whole or length < len(train)
+        if loose and (self._journal.find(train["id"][:1].to_numpy()) < 0).all():  # not begun
+            self._in_place = InPlace(self._journal, wanted["train"], self._seen)
         self._walk("train", train, wanted["train"], whole)
         return self.drawn
 
@@ -72,7 +76,7 @@ class Draw:
         ids = candidates["id"].to_numpy()
         firsts = np.sort(np.unique(ids, return_index=True)[1])
         if len(unknown := firsts[self._journal.find(ids[firsts]) < 0]):
-            self._fetch(candidates.take(unknown))
+            self._fetch(candidates.take(unknown), self._in_place)
 
     def _walk(self, split: str, table: pa.Table, wanted: int, whole: bool) -> int:
         """Returns how many candidates it went through."""

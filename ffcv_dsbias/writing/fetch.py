@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from ..errors import Unusable
 from ..sources.contents import Contents
 from ..sources.download import UNREACHABLE, Downloader, Network, Outage
 from ..sources.items import Item
-from .journal import Journal
+from .in_place import InPlace
+from .journal import Entry, Journal
 from .ranking import items_of
 from .workers import Workers
 
@@ -35,7 +37,9 @@ class Fetcher:
         if self._downloader:
             self._downloader.close()
 
-    def fetch(self, candidates: pa.Table, watch: Callable[[np.ndarray], None]) -> None:
+    def fetch(
+        self, candidates: pa.Table, in_place: InPlace | None, watch: Callable[[np.ndarray], None]
+    ) -> None:
         """Give each a record in the journal. `watch` sees them as they come, and may raise."""
         self._workers.asked += len(candidates)
         threads = readers = 2 * self._workers.count
@@ -50,6 +54,8 @@ class Fetcher:
             candidates, readers = candidates.take(order), min(readers, _OPEN_SHARDS)
         elif self._contents.location.remote:
             threads = readers = max(threads, 16)
+        if in_place:
+            in_place.expect(candidates["id"].to_numpy())
         tasks = _Shared(_tasks(candidates))
         # Several threads draw on each reader, since a source may be one shard.
         lanes = [_Shared(self._reads(tasks)) for _ in range(readers)]
@@ -58,7 +64,7 @@ class Fetcher:
             try:
                 for lane in lanes[first % readers :] + lanes[: first % readers]:
                     while not self._stop.is_set() and (reads := lane.take(at_once, _size)):
-                        watch(self._prepare(reads))
+                        watch((in_place or self._journal).add(self._prepare(reads)))
             except BaseException:
                 self._stop.set()  # at once, not when the caller's thread wakes
                 raise
@@ -72,7 +78,9 @@ class Fetcher:
         finally:
             for lane in lanes:
                 lane.close()
-            self._journal.close()
+            with closing(self._journal):
+                if in_place:
+                    in_place.let_go()
 
     def _in_threads(self, work: Callable[[int], None], count: int) -> None:
         with ThreadPoolExecutor(count, thread_name_prefix="dsb-write") as pool:
@@ -96,21 +104,24 @@ class Fetcher:
                 stamp = self._contents.location.stamp(items[0].file)
                 yield from zip(ids, itertools.repeat(stamp), self._contents.read(items))
 
-    def _prepare(self, reads: list[Read]) -> np.ndarray:
+    def _prepare(self, reads: list[Read]) -> list[Entry]:
         if self._stop.is_set():  # a download that we cut short has not failed
             reads = [read for read in reads if isinstance(read[2], bytes)]
         files = [data for *_, data in reads if isinstance(data, bytes)]
         prepared = iter(self._workers.prepare(files) if files else ())
-        return self._journal.add(
-            [
-                (identity, stamp, next(prepared) if isinstance(data, bytes) else str(data))
-                for identity, stamp, data in reads
-            ]
-        )
+        return [
+            (identity, stamp, next(prepared) if isinstance(data, bytes) else str(data))
+            for identity, stamp, data in reads
+        ]
 
 
 def is_packed(candidates: pa.Table) -> bool:
     return bool(pc.max(pc.binary_length(candidates["place"])).as_py())
+
+
+def is_loose(candidates: pa.Table) -> bool:
+    """They are image files, and neither in shards nor URLs."""
+    return not is_packed(candidates) and bool(pc.max(pc.binary_length(candidates["file"])).as_py())
 
 
 def _size(read: Read) -> int:
