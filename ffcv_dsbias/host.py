@@ -3,10 +3,11 @@
 import math
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,3 +63,24 @@ def in_threads(work: Callable[..., T], jobs: Iterable[Sequence[Any]], count: int
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def until_one_fails(
+    work: Callable[[T], None], items: Iterable[T], count: int, stop: threading.Event
+) -> None:
+    """`work(item)` for each, in threads. A failure or Ctrl-C sets `stop`, for `work` to heed."""
+
+    @contextmanager
+    def stopping() -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            stop.set()
+            raise
+
+    def guarded(item: T) -> None:
+        with stopping():  # at once, not when the caller's thread wakes
+            work(item)
+
+    with ThreadPoolExecutor(count) as pool, stopping():
+        list(pool.map(guarded, items))

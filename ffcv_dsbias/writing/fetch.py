@@ -3,7 +3,6 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any
 
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import Unusable
+from ..host import until_one_fails
 from ..sources.contents import Contents
 from ..sources.download import UNREACHABLE, Downloader, Network, Outage
 from ..sources.items import Item
@@ -61,16 +61,12 @@ class Fetcher:
         lanes = [_Shared(self._reads(tasks)) for _ in range(readers)]
 
         def feed(first: int) -> None:
-            try:
-                for lane in lanes[first % readers :] + lanes[: first % readers]:
-                    while not self._stop.is_set() and (reads := lane.take(at_once, _size)):
-                        watch((in_place or self._journal).add(self._prepare(reads)))
-            except BaseException:
-                self._stop.set()  # at once, not when the caller's thread wakes
-                raise
+            for lane in lanes[first % readers :] + lanes[: first % readers]:
+                while not self._stop.is_set() and (reads := lane.take(at_once, _size)):
+                    watch((in_place or self._journal).add(self._prepare(reads)))
 
         try:
-            self._in_threads(feed, min(threads, len(candidates)))
+            until_one_fails(feed, range(min(threads, len(candidates))), threads, self._stop)
         except Outage:
             self._journal.close()
             self._journal.forget(self._journal.records["outcome"] == UNREACHABLE.encode())
@@ -81,16 +77,6 @@ class Fetcher:
             with closing(self._journal):
                 if in_place:
                     in_place.let_go()
-
-    def _in_threads(self, work: Callable[[int], None], count: int) -> None:
-        with ThreadPoolExecutor(count, thread_name_prefix="dsb-write") as pool:
-            try:
-                done, _ = wait([pool.submit(work, i) for i in range(count)], None, FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
-            except BaseException:
-                self._stop.set()
-                raise
 
     def _reads(self, tasks: "_Shared") -> Iterator[Read]:
         while taken := tasks.take(1):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..beton.writer import first_place, next_place
-from .journal import Entry, Journal
+from .journal import Entry, Journal, Place
 from .worker import Sample
 
 _MOST_HELD_BYTES, _MOST_HELD_SECONDS = 256 << 20, 20
@@ -57,7 +57,7 @@ class InPlace:
         self._given_up |= bool(held)
         return self._journal.add(held)
 
-    def _place(self, sample: Sample) -> tuple[int, int] | None:
+    def _place(self, sample: Sample) -> Place | None:
         if self._given_up or sample.sha256 in self._seen:
             return None
         self._seen.add(sample.sha256)

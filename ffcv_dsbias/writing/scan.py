@@ -5,8 +5,7 @@ import json
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from ..files import atomic_path
+from ..host import until_one_fails
 from ..sources import names
 from ..sources.contents import NO_IMAGES, Contents
 from ..sources.items import Item, LeftOut, Listing
@@ -80,7 +80,7 @@ class Scan:
         while due := [key for key in self._chosen(kinds) if units[key][1] != _FINISHED]:
             # Threads help while they wait or decompress, and otherwise fight over the GIL.
             slow = self._contents.location.remote or due[0].endswith(("gz", "bz2", "xz"))
-            self._in_threads(self._scan_unit, due, _THREADS if slow else 1)
+            until_one_fails(self._scan_unit, due, _THREADS if slow else 1, self._stop)
 
     def _chosen(self, kinds: Sequence[str]) -> list[str]:
         """With `shards`, that many of the first of the kinds that is present."""
@@ -98,14 +98,6 @@ class Scan:
         keys.sort(key=lambda key: rank_of(self._seed, f"shard/{key}"))
         self.subset = {"used": self._shards, "of": len(keys)} if len(keys) > self._shards else None
         return [key for key in keys[: self._shards] if units[key][0] == first]
-
-    def _in_threads(self, work: Callable[[str], None], keys: Sequence[str], threads: int) -> None:
-        with ThreadPoolExecutor(threads, thread_name_prefix="dsb-scan") as pool:
-            try:
-                list(pool.map(work, keys))
-            except BaseException:
-                self._stop.set()
-                raise
 
     def _scan_unit(self, key: str) -> None:
         if self._stop.is_set():

@@ -63,7 +63,7 @@ def interrupt(monkeypatch, folder, owner, name, call=1):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, name, failing)
-        patch.setattr(fetch.Fetcher, "_in_threads", lambda _, work, __: work(0))  # at a set point
+        patch.setattr(fetch, "until_one_fails", lambda work, *_: work(0))  # at a set point
         write("a", path=folder, root=folder.parent, **OPTIONS)
 
 
