@@ -23,6 +23,7 @@ from ..host import in_threads
 from . import journal as journals
 from .in_place import capacity_for
 from .journal import Journal
+from .space import require_space
 
 
 class SegmentsGone(Exception):
@@ -68,6 +69,8 @@ class Assembly:
         total = sum(map(len, self._records.values()))
         if not self._done:
             self._take_over(self._partial / "train.beton", self._records["train"])
+        replaced = [] if self._done else [self._partial]
+        require_space(self._partial.parent, self._most_growth(), "choose another --root", replaced)
         with tqdm(total=total, desc="assembling", unit="image", delay=2, leave=False) as bar:
             for split in SPLITS:
                 path = self._partial / f"{split}.beton"
@@ -76,6 +79,17 @@ class Assembly:
                 )
                 first += len(self._records[split])
         return checksums
+
+    def _most_growth(self) -> int:
+        """The room that the copying needs, if each segment goes after its last image."""
+        sizes, segments = (
+            np.concatenate([self._records[split][name] for split in SPLITS]).astype(np.int64)
+            for name in ("size", "segment")
+        )
+        freed, held = np.zeros_like(sizes), np.bincount(segments, sizes)
+        freed[list(self._last_use.values())] = held[list(self._last_use)]
+        sizes, freed = sizes[self._done :], freed[self._done :]
+        return int((np.cumsum(sizes - freed) + freed).max(initial=0))
 
     def _take_over(self, path: Path, records: np.ndarray) -> None:
         """Rename the first image's segment, if all that is drawn from it lies where it belongs."""

@@ -16,10 +16,6 @@ from .journal import USABLE
 _ENOUGH_TO_ESTIMATE, _INDEX_BYTES = 64, 400
 
 
-class NoSpace(DsbError):
-    """What was done so far is worth keeping."""
-
-
 class Watch:
     """Sees the records as they come. The first few say how large the source will be."""
 
@@ -56,7 +52,7 @@ class Watch:
         held = sum(_on_disk(path) for folder in self._folders for path in folder.glob("[!.]*"))
         free = shutil.disk_usage(self._folders[0]).free
         if peak - held > free:
-            raise NoSpace(
+            raise DsbError(
                 f"This source will take about {_shown(size)}, and {_shown(peak)} while it is "
                 f"written, but {self._folders[0].parent} has {_shown(free + held)} free. Make room "
                 "and run this again, or lower --n or --quality, or choose another --root."

@@ -3,7 +3,9 @@
 import itertools
 import shutil
 import threading
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +13,7 @@ from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.beton import writer
 from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.sources.contents import Contents
-from ffcv_dsbias.writing import assemble, draw, fetch, in_place, journal, staging
+from ffcv_dsbias.writing import assemble, draw, fetch, in_place, journal, space, staging
 
 from support import fill_folder, flip_bit, keys, tree
 
@@ -133,3 +135,21 @@ def test_damage_while_no_process_ran_is_found(check, folder, tmp_path, monkeypat
     with pytest.raises(DsbError, match="damaged on the disk"):
         check()
     assert check() == 1
+
+
+@pytest.mark.parametrize(("n", "moved"), [(40, False), (20, True)])
+def test_the_room_for_a_copy_is_checked_first(folder, tmp_path, monkeypatch, n, moved):
+    """There is room for the validation images, which are always copied, and for no more."""
+    whole = Source.at(write("b", path=folder, root=tmp_path, **OPTIONS))
+    room = SimpleNamespace(free=int(whole.open("val").entries["size"].sum()))
+    interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
+    monkeypatch.setattr(space.Watch, "_check", lambda _: None)
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: room)
+        patch.setattr(fetch.Fetcher, "fetch", lambda *_, **__: pytest.fail("prepared again"))
+        with pytest.raises(DsbError, match="Make room") if moved else nullcontext():
+            write("a", path=folder, root=tmp_path, **OPTIONS | {"n": n})
+        if moved:
+            room.free = int(whole.open("train").entries["size"][:n].sum())
+            write("a", path=folder, root=tmp_path, **OPTIONS | {"n": n})
+    assert keys(tmp_path / "beton/a", "train") == keys(whole.folder, "train")[:n]
