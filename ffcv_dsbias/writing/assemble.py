@@ -4,20 +4,20 @@ import hashlib
 import json
 import os
 import time
+import zlib
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
 from tqdm import tqdm
 
 from ..beton.digest import Digest
-from ..beton.manifest import SAMPLES, SPLITS
-from ..beton.samples import save_samples
+from ..beton.manifest import SPLITS
 from ..beton.writer import BetonWriter, first_place, next_place
+from ..errors import say_once
 from ..files import start_sync, write_text
 from ..host import in_threads
 from . import journal as journals
@@ -55,13 +55,28 @@ class Assembly:
         """How many images, counting training's first, are already in place."""
         with suppress(OSError, ValueError, KeyError):
             state = json.loads(self._state.read_text())
-            sizes = state["sizes"].items()
-            whole = all((self._partial / name).stat().st_size >= size for name, size in sizes)
-            if state["sample"] == sample and whole:
+            if state["sample"] == sample and self._are_intact(state["done"]):
                 self._sizes = state["sizes"]
                 return state["done"]
+        discard_assembled(self._partial)
         self._state.unlink(missing_ok=True)
         return 0
+
+    def _are_intact(self, count: int) -> bool:
+        """The file's checksum is taken from the disk, and would vouch for damage as well."""
+        for split in SPLITS:
+            records, path = self._records[split], self._partial / f"{split}.beton"
+            if count <= 0:
+                break
+            end = first_place(capacity_for(len(records)))
+            with path.open("rb", buffering=0) as file:
+                for size, crc in _verifying(_rows(records[:count], "size", "crc"), count):
+                    end = file.seek(next_place(end, size)) + size
+                    if zlib.crc32(file.read(size)) != crc:
+                        say_once(f"{path} was damaged on the disk, so it is made again.")
+                        return False
+            count -= len(records)
+        return True
 
     def write(self, labels: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
         """Returns each file's checksums."""
@@ -69,8 +84,7 @@ class Assembly:
         total = sum(map(len, self._records.values()))
         if not self._done:
             self._take_over(self._partial / "train.beton", self._records["train"])
-        replaced = [] if self._done else [self._partial]
-        require_space(self._partial.parent, self._most_growth(), "choose another --root", replaced)
+        require_space(self._partial.parent, self._most_growth(), "choose another --root")
         with tqdm(total=total, desc="assembling", unit="image", delay=2, leave=False) as bar:
             for split in SPLITS:
                 path = self._partial / f"{split}.beton"
@@ -104,13 +118,16 @@ class Assembly:
         if self._last_use[number] >= count:
             return
         if number <= self._journal.last_inherited:
-            images = self._images(records[:count])
-            deque(tqdm(images, "verifying", count, leave=False, unit="image", delay=2), maxlen=0)
-        path.unlink(missing_ok=True)
+            deque(_verifying(self._images(records[:count]), count), maxlen=0)
+        known = self._journal.records
+        drawn = np.isin(known["offset"], records["offset"][:count])
+        self._journal.forget((known["segment"] == number) & ~drawn)  # their bytes are about to go
         with self._journal.segment_path(number).open("r+b") as file:
-            for start, stop in gaps:  # another draw may have had an image there
+            for start, stop in gaps:  # most are holes, which take no room until they are written
                 file.seek(start)
-                file.write(bytes(stop - start))
+                if file.read(stop - start) != (zeros := bytes(stop - start)):
+                    file.seek(start)
+                    file.write(zeros)
             file.truncate(end)
             os.fsync(file.fileno())
         self._done, self._sizes[path.name] = count, end
@@ -165,45 +182,16 @@ class Assembly:
         write_text(self._state, json.dumps(state))
 
 
+def discard_assembled(partial: Path) -> None:
+    """Files for another sample would hold on to the room that this one needs."""
+    for split in SPLITS:
+        (partial / f"{split}.beton").unlink(missing_ok=True)
+
+
+def _verifying(images: Iterable[Any], count: int) -> Iterable[Any]:
+    return tqdm(images, "verifying", count, leave=False, unit="image", delay=2)
+
+
 def _rows(records: np.ndarray, *names: str) -> Iterator[Any]:
     for start in range(0, len(records), 4096):
         yield from records[list(names)][start : start + 4096].tolist()
-
-
-def texts(names: pa.ChunkedArray) -> Any:
-    """Bytes that are no UTF-8 are shown as escapes."""
-    try:
-        return names.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return [name.decode(errors="backslashreplace") for name in names.to_pylist()]
-
-
-def save_table(
-    partial: Path, records: dict[str, np.ndarray], items: dict[str, pa.Table]
-) -> dict[str, Any]:
-    """Save the samples table, and return its checksums."""
-
-    def parts() -> Iterator[dict[str, Any]]:
-        for split in SPLITS:
-            for start in range(0, len(records[split]), 100_000):
-                rows = records[split][start : start + 100_000]
-                named = items[split].slice(start, len(rows))
-                yield {
-                    "split": [split] * len(rows),
-                    "index": np.arange(start, start + len(rows)),
-                    "key": texts(named["key"]),
-                    "sha256": [digest.hex() for digest in rows["sha256"].tolist()],
-                    **{
-                        name: rows[name].astype(np.int64)
-                        for name in ("width", "height", "bytes", "crc")
-                    },
-                    "phash": rows["phash"].tolist(),
-                    "format": rows["format"].astype(str),
-                    "jpeg_quality": [quality or None for quality in rows["jpeg_quality"].tolist()],
-                    "group": [
-                        g.decode(errors="backslashreplace") or None
-                        for g in named["group"].to_pylist()
-                    ],
-                }
-
-    return save_samples(partial / SAMPLES, parts())

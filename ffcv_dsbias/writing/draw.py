@@ -61,9 +61,18 @@ class Draw:
             length = int(np.searchsorted(train["rank"].to_numpy(), frontier))
             train, whole = train.slice(0, length), whole or length < len(train)
         if loose and (self._journal.find(train["id"][:1].to_numpy()) < 0).all():  # not begun
-            self._in_place = InPlace(self._journal, wanted["train"], self._seen)
+            self._in_place = InPlace(
+                self._journal, wanted["train"], self._seen, self._barred(train)
+            )
         self._walk("train", train, wanted["train"], whole)
         return self.drawn
+
+    def _barred(self, train: pa.Table) -> set[int]:
+        """The ids of the candidates whose patients are in validation."""
+        if not self._patients:
+            return set()
+        pairs = zip(train["id"].to_pylist(), train["group"].to_pylist(), strict=True)
+        return {identity for identity, group in pairs if _patient(group) in self._patients}
 
     def _wave(self, ahead: pa.Table, missing: int, usable_share: float) -> pa.Table:
         """A pass over shards is dear, so it takes some to spare. A download is never a spare."""
@@ -102,7 +111,7 @@ class Draw:
         for position, (number, outcome, digest, group) in enumerate(
             zip(*columns, strict=True), start
         ):
-            patient = patient_id(os.fsdecode(group)) if group else None
+            patient = _patient(group)
             if outcome != USABLE:
                 drawn.skips[outcome.decode()] += 1
             elif split == "train" and patient in self._patients:  # whatever official lists say
@@ -116,3 +125,7 @@ class Draw:
                 drawn.records[split].append(number)
                 if split == "val" and patient is not None:
                     self._patients.add(patient)
+
+
+def _patient(group: bytes) -> str | None:
+    return patient_id(os.fsdecode(group)) if group else None

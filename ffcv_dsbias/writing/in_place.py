@@ -26,8 +26,11 @@ def capacity_for(count: int) -> int:
 class InPlace:
     """Holds each outcome back until those before it have come. One that is too slow ends that."""
 
-    def __init__(self, journal: Journal, wanted: int, seen: Iterable[bytes]) -> None:
-        """`seen` are the digests of the images that are already drawn."""
+    def __init__(
+        self, journal: Journal, wanted: int, seen: Iterable[bytes], barred: set[int]
+    ) -> None:
+        """`seen` are the digests of the images already drawn, and `barred` ids that cannot be."""
+        self._barred = barred
         self._journal, self._seen, self._lock = journal, set(seen), threading.Lock()
         self._segment, self._end = journal.new_segment(), first_place(capacity_for(wanted))
         self._due, self._held = deque[int](), dict[int, Entry]()
@@ -45,7 +48,11 @@ class InPlace:
                 ready.append(self._held.pop(self._due.popleft()))
                 self._moved_at = now
             self._held_bytes += _bytes_of(entries) - _bytes_of(ready)
-            records = self._journal.add(ready, self._place)
+            try:
+                records = self._journal.add(ready, self._place)
+            except BaseException:
+                self._given_up = True  # whatever came after the lost ones would be out of place
+                raise
             stuck = now - self._moved_at > _MOST_HELD_SECONDS
             if self._given_up or stuck or self._held_bytes > _MOST_HELD_BYTES:
                 return np.concatenate([records, self.let_go()])
@@ -57,8 +64,8 @@ class InPlace:
         self._given_up |= bool(held)
         return self._journal.add(held)
 
-    def _place(self, sample: Sample) -> Place | None:
-        if self._given_up or sample.sha256 in self._seen:
+    def _place(self, identity: int, sample: Sample) -> Place | None:
+        if self._given_up or identity in self._barred or sample.sha256 in self._seen:
             return None
         self._seen.add(sample.sha256)
         offset = next_place(self._end, len(sample.stored.data))

@@ -20,15 +20,16 @@ from ..sources import names
 from ..sources.contents import Contents
 from ..sources.download import Network
 from ..version import VERSION
-from .assemble import Assembly, SegmentsGone, save_table
+from .assemble import Assembly, SegmentsGone, discard_assembled
 from .draw import Draw, Drawn, RankingTooShort
 from .encode import Storage
-from .fetch import Fetcher, is_packed
+from .fetch import Fetcher, is_loose, is_packed
 from .journal import RECORD, USABLE, Journal
 from .scan import Scan
 from .signatures import signature_warnings
 from .sizes import Sizes, too_few
 from .space import Watch
+from .table import save_table
 from .workers import Workers
 
 SYNTHETIC_MARKER = ".synthetic"
@@ -49,7 +50,7 @@ class Job:
 
     def run(self, work: Path, partial: Path) -> None:
         """`work` holds what an earlier call got done, and `partial` takes the source's files."""
-        folder, listing = self._claim(work)
+        folder, listing = self._claim(work, partial)
         contents, journal = self.contents, Journal(folder)
         keep = self.sizes.to_keep(contents.takes_both_splits)
         with ExitStack() as stack:
@@ -122,7 +123,7 @@ class Job:
         labels = np.split(np.array([numbers[name] for name in found]), [len(items["train"])])
         return classes, dict(zip(SPLITS, labels, strict=True))
 
-    def _claim(self, work: Path) -> tuple[Path, Path]:
+    def _claim(self, work: Path, partial: Path) -> tuple[Path, Path]:
         """The folder for this job's journal, and its scan's file. Another job's are deleted."""
         contents = self.contents
         tables = contents.patients.files if contents.patients else []
@@ -130,7 +131,9 @@ class Job:
         folder = work / _digest(*outcomes, self.network.allow_private)
         for other in set(work.iterdir()) - {folder}:
             shutil.rmtree(other)
-        folder.mkdir(exist_ok=True)
+        if not folder.exists():
+            discard_assembled(partial)
+            folder.mkdir()
         stamps = [(place.path(key), place.stamp(key)) for place, key in tables]
         listed = contents.location.roots, contents.columns, contents.classes, stamps, self.shards
         listing = folder / f"{_digest(*listed)}.scan"
@@ -154,8 +157,9 @@ class Job:
             raise too_few(self.name, self.contents, scan, have, need, Counter())
 
         self._forget_changed_files(scan, journal)
-        packed = is_packed(train.table())
-        with closing(Watch(self.name, folders, sum(wanted.values()), packed)) as watch:
+        total, packed = sum(wanted.values()), is_packed(train.table())
+        copied = wanted["val"] if is_loose(train.table()) else total
+        with closing(Watch(self.name, folders, total, copied, packed)) as watch:
             watch.resume(journal.records)
             fetch = functools.partial(fetcher.fetch, watch=watch)
             drawn = Draw(scan.ranking, journal, fetch, shared).run(wanted)

@@ -85,7 +85,9 @@ class Journal:
         return np.where(known[places] == ids, self._order[places], -1)
 
     def add(
-        self, entries: Sequence[Entry], place: Callable[[Sample], Place | None] = lambda _: None
+        self,
+        entries: Sequence[Entry],
+        place: Callable[[int, Sample], Place | None] = lambda *_: None,
     ) -> np.ndarray:
         """From any thread. An image that is given no place follows the last such image."""
         records = np.zeros(len(entries), RECORD)
@@ -102,7 +104,7 @@ class Journal:
                     *(old.width, old.height, old.format, old.jpeg_quality or 0),
                     *(old.padded, old.dim, next(hashes).tobytes(), count_levels(old.levels)),
                     *(new.mode, new.width, new.height, zlib.crc32(new.data)),
-                    *self._put(new.data, place(outcome)),
+                    *self._put(new.data, place(identity, outcome)),
                 )
             self._waiting.append(records)
             if time.monotonic() - self._committed_at > SECONDS_BETWEEN_COMMITS:

@@ -19,8 +19,11 @@ _ENOUGH_TO_ESTIMATE, _INDEX_BYTES = 64, 400
 class Watch:
     """Sees the records as they come. The first few say how large the source will be."""
 
-    def __init__(self, name: str, folders: list[Path], wanted: int, packed: bool) -> None:
-        self._folders, self._wanted, self._packed = folders, wanted, packed
+    def __init__(
+        self, name: str, folders: list[Path], wanted: int, copied: int, packed: bool
+    ) -> None:
+        """Of the `wanted` images, `copied` wait in segments. The last folder is the source's."""
+        self._folders, self._wanted, self._copied, self._packed = folders, wanted, copied, packed
         self._lock, self._count, self._bytes, self._checked = threading.Lock(), 0, 0, False
         self._bar = tqdm(
             total=wanted, desc=name, unit="image", mininterval=0.2 if sys.stderr.isatty() else 10
@@ -47,15 +50,17 @@ class Watch:
 
     def _check(self) -> None:
         size = self._wanted * (self._bytes / self._count + _INDEX_BYTES)
+        twice = size * self._copied / self._wanted
         # Images from shards wait in the shards' order, so no segment empties until the end.
-        peak = size + (size if self._packed else min(size, 4 * journal.SEGMENT_BYTES))
+        peak = size + (twice if self._packed else min(twice, 4 * journal.SEGMENT_BYTES))
         held = sum(_on_disk(path) for folder in self._folders for path in folder.glob("[!.]*"))
         free = shutil.disk_usage(self._folders[0]).free
         if peak - held > free:
             raise DsbError(
                 f"This source will take about {_shown(size)}, and {_shown(peak)} while it is "
-                f"written, but {self._folders[0].parent} has {_shown(free + held)} free. Make room "
-                "and run this again, or lower --n or --quality, or choose another --root."
+                f"written, but {self._folders[-1].parent} has {_shown(free + held)} free. Make "
+                f"room for {_shown(peak - held - free)} more and run this again, or lower --n or "
+                "--quality, or choose another --root."
             )
         self._bar.set_postfix_str(f"about {_shown(size)}", refresh=False)
 

@@ -1,5 +1,6 @@
 """A folder's images go straight to their places, and the bytes are those that copying gives."""
 
+import errno
 import itertools
 import shutil
 import threading
@@ -11,9 +12,10 @@ import pytest
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.beton import writer
+from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.sources.contents import Contents
-from ffcv_dsbias.writing import assemble, draw, fetch, in_place, journal, space, staging
+from ffcv_dsbias.writing import assemble, draw, fetch, in_place, job, journal, space, staging
 
 from support import fill_folder, flip_bit, keys, tree
 
@@ -55,10 +57,10 @@ def check(folder, tmp_path, monkeypatch):
     return check
 
 
-def interrupt(monkeypatch, folder, owner, name, call=1):
+def interrupt(monkeypatch, folder, owner, name, call=1, **changes):
     real, calls = getattr(owner, name), itertools.count(1)
 
-    def failing(*arguments):
+    def failing(*arguments, **_):
         if next(calls) >= call:
             raise KeyboardInterrupt
         return real(*arguments)
@@ -66,7 +68,7 @@ def interrupt(monkeypatch, folder, owner, name, call=1):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, name, failing)
         patch.setattr(fetch, "until_one_fails", lambda work, *_: work(0))  # at a set point
-        write("a", path=folder, root=folder.parent, **OPTIONS)
+        write("a", path=folder, root=folder.parent, **OPTIONS | changes)
 
 
 @pytest.mark.parametrize("changes", [{}, {"n": None}, {"workers": 3, "quality": "raw"}])
@@ -143,8 +145,8 @@ def test_the_room_for_a_copy_is_checked_first(folder, tmp_path, monkeypatch, n, 
     whole = Source.at(write("b", path=folder, root=tmp_path, **OPTIONS))
     room = SimpleNamespace(free=int(whole.open("val").entries["size"].sum()))
     interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
-    monkeypatch.setattr(space.Watch, "_check", lambda _: None)
     with monkeypatch.context() as patch:
+        patch.setattr(space, "_INDEX_BYTES", 0)
         patch.setattr(shutil, "disk_usage", lambda _: room)
         patch.setattr(fetch.Fetcher, "fetch", lambda *_, **__: pytest.fail("prepared again"))
         with pytest.raises(DsbError, match="Make room") if moved else nullcontext():
@@ -153,3 +155,88 @@ def test_the_room_for_a_copy_is_checked_first(folder, tmp_path, monkeypatch, n, 
             room.free = int(whole.open("train").entries["size"][:n].sum())
             write("a", path=folder, root=tmp_path, **OPTIONS | {"n": n})
     assert keys(tmp_path / "beton/a", "train") == keys(whole.folder, "train")[:n]
+
+
+def test_a_folder_needs_little_more_room_than_its_source_takes(folder, tmp_path, monkeypatch):
+    whole = Source.at(write("b", path=folder, root=tmp_path, **OPTIONS))
+    size = sum(int(whole.open(split).entries["size"].sum()) for split in ("train", "val"))
+    monkeypatch.setattr(space, "_on_disk", lambda _: 0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=int(1.5 * size)))
+    assert keys(write("a", path=folder, root=tmp_path, **OPTIONS)) == keys(whole.folder)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=size))
+    with pytest.raises(DsbError, match=r"beton has .* free\. Make room for .* more"):
+        write("c", path=folder, root=tmp_path, **OPTIONS)
+
+
+def test_the_gaps_between_pages_take_no_more_room_than_after_copying(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "_SMALLEST_PAGE", 1 << 18)
+    folder = fill_folder(tmp_path / "large", 12, width=220, height=210)  # 53% of a page each
+    blocks = []
+    for name in "ab":
+        path = write(name, path=folder, root=tmp_path, quality="raw", workers=1) / "train.beton"
+        blocks.append(space._on_disk(path))
+        monkeypatch.setattr(draw, "is_loose", lambda _: False)
+    assert blocks[0] < 1.1 * blocks[1]
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_damage_to_an_assembled_file_is_not_vouched_for(
+    check, folder, tmp_path, monkeypatch, notices, split
+):
+    interrupt(monkeypatch, folder, job, "save_table")
+    path = tmp_path / f"beton/.a.partial/{split}.beton"
+    flip_bit(path, int(BetonFile(path).entries["offset"][-1]) + 99)
+    check()
+    assert f"{split}.beton was damaged on the disk" in notices.text
+
+
+@pytest.mark.parametrize("changes", [{"n": 35}, {"seed": 1}, {"quality": 80}])
+def test_another_samples_files_go_before_their_room_is_needed(
+    check, folder, tmp_path, monkeypatch, changes
+):
+    interrupt(monkeypatch, folder, job, "save_table")
+    assert len(list(tmp_path.glob("beton/.a.partial/*.beton"))) == 2
+    interrupt(monkeypatch, folder, fetch.Fetcher, "fetch", **changes)
+    assert not list(tmp_path.glob("beton/.a.partial/*.beton"))
+    check(**changes)
+
+
+def test_images_cut_off_for_a_smaller_sample_are_prepared_again(check, folder, monkeypatch):
+    interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
+    interrupt(monkeypatch, folder, assemble.Assembly, "_save_state", n=35)
+    assert check() == 5
+
+
+def test_nothing_is_placed_after_images_that_could_not_be_written(check, folder, monkeypatch):
+    put, calls = journal.Journal._put, itertools.count(1)
+
+    def once_full(*arguments):
+        if next(calls) == 36:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return put(*arguments)
+
+    def with_a_straggler(work, *_):
+        """Another thread has not yet heard of the failure."""
+        try:
+            work(0)
+        except OSError:
+            work(0)
+            raise
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(journal.Journal, "_put", once_full)
+        patch.setattr(fetch, "until_one_fails", with_a_straggler)
+        write("a", path=folder, root=folder.parent, **OPTIONS)
+    assert 0 < check() < 20
+
+
+def test_an_image_of_a_validation_patient_moves_no_other(check, folder, tmp_path):
+    lines = ["file,patient"]
+    for number, path in enumerate(sorted(folder.glob("part*/*.jpg"))):
+        name = f"{'val' if number < 6 else 'train'}/a/{path.name}"
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.rename(folder / name)
+        lines.append(f"{path.name},{number % 50}")
+    (table := tmp_path / "patients.csv").write_text("\n".join(lines))
+    assert check(n=None, table=table, file_column="file", patient_column="patient") == 0
+    assert Source(tmp_path, "a").manifest.skips == {"patient_in_validation": 4}
