@@ -1,10 +1,13 @@
 """Mixed precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 
 from ..errors import DsbError
+from .cpu_bf16 import SafeConvolutions
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -41,9 +44,14 @@ class Precision:
         """On a GPU the loader writes what autocast would convert to."""
         return _DTYPES[self.name] if self.device.type == "cuda" else torch.float32
 
-    def autocast(self) -> torch.autocast:
-        mixed = self.name != "fp32"
-        return torch.autocast(self.device.type, _DTYPES[self.name] if mixed else None, mixed)
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        mixed, cpu_bf16 = self.name != "fp32", self.name == "bf16" and self.device.type == "cpu"
+        with (
+            torch.autocast(self.device.type, _DTYPES[self.name] if mixed else None, mixed),
+            SafeConvolutions() if cpu_bf16 else nullcontext(),
+        ):
+            yield
 
     def scaler(self) -> torch.amp.GradScaler:
         return torch.amp.GradScaler(self.device.type, enabled=self.name == "fp16")
