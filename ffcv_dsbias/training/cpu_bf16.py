@@ -1,7 +1,8 @@
 """Keeps the convolutions that oneDNN gets wrong in bf16 out of a CPU's autocast.
 
 With torch 2.14 on AVX-512, some that have a stride or one column of output return wrong values,
-read stale memory into the weights' gradient, or corrupt the heap. In fp32 they are right.
+read stale memory into the weights' gradient, or corrupt the heap. Some depthwise ones with a kernel
+of 16 never return. In fp32 they are all right.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+_WIDEST_KERNEL = 7  # ConvNeXt's
 
 
 def _most(value: int | Sequence[int]) -> int:
@@ -28,7 +31,7 @@ def _conv2d(
     layout = stride, padding, dilation, groups
     reach = _most(dilation) * (weight.shape[-1] - 1) + 1
     lowered = torch.is_autocast_enabled("cpu") and input.dtype != torch.float64
-    if not lowered or (_most(stride) == 1 and input.shape[-1] > reach):
+    if not lowered or (_most(stride) == 1 and reach <= _WIDEST_KERNEL and reach < input.shape[-1]):
         return torch.conv2d(input, weight, bias, *layout)
     with torch.autocast("cpu", enabled=False):
         exact = torch.conv2d(
@@ -38,7 +41,7 @@ def _conv2d(
 
 
 class SafeConvolutions(TorchFunctionMode):
-    """Computes in fp32 where there is a stride, or the map is no wider than the kernel."""
+    """Computes in fp32 where there is a stride, a wide kernel, or a map no wider than it."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None

@@ -35,12 +35,14 @@ def test_a_convolution_and_its_gradients_are_right(channels, side, kernel, strid
 
 
 @pytest.mark.parametrize(
-    ("side", "stride", "kept"), [(8, 1, "c10::BFloat16"), (8, 2, "float"), (3, 1, "float")]
+    ("side", "kernel", "stride", "kept"),
+    [(8, 7, 1, "c10::BFloat16"), (8, 3, 2, "float"), (3, 3, 1, "float"), (32, 16, 1, "float")],
 )
-def test_only_the_unsafe_ones_leave_bf16(side, stride, kept):
-    """This fails on any processor, whether or not its kernels are at fault."""
+def test_only_the_unsafe_ones_leave_bf16(side, kernel, stride, kept):
+    """Holds the guard in place on processors that have none of the faults."""
+    images, weight = torch.ones(1, 4, side, side), torch.ones(4, 4, kernel, kernel)
     with torch.profiler.profile(record_shapes=True) as profile, BF16.autocast():
-        nn.functional.conv2d(torch.ones(1, 4, side, side), torch.ones(4, 4, 3, 3), stride=stride)
+        nn.functional.conv2d(images, weight, stride=stride)
     (event,) = (event for event in profile.events() if event.name == "aten::convolution")
     assert event.input_dtypes[:2] == [kept, kept]
 
