@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import shutil
@@ -14,6 +15,12 @@ from ffcv_dsbias.studies.sweep import local, worker
 
 from servers import Server
 from support import fill_folder, need_ffcv
+
+
+def pytest_collection_finish():
+    """Spares each later garbage collection a walk over every imported library."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
