@@ -2,6 +2,7 @@ import gc
 import os
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +14,15 @@ from ffcv_dsbias import write
 from ffcv_dsbias.errors import say_once
 from ffcv_dsbias.studies.sweep import local, worker
 
+from kept_workers import keep_workers
 from servers import Server
 from support import fill_folder, need_ffcv
+
+
+def pytest_configure():
+    """Every process that a test starts finds sitecustomize.py."""
+    folders = os.environ.get("PYTHONPATH"), str(Path(__file__).parent)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
 
 def pytest_collection_finish():
@@ -26,6 +34,13 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _writes_share_their_workers():
+    with pytest.MonkeyPatch.context() as patch:
+        keep_workers(patch)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -56,13 +71,16 @@ def engine(request):
 
 
 @pytest.fixture(params=["interpreter", pytest.param("cuda", marks=pytest.mark.gpu)])
-def triton_device(request):
+def triton_device(request, monkeypatch):
     """Where the Triton kernels run. A process has either the interpreter or a GPU."""
     pytest.importorskip("triton")
     if request.param == "cuda":
         return torch.device("cuda", 0)
     if torch.cuda.is_available():
         pytest.skip("the kernels run on the GPU here")
+    from triton_interpreter import speed_up_interpreter
+
+    speed_up_interpreter(monkeypatch)
     return torch.device("cpu")
 
 
@@ -80,14 +98,23 @@ def notices(caplog):
     return caplog
 
 
+def three_sources(root, **options):
+    for seed, (name, n, n_val) in enumerate([("a", 20, 7), ("b", 13, 5), ("c", 16, 6)]):
+        fill_folder(root / "raw" / name, n + n_val, seed)
+        write(name, root=root, n=n, n_val=n_val, **options)
+    return root
+
+
 @pytest.fixture(scope="session")
 def root(tmp_path_factory):
     """A workspace with sources a, b and c of unequal sizes. Tests must not change it."""
-    root = tmp_path_factory.mktemp("workspace")
-    for seed, (name, n, n_val) in enumerate([("a", 20, 7), ("b", 13, 5), ("c", 16, 6)]):
-        fill_folder(root / "raw" / name, n + n_val, seed)
-        write(name, root=root, n=n, n_val=n_val)
-    return root
+    return three_sources(tmp_path_factory.mktemp("workspace"))
+
+
+@pytest.fixture(scope="session")
+def thumbnails(tmp_path_factory):
+    """The same with smaller images, since Triton's interpreter resizes one tap at a time."""
+    return three_sources(tmp_path_factory.mktemp("thumbnails"), short_side=20)
 
 
 @pytest.fixture

@@ -17,8 +17,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from ffcv_dsbias.pipeline.engines import nvjpeg_engine
+from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.pipeline.gpu import augment, launch, resize
 from ffcv_dsbias.pipeline.runtime.side_stream import side_stream_for
+
+from triton_interpreter import speed_up_interpreter
 
 CUDA = torch.device("cuda", 0)
 ANSWERS = {Tensor.device: CUDA, Tensor.is_cuda: True, Tensor.is_cpu: False}
@@ -133,6 +136,8 @@ def interpret(kernel, grid, *tensors, **constants):
 @contextmanager
 def pretend_cuda(patch):
     """`patch` is pytest's monkeypatch."""
+    ffcv_problem()  # imports FFCV now, since it notes for good whether there is a GPU
+    speed_up_interpreter(patch)
     generator = torch.Generator()
     cuda = {
         "Event": Event,

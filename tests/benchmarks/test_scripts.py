@@ -1,9 +1,12 @@
 """The benchmarks run, at a size that measures nothing."""
 
 import importlib
+import io
 import json
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,11 +20,25 @@ def run_script(script, tmp_path, flags):
     return json.loads((tmp_path / "out.json").read_text())
 
 
-def test_throughput_times_every_contestant_and_leaves_out_the_warm_up(tmp_path):
-    need_ffcv()
+@pytest.fixture
+def run_here(tmp_path, monkeypatch):
+    """As `run_script`, but without the seconds that importing torch takes."""
     fill_folder(tmp_path / "images", 8)
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    monkeypatch.chdir(tmp_path)
+
+    def run_here(script, flags):
+        monkeypatch.setattr(sys, "argv", [script, "--out", "out.json", *flags.split()])
+        importlib.import_module(script).main()
+        return json.loads((tmp_path / "out.json").read_text())
+
+    return run_here
+
+
+def test_throughput_times_every_contestant_and_leaves_out_the_warm_up(run_here):
+    need_ffcv()
     flags = "--images images --batch-size 4 --batches 2 --write-images 8 --rounds 1 --workers 2"
-    figures = run_script("throughput.py", tmp_path, flags)
+    figures = run_here("throughput", flags)
     contestants = [len(rates) for rates in figures["rounds"].values()]
     assert (contestants, len(figures["ratios"])) in [([1] * 12, 11), ([1] * 14, 15)]  # with DALI
 
@@ -38,24 +55,42 @@ def test_a_throughput_ratio_is_the_median_of_each_rounds_own_ratio(monkeypatch):
     assert [row["ratio"] for row in figures["ratios"]] == [2] * 15  # the median of 2, 3 and 0.5
 
 
-def test_learning_trains_every_pipeline(tmp_path):
+def test_learning_trains_every_pipeline(run_here, tmp_path, monkeypatch):
+    monkeypatch.setattr("learning.N_TRAIN", 8)
+    monkeypatch.setattr("learning.N_VAL", 4)
+    monkeypatch.setattr("learning.CONFIG", str(tmp_path / "tiny.yaml"))
+    (tmp_path / "tiny.yaml").write_text(
+        "extends: small_cpu.yaml\n"
+        "data: {resolution: 32}\n"
+        "training: {batch_size: 8, precision: fp32}\n"
+    )
     for seed, name in enumerate("ab"):
-        fill_folder(tmp_path / name, 300, seed, width=24, height=24)
-    figures = run_script("learning.py", tmp_path, "--photos . --sources a,b --seeds 2 --steps 1")
+        fill_folder(tmp_path / name, 12, seed, width=24, height=24)
+    figures = run_here("learning", "--photos . --sources a,b --seeds 2 --steps 1")
     assert [len(seeds) for seeds in (*figures["accuracies"].values(), figures["halves"])] == [2] * 7
 
 
-def test_scale_opens_inflated_files(tmp_path):
-    fill_folder(tmp_path / "images", 8)
+def test_scale_opens_inflated_files(run_here, monkeypatch):
+    """Its processes run in this one."""
+    scale = importlib.import_module("scale")
+
+    def in_this_process(command):
+        monkeypatch.setattr(sys, "argv", command[1:])
+        with redirect_stdout(io.StringIO()) as printed:
+            scale.main()
+        return printed.getvalue()
+
+    monkeypatch.setattr(scale, "subprocess", SimpleNamespace(check_output=in_this_process))
+    monkeypatch.setattr(scale, "_FAST_BATCHES", 0)
+    monkeypatch.setattr(scale, "_SLOW_BATCHES", 1)
     flags = "--images images --entries 999 --engines portable --qualities 90 --repeats 1"
-    assert list(run_script("scale.py", tmp_path, flags)["results"]) == ["portable, quality 90"]
+    assert list(run_here("scale", flags)["results"]) == ["portable, quality 90"]
 
 
-def test_a_configs_figures_follow_from_its_timings(tmp_path):
-    fill_folder(tmp_path / "images", 8)
+def test_a_configs_figures_follow_from_its_timings(run_here):
     flags = "--config rn50_ycd_fast.yaml --images images --seconds 0 --rounds 1 --world-sizes 1"
     flags += " --model.arch test_resnet --data.resolution 64 --training.batch_size 8"
-    figures = run_script("throughput.py", tmp_path, f"{flags} --training.steps 900")
+    figures = run_here("throughput", f"{flags} --training.steps 900 --training.precision fp32")
     rates = [figures["steps"][side]["together"][0] for side in ("32", "64")]
     assert figures["hours_for_one_run"]["1"] == pytest.approx(1 / rates[0] + 1 / rates[1])
     assert figures["hours_for_all_20"]["1"] == pytest.approx(20 * figures["hours_for_one_run"]["1"])
@@ -64,34 +99,21 @@ def test_a_configs_figures_follow_from_its_timings(tmp_path):
     assert (figures["limit"] == "the loader") == slower and figures["times_the_papers_path"] > 0
 
 
-def run_here(script, flags, tmp_path, monkeypatch):
-    """As `run_script`, but without the seconds that importing torch takes."""
-    fill_folder(tmp_path / "images", 6)
-    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [script, *f"--images images --out out.json {flags}".split()])
-    importlib.import_module(script).main()
-    return json.loads((tmp_path / "out.json").read_text())
-
-
-def test_the_x_ray_config_is_timed_on_any_folder(tmp_path, monkeypatch):
-    flags = (
-        "--config xray.yaml --model.arch test_resnet --data.resolution 32 --seconds 0 --rounds 1"
-    )
-    figures = run_here("throughput", flags, tmp_path, monkeypatch)
+def test_the_x_ray_config_is_timed_on_any_folder(run_here):
+    flags = "--config xray.yaml --images images --seconds 0 --rounds 1 --model.arch test_resnet"
+    figures = run_here("throughput", f"{flags} --data.resolution 32 --training.precision fp32")
     assert figures["about"]["channels"] == 1 and figures["loader"]["portable"] > 0
     assert list(figures["peers"]) == ["our full recipe, loader alone"]
 
 
-def test_one_table_has_every_input(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+def test_one_table_has_every_input(run_here, monkeypatch):
     monkeypatch.setattr("input_rates.loader_rate", lambda stream, *_: stream.batch_size)
-    shares = run_here("throughput", "--inputs --rounds 1", tmp_path, monkeypatch)["shares"]
+    shares = run_here("throughput", "--inputs --images images --rounds 1")["shares"]
     assert (len(shares), shares["xray.yaml"], shares["edges"]) == (10, 64 / 4096, 1)
 
 
-def test_the_hosts_profile_adds_up(tmp_path, monkeypatch):
-    times = run_here("host_profile", "--crops 4", tmp_path, monkeypatch)["microseconds"]
+def test_the_hosts_profile_adds_up(run_here):
+    times = run_here("host_profile", "--images images --crops 4")["microseconds"]
     assert times.pop("all") == pytest.approx(sum(times.values())) and len(times) == 6
 
 

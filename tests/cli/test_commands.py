@@ -140,9 +140,13 @@ def test_eval_repeats_the_runs_score_and_names_files_as_validation_did(dsb, tiny
     assert "a/val.beton changed" in dsb("eval", run, "--root", own_root, status=2)
 
 
-def test_the_demo_finds_its_planted_differences(dsb, tmp_path):
+@pytest.mark.parametrize("size", ["reduced", pytest.param("whole", marks=pytest.mark.slow)])
+def test_the_demo_finds_its_planted_differences(dsb, tmp_path, monkeypatch, size):
+    if size == "reduced":
+        monkeypatch.setattr("ffcv_dsbias.studies.demo._N_TRAIN", 100)
+        monkeypatch.setattr("ffcv_dsbias.studies.demo._STEPS", 50)
     out = dsb("demo", "--root", tmp_path)
     result = json.loads((tmp_path / "demo/runs/demo/result.json").read_text())
-    assert result["accuracy"] > 0.9 and result["synthetic"]
+    assert result["accuracy"] > (0.9 if size == "whole" else 0.75) and result["synthetic"]
     assert f"Accuracy {result['accuracy']:.1%}" in out and "300 synthetic" in out
     assert out.endswith(f"The report is {tmp_path / 'demo/runs/demo/report.html'}\n")

@@ -109,12 +109,36 @@ def test_the_pixels_depend_on_neither_the_engine_nor_the_workers(root):
         torch.testing.assert_close(first, other, rtol=0, atol=0)
 
 
-def test_kernels_built_for_plain_sse2_give_the_same_pixels(root, tmp_path, monkeypatch):
+@pytest.fixture
+def plain_sse2(tmp_path, monkeypatch):
+    """New processes compile for the oldest x86-64 processor."""
     if platform.machine() != "x86_64":
         pytest.skip("the target is an x86 one")
     monkeypatch.setenv("NUMBA_CPU_NAME", "x86-64")
     monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+
+
+@pytest.mark.usefixtures("plain_sse2")
+def test_the_resize_built_for_plain_sse2_is_pillows(tmp_path):
+    code = """
+import sys, numpy as np
+from ffcv_dsbias.kernels.native import allocate
+from ffcv_dsbias.kernels.resize import axis_filter, resample
+pixels, out = allocate(50 * 70 * 3), allocate(33 * 41 * 3)
+pixels[: 50 * 70 * 3] = np.load(sys.argv[1]).ravel()
+resample(pixels, 0, 70 * 3, axis_filter(70, 41, 0, 41), axis_filter(50, 33, 0, 33), False, out, 3)
+np.save(sys.argv[1], out[: 33 * 41 * 3].reshape(33, 41, 3))
+"""
+    image = picture(0, 70, 50)
+    np.save(tmp_path / "pixels.npy", np.asarray(image))
+    python(code, tmp_path / "pixels.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "pixels.npy"), bicubic(image, 41, 33))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("plain_sse2")
+def test_kernels_built_for_plain_sse2_give_the_same_pixels(root, tmp_path):
     code = """
 import sys, torch, ffcv_dsbias
 options = dict(resolution=40, augment="randaug", engine="portable")

@@ -2,7 +2,9 @@ import json
 
 import pytest
 import torch
+from functorch.compile import make_boxed_func
 from safetensors.torch import load_file
+from torch._dynamo.backends.common import aot_autograd
 
 from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.pipeline import device
@@ -39,15 +41,21 @@ def test_gpus_that_torch_cannot_use_are_an_error(tiny, small, tmp_path, monkeypa
         assert device.find_device("auto").type == "cpu"
 
 
-def test_a_fault_in_inductor_is_caught_and_the_run_trains_as_in_eager_mode(
-    tiny, tmp_path, monkeypatch, capsys
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_a_fault_in_the_compiler_is_caught_and_the_run_trains_as_in_eager_mode(
+    tiny, tmp_path, monkeypatch, capsys, backend
 ):
-    """Inductor really compiles, with a pass that turns the backward graph's products into sums."""
+    """The model is really compiled, with the backward graph's products turned into sums."""
 
     def plant(graph):
         if any("tangents" in node.name for node in graph.nodes):
             for node in graph.find_nodes(op="call_function", target=torch.ops.aten.mul.Tensor):
                 node.target = torch.ops.aten.add.Tensor
+
+    def without_inductor(module, _inputs):
+        plant(module.graph)
+        module.recompile()
+        return make_boxed_func(module)
 
     def small_model(_objective):
         layers = (
@@ -59,6 +67,12 @@ def test_a_fault_in_inductor_is_caught_and_the_run_trains_as_in_eager_mode(
         return torch.nn.Sequential(*layers)
 
     monkeypatch.setattr(Classifier, "build_model", small_model)
+    if backend == "aot_eager":
+        faulty = aot_autograd(fw_compiler=without_inductor)
+        compile_with = torch.compile
+        monkeypatch.setattr(
+            torch, "compile", lambda model, **_: compile_with(model, backend=faulty)
+        )
     options = tiny | {"data.resolution": 2}
     train("small_cpu.yaml", options | {"run.dir": tmp_path / "eager"})
     torch.compiler.reset()

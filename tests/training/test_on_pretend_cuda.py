@@ -59,8 +59,8 @@ RUNS = {
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_every_objective_trains_and_is_scored_again(on_gpu, name, capsys):
-    result = train("small_cpu.yaml", on_gpu | RUNS[name])
+def test_every_objective_trains_and_is_scored_again(on_gpu, thumbnails, name, capsys):
+    result = train("small_cpu.yaml", on_gpu | {"data.root": thumbnails} | RUNS[name])
     assert (result["device"], result["device_name"]) == ("cuda:0", "a pretend GPU")
     assert result["kernels"] == ("cpu" if name in ("moco", "x-ray") else "triton")
     assert (result["engine"] == "nvjpeg") == ("nvjpeg" in name)
@@ -182,7 +182,8 @@ def test_the_gpu_suite_runs_one_thing_at_a_time(on_gpu, tmp_path, monkeypatch):
     monkeypatch.setattr("config_rates._AUGMENTED_BATCHES", (1, 4))
     flags = "--gpu-suite --no-peers --seconds 0 --rounds 1 --model.arch test_resnet"
     flags += " --data.resolution 8 --training.batch_size 3 --augment.level none"
-    places = ["--images", fill_folder(tmp_path / "images", 6), "--out", tmp_path / "out.json"]
+    images = fill_folder(tmp_path / "images", 6, width=16, height=12)
+    places = ["--images", images, "--out", tmp_path / "out.json"]
     monkeypatch.setattr(sys, "argv", ["throughput.py", *flags.split(), *map(str, places)])
     throughput.main()
     figures = json.loads((tmp_path / "out.json").read_text())

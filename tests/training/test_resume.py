@@ -3,10 +3,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from ffcv_dsbias import DsbError, train, write
 from ffcv_dsbias.training import checkpoint
 from ffcv_dsbias.training.learner import Learner
+from ffcv_dsbias.training.objectives.classifier import Classifier
 
 from support import crash_at, flags_of, flip_bit, logged_steps, wait_for_step
 
@@ -28,6 +30,7 @@ def weights(run):
 
 def test_a_run_that_is_killed_and_terminated_ends_with_the_same_weights(tiny, tmp_path):
     options = {**tiny, "training.steps": 120, "training.log_every": 1, "training.micro_batch": 6}
+    options["data.resolution"] = 16
     run = options["run.dir"]
     train("small_cpu.yaml", {**options, "run.dir": tmp_path / "alone"})
 
@@ -56,15 +59,15 @@ def test_a_run_that_is_killed_and_terminated_ends_with_the_same_weights(tiny, tm
     assert logged_steps(run) == list(range(1, 121))
 
 
-@pytest.mark.parametrize(
-    "extra",
-    [
-        {"model.arch": "alexnet", "data.resolution": 64},
-        {"training.precision": "fp16", "data.resolution": 16},
-    ],
-)
-def test_dropout_and_the_loss_scale_resume_exactly_too(tiny, tmp_path, monkeypatch, extra):
-    options = {**tiny, **extra}
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_dropout_and_the_loss_scale_resume_exactly_too(tiny, tmp_path, monkeypatch, precision):
+    build_model = Classifier.build_model
+
+    def with_dropout(objective):
+        return torch.nn.Sequential(torch.nn.Dropout(), build_model(objective))
+
+    monkeypatch.setattr(Classifier, "build_model", with_dropout)
+    options = {**tiny, "training.precision": precision, "data.resolution": 16}
     train("small_cpu.yaml", {**options, "run.dir": tmp_path / "alone"})
     crash_at(monkeypatch, 3, options)
     train("small_cpu.yaml", options)

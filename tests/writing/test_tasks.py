@@ -80,7 +80,7 @@ def kill_a_task(logs):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize("count", [1, 3, 7])
+@pytest.mark.parametrize("count", [1, 3, pytest.param(7, marks=pytest.mark.slow)])
 def test_any_number_of_jobs_gives_the_same_files_though_one_is_killed(
     alone, tmp_path, capsys, count
 ):

@@ -21,6 +21,11 @@ SMALL = StreamSpec(6, 12, "full", 0)
 
 
 @pytest.fixture
+def root(root, thumbnails):
+    return root if torch.cuda.is_available() else thumbnails
+
+
+@pytest.fixture
 def as_on_a_gpu(monkeypatch, triton_device):
     monkeypatch.setattr(select, "_wants_triton", lambda _: True)
     return triton_device

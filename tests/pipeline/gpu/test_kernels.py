@@ -90,7 +90,9 @@ def triton_stream(root, stream_spec, device, engine, **options):
 
 @pytest.mark.usefixtures("unchecked")
 @pytest.mark.parametrize("engine", ["portable", "nvjpeg"])
-def test_a_ranks_part_of_the_full_recipe_matches(root, triton_device, engine):
+def test_a_ranks_part_of_the_full_recipe_matches(root, thumbnails, triton_device, engine):
+    if (engine, triton_device) == ("nvjpeg", CPU):
+        root = thumbnails
     stream_spec = StreamSpec(12, 35, "full", 2)
     ours = triton_stream(root, stream_spec, triton_device, engine).training(0, slots=range(2, 9))
     expected = open_stream(root, stream_spec, CPU, "portable")

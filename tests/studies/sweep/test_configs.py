@@ -83,7 +83,7 @@ def test_the_model_sizes_start_at_7k():
     ("name", "overrides", "count"),
     [
         ("more_sources", {"data.sources": "a,b,c,d"}, 2),
-        ("architectures", {"model.arch": "alexnet,test_vit", "data.resolution": 64}, 2),
+        ("architectures", {"model.arch": "test_resnet,test_vit"}, 2),
         ("model_size", {"model.arch": "convnext_w4-6-8-16_d1-1-2-1,test_convnext"}, 2),
         ("training_size", {"data.n": "4,13"}, 2),
         ("augmentation", {"data.n": 5}, 4),
