@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from ..errors import say_once
@@ -83,3 +84,8 @@ class KernelCache(FunctionCache):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file = _CacheFiles(Path(self.cache_path), self._impl.filename_base)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load a compiled variant, without first importing all of Numba's compiler as it would."""
+        rtsys.initialize(target_context)  # the allocator, which is all that a kernel needs
+        return self._load_overload(sig, target_context)

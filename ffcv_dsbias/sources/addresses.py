@@ -1,10 +1,13 @@
 """Connections for URLs that nobody has vetted."""
 
+import http.client
+import io
 import ipaddress
+import math
 import socket
 import threading
+import time
 from collections import OrderedDict
-from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -41,31 +44,46 @@ def public_addresses(host: str, port: int) -> list[str]:
     return addresses
 
 
+class _Hurried(io.RawIOBase):
+    """A socket's file that fails once a deadline has passed."""
+
+    def __init__(self, file: Any, deadline: float) -> None:
+        self.deadline = deadline
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _BoundedResponse(http.client.HTTPResponse):
+    """A response with one deadline for all its headers.
+
+    The socket's timeout starts again with each byte, so they could drip for ever.
+    """
+
+    def __init__(self, sock: Any, *arguments: Any, **options: Any) -> None:
+        super().__init__(sock, *arguments, **options)
+        self._file = _Hurried(self.fp.detach(), time.monotonic() + 1.5 * sock.gettimeout())
+        self.fp = io.BufferedReader(self._file)
+
+    def begin(self) -> None:
+        super().begin()
+        self._file.deadline = math.inf  # the client times the body
+
+
 class _Bounded(HTTPConnection):
     """A connection that gives up on headers that take too long in all."""
 
-    def getresponse(self) -> Any:  # type: ignore[override]
-        """Return the response, with one deadline for all its headers.
-
-        The socket's timeout starts again with each byte, so they could drip for ever.
-        """
-        late = threading.Event()
-
-        def hang_up(connection: Any) -> None:
-            late.set()
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-
-        timer = threading.Timer(1.5 * float(self.timeout), hang_up, [self.sock])  # type: ignore[arg-type]
-        timer.start()
-        try:
-            response = super().getresponse()
-        finally:
-            timer.cancel()
-        if late.is_set():  # headers that were cut off look like a whole, empty answer
-            response.close()
-            raise TimeoutError
-        return response
+    response_class = _BoundedResponse
 
 
 class _PublicOnly(HTTPConnection):

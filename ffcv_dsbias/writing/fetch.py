@@ -20,6 +20,7 @@ from ..sources.download import FORBIDDEN, ContactNeeded, Downloader, Outage
 from ..sources.items import Item
 from ..sources.network import Network
 from ..sources.schedule import SKIPPED_HOST, THROTTLED, Throttled
+from .arrivals import Arrivals
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, JournalEntry
 from .ranking import items_of
@@ -29,6 +30,7 @@ FetchTask = list[tuple[int, Item]]  # the id and the item of each candidate in o
 # The most that one request to a worker holds.
 _FILES_AT_ONCE = 16
 _BYTES_AT_ONCE = 1 << 20
+_THREADS_PER_WORKER = 2  # one waits for the worker while the other reads and stores
 _OPEN_SHARDS = 4
 _FEWEST_REMOTE_THREADS = 16
 _ROWS_AT_ONCE = 4096
@@ -39,6 +41,9 @@ class _Read(NamedTuple):
     id: int
     stamp: int  # of its file, or 0 for a URL
     data: bytes | Unusable
+
+
+_Store = Callable[[list[_Read]], None]
 
 
 class Fetcher:
@@ -102,42 +107,71 @@ class Fetcher:
 
         `watch` sees the records as they come, and may raise.
         """
-        threads = 2 * self._workers.count
-        reader_count = threads
-        at_once = min(_FILES_AT_ONCE, math.ceil(len(candidates) / self._workers.count))
-        downloader = self._begin_downloads(candidates) if are_urls(candidates) else None
-        if downloader:
-            threads = reader_count = min(downloader.connections, len(candidates))
-            at_once = 1
-        elif is_packed(candidates):
-            candidates = in_reading_order(candidates)
-            reader_count = min(reader_count, _OPEN_SHARDS)
-            if self._contents.location.remote:
-                threads = reader_count = max(threads, _FEWEST_REMOTE_THREADS)
-        elif self._contents.location.remote:
-            threads = reader_count = max(threads, _FEWEST_REMOTE_THREADS)
         if in_place:
             in_place.expect(candidates["id"].to_numpy())
         destination = in_place or self._journal
+        self._workers.expect(len(candidates))
+
+        def store(reads: list[_Read]) -> None:
+            watch(destination.add(self._prepare(reads)))
+
+        try:
+            if are_urls(candidates):
+                self._download(candidates, store)
+            else:
+                self._read_files(candidates, store)
+        finally:
+            with closing(self._journal):
+                if in_place:
+                    in_place.let_go()
+
+    def _files_at_once(self, candidates: pa.Table) -> int:
+        """Return how many files to give a worker at once, so that each worker gets some."""
+        return min(_FILES_AT_ONCE, math.ceil(len(candidates) / self._workers.count))
+
+    def _read_files(self, candidates: pa.Table, store: _Store) -> None:
+        """Read loose or packed candidates, and pass them to `store` a few at a time."""
+        threads = reader_count = _THREADS_PER_WORKER * self._workers.count
+        at_once = self._files_at_once(candidates)
+        if is_packed(candidates):
+            candidates = in_reading_order(candidates)
+            reader_count = min(reader_count, _OPEN_SHARDS)
+        if self._contents.location.remote:
+            threads = reader_count = max(threads, _FEWEST_REMOTE_THREADS)
         tasks = _Shared(_tasks(candidates))
         # Several threads draw on each reader, since a source may be one shard.
-        readers = [
-            _Shared(_downloads(downloader) if downloader else self._reads(tasks))
-            for _ in range(reader_count)
-        ]
+        readers = [_Shared(self._reads(tasks)) for _ in range(reader_count)]
 
         def feed(thread: int) -> None:
             first = thread % reader_count
-            mine = [readers[first]] if downloader else readers[first:] + readers[:first]
-            for reader in mine:
+            for reader in readers[first:] + readers[:first]:
                 while not self._stop.is_set() and (reads := reader.take(at_once, _size)):
-                    watch(destination.add(self._prepare(reads)))
+                    store(reads)
 
         try:
             until_one_fails(feed, range(min(threads, len(candidates))), threads, self._stop)
+        finally:
+            for reader in readers:
+                reader.close()
+
+    def _download(self, candidates: pa.Table, store: _Store) -> None:
+        """Download candidates, and pass them to `store` as they arrive."""
+        downloader = self._begin_downloads(candidates)
+        connections = min(downloader.connections, len(candidates))
+        threads = _THREADS_PER_WORKER * self._workers.count
+        at_once = self._files_at_once(candidates)
+        arrivals = Arrivals(downloader, connections, self._stop)
+
+        def feed(_thread: int) -> None:
+            while taken := arrivals.take(at_once, _BYTES_AT_ONCE):
+                store([_Read(identity, 0, content) for identity, content in taken])
+
+        try:
+            with closing(arrivals):
+                until_one_fails(feed, range(threads), threads, self._stop)
         except Outage:
             # Only these: if a resumed job began with all the dead links, it would stop again.
-            unanswered = np.array(downloader.unanswered if downloader else [], np.uint64)
+            unanswered = np.array(downloader.unanswered, np.uint64)
             self._journal.close()
             self._journal.forget(np.isin(self._journal.records["id"], unanswered))
             raise
@@ -147,12 +181,6 @@ class Fetcher:
         except ContactNeeded:
             self._forget(FORBIDDEN)
             raise
-        finally:
-            for reader in readers:
-                reader.close()
-            with closing(self._journal):
-                if in_place:
-                    in_place.let_go()
 
     def _begin_downloads(self, candidates: pa.Table) -> Downloader:
         """Hand the candidates' URLs to the downloader, and return it."""
@@ -219,11 +247,6 @@ def _has_any(column: pa.ChunkedArray) -> bool:
 
 def _size(read: _Read) -> int:
     return len(read.data) if isinstance(read.data, bytes) else 0
-
-
-def _downloads(downloader: Downloader) -> Iterator[_Read]:
-    for identity, data in downloader.outcomes():
-        yield _Read(identity, 0, data)
 
 
 def _pairs(candidates: pa.Table) -> Iterator[tuple[int, Item]]:

@@ -1,7 +1,7 @@
 """Pixels that Pillow and our Numba kernels share, and the resize that either can do.
 
-The two give the same bytes. The kernels are faster but take about a second to load, so a process
-turns to them only once it has had enough pixels to work on.
+The two give the same bytes. The kernels are faster but take over half a second to load, so a
+process turns to them only once it has had enough pixels to work on, or can foresee that it will.
 """
 
 import numpy as np
@@ -9,17 +9,24 @@ from PIL import Image
 
 _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
 _PIXELS_WORTH_NUMBA = 60_000_000  # in which the kernels win back the time that loading them takes
-_LARGE_IMAGE = 2_000_000  # pixels. One such image says that more will follow, so it counts more.
-_LARGE_WEIGHT = 6
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
 _pixels_so_far = 0
+_share_done = 1.0
+
+
+def foresee(share_done: float) -> None:
+    """Note what share of all its files this process will have had, once the next is done."""
+    global _share_done
+    _share_done = share_done
 
 
 def suits_numba(image: Image.Image) -> bool:
     """Count an image as work that a kernel could do, and return whether one should."""
     global _pixels_so_far
     count = image.width * image.height
-    _pixels_so_far += count * (_LARGE_WEIGHT if count > _LARGE_IMAGE else 1)
+    _pixels_so_far += count
+    if _pixels_so_far / _share_done > _PIXELS_WORTH_NUMBA:
+        _pixels_so_far += _PIXELS_WORTH_NUMBA  # so that there is no way back
     return count < _LARGEST_FOR_NUMBA and _pixels_so_far > _PIXELS_WORTH_NUMBA
 
 

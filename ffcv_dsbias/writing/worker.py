@@ -13,6 +13,7 @@ from PIL import Image
 
 from ..beton.stored import StoredImage
 from ..errors import DsbError, Unusable
+from . import pixels
 from .clean import Original
 from .encode import Storage, prepare
 
@@ -72,8 +73,8 @@ def _outcome(data: bytes, storage: Storage, max_pixels: int) -> Sample | str:
 def serve() -> None:
     """Answer pickled requests on standard input until that closes.
 
-    The first holds the settings, and gets "ready". Each later one is a list of files, and gets a
-    list of outcomes or a DsbError.
+    The first holds the settings, and gets "ready". Each later one has a list of files and the
+    number that this process can expect in all. It gets a list of outcomes or a DsbError.
     """
     requests = sys.stdin.buffer
     answers = os.fdopen(os.dup(1), "wb")
@@ -86,12 +87,18 @@ def serve() -> None:
         Image.MAX_IMAGE_PIXELS = max_pixels  # which Pillow also holds a file's inner parts to
         _limit_memory(max_pixels)
         answer: object = "ready"
+        done = 0
         while True:
             pickle.dump(answer, answers)
             answers.flush()
-            files = pickle.load(requests)
+            files, expected = pickle.load(requests)
+            outcomes = []
             try:
-                answer = [_outcome(data, storage, max_pixels) for data in files]
+                for data in files:
+                    done += 1
+                    pixels.foresee(done / max(expected, done))
+                    outcomes.append(_outcome(data, storage, max_pixels))
+                answer = outcomes
             except DsbError as error:
                 answer = error
     os._exit(0)

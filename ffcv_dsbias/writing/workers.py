@@ -41,6 +41,7 @@ class _Worker:
     """
 
     def __init__(self, settings: tuple[Storage, int]) -> None:
+        self.expected = 0  # files, since it was made
         self._settings = settings
         self._process: Any = None
 
@@ -72,7 +73,7 @@ class _Worker:
         if self._process is None:
             self._start()
         try:
-            answer = self._exchange(files)
+            answer = self._exchange((files, self.expected))
         except _DEATH:
             self.end()
             return None
@@ -102,6 +103,11 @@ class Workers:
         """Start every process."""
         for worker in self._all:
             worker.prepare([])
+
+    def expect(self, files: int) -> None:
+        """Say that so many more files will come, which may be worth loading Numba for."""
+        for worker in self._all:
+            worker.expected += files // self.count
 
     def prepare(self, files: Sequence[bytes]) -> list[Sample | str]:
         """Return each file's sample, or the reason to skip it.
