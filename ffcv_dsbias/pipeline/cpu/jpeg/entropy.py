@@ -6,7 +6,7 @@ from ....kernels.jit import as_int, inline_kernel, kernel
 from ....kernels.native import load_big_endian
 from ....kernels.simd import equal_mask, load, lowest_bit, store
 from .markers import END_OF_IMAGE, RESTART
-from .template import END_OF_BLOCK, FAST, FAST_BITS, LONG_CODES, SLOW
+from .template import END_OF_BLOCK, FAST, FAST_BITS, LONG_CODES, QUARTERS, SLOW
 
 LONGEST_MCU = 6 * 64 * 4
 """More bytes than any bits can make an MCU read."""
@@ -84,9 +84,8 @@ def _read_ac(
     """Read the AC coefficients of the `count` blocks in `queue`, and note where each one ends.
 
     A block gets one look-up and then goes to the back of the queue, unless it is finished. So no
-    look-up waits for the one before, and no branch depends on a block's length. An `entry` has the
-    layout that `template._two_code_table` describes. Indices are cast to uint64 so that Numba does
-    not check them for being negative.
+    look-up waits for the one before, and no branch depends on a block's length. Indices are cast to
+    uint64 so that Numba does not check them for being negative.
     """
     fast = FAST[table >> 1]
     head = 0
@@ -97,19 +96,18 @@ def _read_ac(
         index = block & 255
         bits = _bits_at(clean, block >> 8 & _POSITIONS)
         entry = fast[bits >> np.uint64(64 - FAST_BITS)]
-        second = index + (entry >> 24 & 255)
-        if second > 63:  # the code is too long for FAST, or the second belongs to the next block
+        to = (block >> _PLACE_AT) + index * 16
+        if index * QUARTERS + entry.to_second <= 63 * QUARTERS:
+            out[np.uint64(to + entry.to_first * (16 // QUARTERS))] = entry.first
+            out[np.uint64(to + entry.to_second * (16 // QUARTERS))] = entry.second
+            block += entry.advance
+        else:  # the code is too long for FAST, or the second belongs to the next block
             used, step, value = _one_coefficient(table + 1, bits)
-            stored_step = 1 if step == END_OF_BLOCK else step
-            second = index + stored_step
-            if second > 63:
-                return False
-            entry = step | used << 8 | stored_step << 16 | (value & 0xFFFF) << 32 | value << 48
-        first = index + (entry >> 16 & 255)
-        to = block >> _PLACE_AT
-        out[np.uint64(to + first * 16)] = entry >> 32
-        out[np.uint64(to + second * 16)] = entry >> 48
-        block += entry & 0xFFFF
+            if step != END_OF_BLOCK:
+                if index + step > 63:
+                    return False
+                out[np.uint64(to + step * 16)] = value
+            block += step | used << 8
         ends[np.uint64(block >> _MCU_AT & _MCUS)] = block
         queue[np.uint64(tail)] = block
         tail += (block & 255) < 63

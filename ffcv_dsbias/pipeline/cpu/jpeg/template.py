@@ -13,6 +13,18 @@ LONG_CODES = 0xFC00
 # Two special steps along the zigzag. Both lead out of the block.
 END_OF_BLOCK = 128
 INVALID = 64
+QUARTERS = 4
+"""In a step along the zigzag. One is 8 bytes of coefficients, which an address can scale by."""
+_PAIR = np.dtype(
+    [
+        ("advance", "u2"),  # the step of both coefficients, and above it the bits of both
+        ("to_first", "u1"),  # in quarters of a step
+        ("to_second", "u1"),
+        ("first", "i2"),
+        ("second", "i2"),
+    ],
+    align=True,
+)
 _TOO_LONG = 32  # the length given to bits that start no code, so that they fit no table
 _LUMA_THEN_CHROMA = [0x00, 0x10, 0x01, 0x11]  # the ids of the Huffman tables, DC before AC
 
@@ -61,12 +73,10 @@ def _one_code_table(table: bytes) -> np.ndarray:
 
 
 def _two_code_table(one_code: np.ndarray) -> np.ndarray:
-    """Return, by the next FAST_BITS bits, up to two coefficients.
+    """Return a `_PAIR` for each value of the next FAST_BITS bits.
 
-    From the lowest byte up: the step of both, the bits of both, the step to the first, the step to
-    the second, and the two values as int16. An entry for one coefficient repeats it as the second,
-    and the end of a block is a zero in the next place. If not even one fits, the step to the
-    second is INVALID.
+    An entry for one coefficient repeats it as the second, and the end of a block is a zero in the
+    next place. If not even one fits, the second lies beyond any block.
     """
 
     def read(ahead: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -85,10 +95,13 @@ def _two_code_table(one_code: np.ndarray) -> np.ndarray:
     total_step = np.where(both_fit, step + next_step, step)
     to_first = np.where(step == END_OF_BLOCK, 1, step)
     to_second = to_first + both_fit * np.where(next_step == END_OF_BLOCK, 1, next_step)
-    second_value = np.where(both_fit, next_value, value)
-    entries = total_step | total_bits << 8 | to_first << 16 | to_second << 24
-    entries |= (value & 0xFFFF) << 32 | second_value << 48
-    return np.where(bits <= FAST_BITS, entries, INVALID << 24)
+    entries = np.empty(len(ahead), _PAIR)
+    entries["advance"] = total_step | total_bits << 8
+    entries["to_first"] = to_first * QUARTERS
+    entries["to_second"] = np.where(bits <= FAST_BITS, to_second * QUARTERS, 255)
+    entries["first"] = value
+    entries["second"] = np.where(both_fit, next_value, value)
+    return entries
 
 
 def _thinned(one_code: np.ndarray) -> np.ndarray:
