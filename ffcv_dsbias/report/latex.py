@@ -1,5 +1,6 @@
 """A table as a LaTeX float that needs only booktabs. A user's text stays text."""
 
+import math
 import re
 import textwrap
 import unicodedata
@@ -35,10 +36,11 @@ _LONG_WORD = re.compile(r"\S{13,}")
 
 # Widths are in characters of the table's font.
 _COLUMN_WIDTH = 52
-_PAGE_WIDTH = 82
+_PAGE_WIDTHS = {"footnotesize": 82, "scriptsize": 92}
 _GAP = 2
 _LONGEST_UNBROKEN = 16
 _LONGEST_HEADING_WORD = 12
+_MOST_LINES = 40  # in the larger font, which leaves a page room for the caption
 
 
 def to_latex(table: ReportTable, caption: str) -> str:
@@ -47,7 +49,10 @@ def to_latex(table: ReportTable, caption: str) -> str:
     widths = [_width(column) for column in zip(*table, strict=True)]
     is_wide = sum(widths) + _GAP * len(widths) > _COLUMN_WIDTH
     environment = "table*" if is_wide else "table"
-    shares = _paragraph_shares(widths)
+    font = "footnotesize"
+    if _count_lines(body, widths, _PAGE_WIDTHS[font]) > _MOST_LINES:
+        font = "scriptsize"
+    shares = _paragraph_shares(widths, _PAGE_WIDTHS[font])
     alignment = [
         f"p{{{share:.2f}\\linewidth}}" if share else "r" if number else "l"
         for number, share in enumerate(shares)
@@ -61,7 +66,7 @@ def to_latex(table: ReportTable, caption: str) -> str:
         r"\centering",
         rf"\caption{{{_breakable(caption)}}}",
         r"\smallskip",
-        r"\footnotesize",
+        rf"\{font}",
         r"\setlength{\tabcolsep}{4pt}",
         rf"\begin{{tabular}}{{{''.join(alignment)}}}",
         r"\toprule",
@@ -84,13 +89,22 @@ def _width(column: tuple[str, ...]) -> int:
     return max([min(longest_word, _LONGEST_HEADING_WORD), *lengths])
 
 
-def _paragraph_shares(widths: list[int]) -> list[float]:
+def _count_lines(body: ReportTable, widths: list[int], page_width: int) -> int:
+    """Return about how many lines the rows take, once their long cells are wrapped."""
+    rooms = [share * page_width or math.inf for share in _paragraph_shares(widths, page_width)]
+    lines = 0
+    for row in body:
+        lines += 1 + max(int(len(cell) / room) for cell, room in zip(row, rooms, strict=True))
+    return lines
+
+
+def _paragraph_shares(widths: list[int], page_width: int) -> list[float]:
     """Return the share of the page for each column that must be wrapped, and 0 for the others."""
-    excess = sum(widths) + _GAP * len(widths) - _PAGE_WIDTH
+    excess = sum(widths) + _GAP * len(widths) - page_width
     long_widths = [width if width > _LONGEST_UNBROKEN else 0 for width in widths]
     if excess <= 0 or not any(long_widths):
         return [0.0] * len(widths)
-    room = (sum(long_widths) - excess) / _PAGE_WIDTH
+    room = (sum(long_widths) - excess) / page_width
     roots = [width**0.5 for width in long_widths]  # so that one long name starves no column
     return [max(room * root / sum(roots), 0.14) if root else 0.0 for root in roots]
 

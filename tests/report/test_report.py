@@ -203,3 +203,9 @@ def test_the_gallery_shows_whole_and_transformed_images_as_the_model_saw_them(ti
         for left in (0, 6):
             expected.paste(0, (left, 0, left + 2, 2))
     assert np.abs(np.subtract(shown.resize((8, 8), Image.BOX), expected, dtype=float)).mean() < 4
+
+
+@pytest.mark.parametrize(("count", "font"), [(2, r"\footnotesize"), (12, r"\scriptsize")])
+def test_a_latex_table_whose_wrapped_names_would_fill_a_page_has_a_smaller_font(count, font):
+    row = ["long_name+" * 9, *["60.1 to 71.2"] * 5]
+    assert font in to_latex([["name", *"abcde"], *[row] * count], "caption").splitlines()
