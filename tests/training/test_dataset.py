@@ -73,3 +73,14 @@ def test_a_pickle_refuses_a_rewritten_source_and_a_copy_keeps_the_old_one(own_ro
     assert pixels(copy.deepcopy(dataset)) == expected and len(dataset.keys) == 13
     with pytest.raises(DsbError, match="has changed"):
         pickle.loads(pickled)
+
+
+def test_a_file_without_a_manifest_has_its_labels_numbers_for_classes(tmp_path):
+    images = class_folders(tmp_path / "in", 4)
+    folder = write("a", path=images, root=tmp_path, classes=True, n_val=2)
+    targets = Dataset("a", tmp_path).targets
+    for name in ("manifest.json", "samples.parquet"):
+        (folder / name).unlink()
+    dataset = Dataset("a", tmp_path)
+    assert dataset.targets == targets and max(targets) > 0
+    assert dataset.classes == [str(label) for label in range(max(targets) + 1)]

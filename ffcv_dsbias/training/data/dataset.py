@@ -18,6 +18,7 @@ from ...beton.held_file import HeldFile
 from ...beton.manifest import SPLITS
 from ...beton.source import Source, open_sources
 from ...errors import DsbError, require_choice
+from ...selection.labels import class_names
 from ...workspace import StrPath, resolve_root
 
 
@@ -39,7 +40,8 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, int]]):
         transform: A function that is given each PIL image, and returns what takes its place.
 
     Attributes:
-        classes: The names of the source's classes. It is empty if there are none.
+        classes: The names of the source's classes. It is empty if there are none. A file from
+            FFCV's own writer has no names, so its labels' numbers stand for them.
     """
 
     def __init__(
@@ -54,7 +56,7 @@ class Dataset(torch.utils.data.Dataset[tuple[Any, int]]):
             raise DsbError(f"transform must be a function of a PIL image, not {transform!r}.")
         (opened,) = open_sources(resolve_root(root), [source])
         self._split = _OpenSplit(opened, split)
-        self.classes = list(opened.manifest.classes) if opened.manifest else []
+        self.classes = list(self._split.classes)
         self.transform = transform
 
     @property
@@ -102,8 +104,8 @@ class _OpenSplit:
                 "give the same images. Make a new Dataset."
             )
         self.file = source.open(name)
-        has_classes = source.manifest and source.manifest.classes
-        self.labels = self.file.labels() if has_classes else np.zeros(len(self.file), np.int64)
+        self.classes = class_names(source)
+        self.labels = self.file.labels() if self.classes else np.zeros(len(self.file), np.int64)
 
     @functools.cached_property
     def samples(self) -> pa.Table:
