@@ -58,6 +58,19 @@ def test_numba_is_used_only_once_there_have_been_enough_pixels(monkeypatch):
     assert [pixels.suits_numba(image) for _ in range(4)] == [False, False, True, True]
 
 
+@pytest.mark.parametrize(("share_done", "expected"), [(0.01, True), (0.5, False)])
+def test_numba_is_used_at_once_and_for_good_if_enough_pixels_are_foreseen(
+    monkeypatch, share_done, expected
+):
+    monkeypatch.setattr(pixels, "_pixels_so_far", 0)
+    monkeypatch.setattr(pixels, "_share_done", 1)
+    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 10 * 40 * 50)
+    image = Image.new("L", (40, 50))
+    for share in (share_done, 1):
+        pixels.foresee(share)
+        assert pixels.suits_numba(image) == expected
+
+
 def test_a_buffer_has_the_room_that_kernels_need():
     assert len(pixels.allocate(10)) == 10 + native.SLACK
 
