@@ -1,5 +1,6 @@
-"""Atomic writes, locks, and the reading of JSON and YAML."""
+"""Atomic writes, locks, seekable streams, and the reading of JSON and YAML."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -141,3 +142,21 @@ def is_locked(lock_file: Path) -> bool:
             return False
     except DsbError:
         return True
+
+
+class Positioned(io.RawIOBase):
+    """A raw stream of a known size. A subclass's `readinto` reads from `_at`, and moves it."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._size}
+        self._at = max(origins[whence] + offset, 0)
+        return self._at

@@ -10,6 +10,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from ..files import Positioned
+
 _CHUNK_BYTES = 1 << 20
 
 
@@ -74,26 +76,15 @@ class HeldFile:
         return (status.st_size, status.st_mtime_ns) != (self.size, self.modified)
 
 
-class _Cursor(io.RawIOBase):
+class _Cursor(Positioned):
     """A position in a held file."""
 
     def __init__(self, file: HeldFile) -> None:
+        super().__init__(file.size)
         self.name = str(file.path)
         self._file = file
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.size}
-        self._position = origins[whence] + offset
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
-        count = self._file.read_at(buffer, self._position)
-        self._position += count
+        count = self._file.read_at(buffer, self._at)
+        self._at += count
         return count

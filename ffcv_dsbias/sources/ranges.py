@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from .streams import Positioned
+from ..files import Positioned
 
 Span = tuple[int, int]  # a start and a stop, in bytes
 ReadRange = Callable[[int, int], bytes]

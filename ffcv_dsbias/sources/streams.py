@@ -10,6 +10,8 @@ import zipfile
 import zlib
 from typing import Any, BinaryIO
 
+from ..files import Positioned
+
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE = (
     tarfile.TarError,
@@ -44,24 +46,6 @@ def decompressed(stream: BinaryIO) -> BinaryIO:
         if start.startswith(signature) and peek(stream, 262)[257:] != b"ustar":
             return opener(stream)
     return stream
-
-
-class Positioned(io.RawIOBase):
-    """A raw stream of a known size. A subclass's `readinto` reads from `_at`, and moves it."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._at = 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._size}
-        self._at = max(origins[whence] + offset, 0)
-        return self._at
 
 
 class _Window(Positioned):

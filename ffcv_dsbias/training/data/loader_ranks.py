@@ -1,12 +1,12 @@
 """Which images of each batch one rank's Loader makes."""
 
-import math
 import warnings
 
 import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
 from ...errors import DsbError, require_int
+from ..distributed.world import shard
 
 _MAX_WORLD_SIZE = 1 << 20
 
@@ -31,9 +31,8 @@ class RankShare:
 
     def _of(self, batch: range) -> range:
         """Return this rank's run of a batch. The ranks' lengths differ by at most one."""
-        start = math.ceil(len(batch) * self._rank / self._world_size)
-        stop = math.ceil(len(batch) * (self._rank + 1) / self._world_size)
-        return batch[start:stop]
+        share = shard(len(batch), self._rank, self._world_size)
+        return batch[share.start : share.stop]
 
     def of_each_batch(self, count: int) -> list[range]:
         """Return this rank's positions in each batch of `count` images, where it has any."""

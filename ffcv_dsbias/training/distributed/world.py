@@ -29,6 +29,16 @@ class RankLost(DsbError):
     """Another process failed, so this error is only the echo of its own."""
 
 
+def shard(count: int, rank: int, world_size: int, unit: int = 1) -> range:
+    """Return a rank's run of range(count), in whole units. It is empty if they run out."""
+    units = math.ceil(count / unit)
+
+    def start_of(rank: int) -> int:
+        return min(math.ceil(units * rank / world_size) * unit, count)
+
+    return range(start_of(rank), start_of(rank + 1))
+
+
 @dataclass(frozen=True)
 class World:
     """This process's device and rank, and the collectives. With one rank they do nothing.
@@ -48,13 +58,8 @@ class World:
         return self.rank == 0
 
     def shard(self, count: int, unit: int = 1) -> range:
-        """Return this rank's run of range(count), in whole units. It is empty if they run out."""
-        units = math.ceil(count / unit)
-
-        def start_of(rank: int) -> int:
-            return min(math.ceil(units * rank / self.size) * unit, count)
-
-        return range(start_of(self.rank), start_of(self.rank + 1))
+        """Return this rank's `shard` of range(count)."""
+        return shard(count, self.rank, self.size, unit)
 
     def gather(self, value: T, patiently: bool = False) -> list[T]:
         """Return every rank's value, on every rank. `patiently` waits for up to a day."""
