@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
-_PIXELS_WORTH_NUMBA = 60_000_000  # in which the kernels win back the time that loading them takes
+# The grey pixels in which the kernels win back the time that loading them takes.
+_PIXELS_WORTH_NUMBA = 60_000_000
+_GREY_PIXELS_IN_COLOUR = 3
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
 _pixels_so_far = 0
 _share_done = 1.0
@@ -24,7 +26,7 @@ def suits_numba(image: Image.Image) -> bool:
     """Count an image as work that a kernel could do, and return whether one should."""
     global _pixels_so_far
     count = image.width * image.height
-    _pixels_so_far += count
+    _pixels_so_far += count * min(len(image.getbands()), _GREY_PIXELS_IN_COLOUR)
     if _pixels_so_far / _share_done > _PIXELS_WORTH_NUMBA:
         _pixels_so_far += _PIXELS_WORTH_NUMBA  # so that there is no way back
     return count < _LARGEST_FOR_NUMBA and _pixels_so_far > _PIXELS_WORTH_NUMBA

@@ -41,7 +41,7 @@ def _is_placeholder(data: bytes) -> bool:
 
 
 def _set_alarm(seconds: int) -> None:
-    """End this process after `seconds`, so that a hang counts as a crash. 0 cancels that."""
+    """End this process `seconds` from now, so that a hang counts as a crash. 0 cancels that."""
     if hasattr(signal, "alarm"):  # Windows has none
         signal.alarm(seconds)
 
@@ -65,8 +65,6 @@ def _outcome(data: bytes, storage: Storage, max_pixels: int) -> Sample | str:
         return str(reason)
     except MemoryError:
         return "too_large"
-    finally:
-        _set_alarm(0)
     return Sample(hashlib.sha256(data).digest(), len(data), original, stored)
 
 
@@ -101,4 +99,5 @@ def serve() -> None:
                 answer = outcomes
             except DsbError as error:
                 answer = error
+            _set_alarm(0)
     os._exit(0)
