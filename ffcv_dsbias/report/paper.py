@@ -34,15 +34,13 @@ class PaperFigures:
     """The figures in the table at `path`, or with None those in all the shipped tables."""
 
     def __init__(self, path: Path | None) -> None:
-        self._results: list[_PaperResult] = []
-        shipped_tables = sorted(shipped("train").resolve().glob("*.csv"))
-        if path is None:
-            for table in shipped_tables:
-                self._results += _read_shipped_table(table)
-        elif path.resolve() in shipped_tables:
-            self._results = _read_shipped_table(path)
-        else:
-            self._results = _read_users_table(path)
+        self._users_results: list[_PaperResult] = []
+        self._shipped_tables = sorted(shipped("train").resolve().glob("*.csv"))
+        if path and path.resolve() in self._shipped_tables:
+            self._shipped_tables = [path]
+        elif path:
+            self._shipped_tables = []
+            self._users_results = _read_users_table(path)
 
     def beside(self, config: Config, data_info: dict[str, Any]) -> dict[str, Any] | None:
         """Return the nearest figures for a run's sources, or None if there are none.
@@ -51,8 +49,11 @@ class PaperFigures:
         """
         if not data_info or data_info["synthetic"]:
             return None
+        results = list(self._users_results)
+        for table in self._shipped_tables:
+            results += _read_shipped_table(table, frozenset(config.data.sources))
         ours = config.flat()
-        candidates = [paper for paper in self._results if _is_comparable(ours, paper)]
+        candidates = [paper for paper in results if _is_comparable(ours, paper)]
         nearest = min(
             candidates, key=lambda paper: _distance(config, data_info, paper), default=None
         )
@@ -75,13 +76,21 @@ def _papers_sources() -> set[str]:
     return names
 
 
-@functools.cache  # since checking every line's config takes about two seconds in all
-def _read_shipped_table(path: Path) -> list[_PaperResult]:
-    """Read one of our own tables, which are plain CSV."""
+@functools.cache
+def _read_shipped_table(path: Path, sources: frozenset[str]) -> list[_PaperResult]:
+    """Read the lines for some sources from one of our own tables, which are plain CSV.
+
+    Checking the config of every line would add a second or two to each report.
+    """
     with path.open(encoding="utf-8", newline="") as file:
-        reader = csv.reader(file)
-        header = next(reader, [])
-        return _parse_table(path, header, ((reader.line_num, line) for line in reader if line))
+        header, *lines = csv.reader(file)
+    column = header.index("data.sources")
+    wanted = [
+        (number, line)
+        for number, line in enumerate(lines, 2)
+        if line and set(line[column].split("+")) == sources
+    ]
+    return _parse_table(path, header, wanted)
 
 
 def _read_users_table(path: Path) -> list[_PaperResult]:
