@@ -32,6 +32,11 @@ class Manifest:
     origin: dict[str, Any] = dataclasses.field(default_factory=dict)
     classes: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def view(self) -> str:
+        """How the images were derived from another source's, or "" if they are originals."""
+        return self.settings.get("view") or ""
+
     def save(self, folder: Path) -> None:
         """Write the manifest into a source's folder."""
         write_json(

@@ -112,8 +112,8 @@ class Source:
             parts = [f"{key} {settings[key]}" for key in PIXEL_SETTINGS]
             if settings.get("grey_square"):
                 parts.append("grey squares")
-            if settings.get("view"):
-                parts.append(settings["view"])
+            if self.manifest.view:
+                parts.append(self.manifest.view)
             return ", ".join(parts)
         files = [self.open(split) for split in SPLITS if self.has_split(split)]
         seen = {_encoding(file, index) for file in files for index in _spread(len(file))}

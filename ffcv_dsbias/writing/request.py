@@ -75,7 +75,7 @@ class Request:
             names.append("shards")
         if asked["filter"] and "filtered" not in manifest.origin.get("left_out", ()):
             names.append("filter")
-        if settings.get("view") or _is_from_elsewhere(folder, Path(asked["path"])):
+        if manifest.view or _is_from_elsewhere(folder, Path(asked["path"])):
             names.append("path")
         return names
 

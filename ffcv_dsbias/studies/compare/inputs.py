@@ -42,6 +42,11 @@ class Side:
     def __len__(self) -> int:
         return sum(map(len, self.files.values()))
 
+    @property
+    def is_derived(self) -> bool:
+        """Whether its images were made from another source's."""
+        return bool(self.source.manifest and self.source.manifest.view)
+
 
 def open_sides(arguments: Sequence[StrPath], root: Path, n: int, out: Path | None) -> list[Side]:
     """Open the written sources among the arguments, and sample the paths into the workspace.

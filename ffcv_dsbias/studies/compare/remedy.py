@@ -32,7 +32,7 @@ def remedy(
     else:  # a network may yet find the marks of what the metadata records
         helps = bool(judged["evidence"]["history"]) and side < _stored_side(sample)
     found: dict[str, Any] = {"size_curve": curve, "short_side": side}
-    is_derived = any(_settings(side).get("view") for side in sample.sides)
+    is_derived = any(side.is_derived for side in sample.sides)
     if helps and not is_derived:  # the commands would write its originals
         commands = _commands(sample, root, side)
         found |= {"commands": commands, "commands_note": _note(sample, commands, side)}

@@ -80,9 +80,7 @@ def compare(
     torch_device = find_device(device)
 
     sample = gather(open_sides(arguments, workspace, n, folder))
-    if any(
-        side.source.manifest and side.source.manifest.settings.get("view") for side in sample.sides
-    ):
+    if any(side.is_derived for side in sample.sides):
         say_once("The metadata rung of a derived source describes the originals that it came from.")
     folder = folder or workspace / "comparisons" / _folder_name(sample)
     folder.mkdir(parents=True, exist_ok=True)

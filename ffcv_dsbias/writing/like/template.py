@@ -51,7 +51,7 @@ class Template:
         self._source = Source.at(folder)
         assert self._source.manifest
         self.manifest: Manifest = self._source.manifest
-        if "layouts" not in self.manifest.origin or self.manifest.settings.get("view"):
+        if "layouts" not in self.manifest.origin or self.manifest.view:
             raise DsbError(
                 f"{folder} was made from another source, and not from image files. Write that "
                 "one with --like, and then make this one from it again."
