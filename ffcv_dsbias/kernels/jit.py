@@ -59,3 +59,17 @@ def inline_kernel(function: Callable[P, R]) -> Callable[P, R]:
     return numba.njit(
         error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
     )(function)
+
+
+def borrowing_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile an `inline_kernel` that neither makes an array nor returns one.
+
+    Numba then leaves out the counting of references, which it fails to remove around branches.
+    """
+    return numba.njit(
+        error_model="numpy",
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )(function)

@@ -71,6 +71,19 @@ def load_big_endian(_: Any, data: Any, offset: Any) -> Any:
     return types.uint64(data, types.int64), build
 
 
+@intrinsic
+def rarely(_: Any, condition: Any) -> Any:
+    """Return a condition, and have the compiler keep the code for it out of the usual path."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bit = cgutils.bool_t
+        function_type = ir.FunctionType(bit, [bit, bit])
+        expect = cgutils.get_or_insert_function(builder.module, function_type, "llvm.expect.i1")
+        return builder.call(expect, [args[0], cgutils.false_bit])
+
+    return types.boolean(types.boolean), build
+
+
 @kernel
 def take_slot(counter: np.ndarray) -> int:
     """Return the next number from a counter that threads share. No two get the same one."""

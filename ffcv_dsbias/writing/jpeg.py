@@ -10,6 +10,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
+from ..kernels.jpeg.frame import Segment, read_frame
 from . import pixels
 
 HOLE = bytes(256)
@@ -45,7 +46,7 @@ class Plain(NamedTuple):
 
 
 def open_plain(data: bytes, max_pixels: int) -> Plain | None:
-    """Decode a plain JPEG to the pixels that Pillow would give, in a tenth less time.
+    """Decode a plain JPEG to the pixels that Pillow would give, but sooner.
 
     Return None for any other kind of file, and for one that needs checking for damage.
     """
@@ -53,13 +54,12 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         width, height = _plain_size(data)
         if width * height > max_pixels:
             return None
+        header = _header_of(data)
+        if _may_have_hole(data, header[-1][2]):
+            return None
         tables = b""
         has_metadata = False
-        for marker, start, end in _segments(data):
-            if marker == _SCAN:
-                if _may_have_hole(data, end):
-                    return None
-                break
+        for marker, start, end in header:
             if marker == _TABLES:
                 tables += data[start + 4 : end]
             elif marker > _JFIF or (marker == _JFIF and end - start != _JFIF_BYTES):
@@ -67,11 +67,20 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         quality = _quality_of_tables(tables)
         is_grey = simplejpeg.decode_jpeg_header(data)[2] == "Gray"
         flat = pixels.allocate(width * height * (1 if is_grey else 4))
-        simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGBX", buffer=flat)
+        if not (pixels.jpeg_suits_numba(data) and _decode_by_kernel(data, header, flat)):
+            simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGBX", buffer=flat)
     except (ValueError, KeyError):  # not a JPEG, or one that draws a warning
         return None
     image = pixels.as_image(flat, "L" if is_grey else "RGBX", (width, height))
     return Plain(image, quality, has_metadata)
+
+
+def _decode_by_kernel(jpeg: bytes, header: list[Segment], flat: np.ndarray) -> bool:
+    """Decode with our own decoder, and return whether it took the file."""
+    from ..kernels.jpeg.baseline import decode
+
+    frame = read_frame(jpeg, header)
+    return frame is not None and decode(jpeg, frame, flat)
 
 
 def _may_have_hole(jpeg: bytes, start: int) -> bool:
@@ -140,7 +149,7 @@ def _plain_size(jpeg: bytes) -> tuple[int, int]:
     return width, height
 
 
-def _segments(jpeg: bytes) -> Iterator[tuple[int, int, int]]:
+def _segments(jpeg: bytes) -> Iterator[Segment]:
     """Yield the marker, start and end of each segment of the first frame.
 
     A scan's data is a gap between two segments.
@@ -159,6 +168,16 @@ def _segments(jpeg: bytes) -> Iterator[tuple[int, int, int]]:
             next_marker = _AFTER_SCAN.search(jpeg, at)
             at = next_marker.start() if next_marker else len(jpeg)
     yield _END, at, at + 2
+
+
+def _header_of(jpeg: bytes) -> list[Segment]:
+    """Return the segments up to the first scan's, which is the last of them."""
+    header = []
+    for segment in _segments(jpeg):
+        header.append(segment)
+        if segment[0] == _SCAN:
+            break
+    return header
 
 
 def _without_metadata(jpeg: bytes) -> bytes:

@@ -11,6 +11,7 @@ _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
 # The grey pixels in which the kernels win back the time that loading them takes.
 _PIXELS_WORTH_NUMBA = 60_000_000
 _GREY_PIXELS_IN_COLOUR = 3
+_GREY_PIXELS_IN_A_JPEG_BYTE = 2
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
 _pixels_so_far = 0
 _share_done = 1.0
@@ -24,12 +25,23 @@ def foresee(share_done: float) -> None:
 
 def suits_numba(image: Image.Image) -> bool:
     """Count an image as work that a kernel could do, and return whether one should."""
-    global _pixels_so_far
     count = image.width * image.height
-    _pixels_so_far += count * min(len(image.getbands()), _GREY_PIXELS_IN_COLOUR)
+    has_enough = _add_work(count * min(len(image.getbands()), _GREY_PIXELS_IN_COLOUR))
+    return has_enough and count < _LARGEST_FOR_NUMBA
+
+
+def jpeg_suits_numba(data: bytes) -> bool:
+    """Count a JPEG as work that our decoder could do, and return whether it should."""
+    return _add_work(len(data) * _GREY_PIXELS_IN_A_JPEG_BYTE)
+
+
+def _add_work(grey_pixels: int) -> bool:
+    """Return whether this process has had enough work for the kernels, or will have."""
+    global _pixels_so_far
+    _pixels_so_far += grey_pixels
     if _pixels_so_far / _share_done > _PIXELS_WORTH_NUMBA:
         _pixels_so_far += _PIXELS_WORTH_NUMBA  # so that there is no way back
-    return count < _LARGEST_FOR_NUMBA and _pixels_so_far > _PIXELS_WORTH_NUMBA
+    return _pixels_so_far > _PIXELS_WORTH_NUMBA
 
 
 def allocate(size: int) -> np.ndarray:

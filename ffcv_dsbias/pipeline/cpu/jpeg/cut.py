@@ -8,9 +8,7 @@ new size and with the markers renumbered, is a valid JPEG.
 import numpy as np
 
 from ....kernels.jit import as_int, kernel
-from ....kernels.native import allocate, copy_bytes
-from ....kernels.simd import equal_mask, load, lowest_bit
-from .markers import (
+from ....kernels.jpeg.markers import (
     ARITHMETIC_TABLE,
     BASELINE_FRAME,
     END_OF_IMAGE,
@@ -19,6 +17,8 @@ from .markers import (
     RESTART_INTERVAL,
     SCAN,
 )
+from ....kernels.native import allocate, copy_bytes
+from ....kernels.simd import equal_mask, load, lowest_bit
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""

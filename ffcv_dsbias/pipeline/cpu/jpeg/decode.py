@@ -6,31 +6,24 @@ which lets it read a code and its value in one look-up, read many MCUs side by s
 libjpeg-turbo takes the image. docs/measurements.md compares the two.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ....kernels.jit import as_int, inline_kernel, kernel
+from ....kernels.jpeg.colour import ROUNDING_420, interpolate_down, rgb_words
+from ....kernels.jpeg.idct import GROUP_COEFFICIENTS, GROUP_WIDTH, inverse_dct
+from ....kernels.jpeg.scan import unstuff
 from ....kernels.native import allocate, copy_bytes
 from ....kernels.simd import (
-    clip_to_byte,
-    convert,
     lane_list,
-    load,
     pick,
     reinterpret,
     splat,
     store,
-    zip_lanes,
 )
-from .entropy import LONGEST_MCU, decode_rows, unstuff
-from .idct import inverse_dct
+from .entropy import LONGEST_MCU, decode_rows
 from .template import FIXED, HEADER, QUANTISATION_AT, USABLE
 
 _DROP_EVERY_FOURTH = lane_list(lane for lane in range(128) if lane % 4 != 3)
-# Blocks are transformed in groups of 16, which become 8 rows of pixels.
-_GROUP_COEFFICIENTS = 16 * 64
-_GROUP_WIDTH = 16 * 8
 _MCUS_AT_ONCE = 96  # enough to keep the queue of blocks long, and few enough for the cache
 
 
@@ -42,25 +35,6 @@ def _has_our_header(jpeg: np.ndarray) -> bool:
     for i in range(len(HEADER)):
         differences |= as_int((jpeg[i] ^ HEADER[i]) & FIXED[i])
     return differences == 0
-
-
-@inline_kernel
-def _chroma_pair(sums: np.ndarray, at: int) -> Any:
-    """Return chroma, centred on 0, for 16 even pixels and for the odd ones after them."""
-    nearest = load(sums, at, 16) * 3 - (128 << 4)
-    even = (nearest + load(sums, at - 1, 16) + 8) >> 4
-    odd = (nearest + load(sums, at + 1, 16) + 7) >> 4
-    return convert(even, np.int32), convert(odd, np.int32)
-
-
-@inline_kernel
-def _rgb_words(luma: Any, cb: Any, cr: Any) -> Any:
-    """Return 16 pixels, each as a word with red in its lowest byte."""
-    # libjpeg's factors less their whole parts, as 16-bit factors multiply faster.
-    red = luma + cr + ((cr * 26345 + 32768) >> 16)
-    green = luma - cr + ((cr * 18734 + cb * -22554 + 32768) >> 16)
-    blue = luma + cb + cb + ((cb * -14942 + 32768) >> 16)
-    return clip_to_byte(red) | (clip_to_byte(green) << 8) | (clip_to_byte(blue) << 16)
 
 
 @inline_kernel
@@ -85,20 +59,13 @@ def _to_rgb(
         near = y >> 1
         far = min(max(near + (y & 1) * 2 - 1, 0), last_row)  # above an even row, below an odd one
         for to, source in ((cb_at, chroma_at), (cr_at, chroma_at + mcus * 8)):
-            for x in range(0, half_width, 32):
-                nearest = convert(load(strips, near * stride + source + x, 32), np.int16)
-                other = convert(load(strips, far * stride + source + x, 32), np.int16)
-                store(sums, to + x, nearest * 3 + other)
-            sums[to - 1] = sums[to]
-            sums[to + half_width] = sums[to + half_width - 1]
+            interpolate_down(
+                strips, near * stride + source, far * stride + source, half_width, sums, to
+            )
         luma_at = _luma_row(y, stride, mcus)
         for x in range(0, half_width, 16):  # the overrun is overwritten by the next row
-            luma = convert(reinterpret(load(strips, luma_at + x * 2, 32), np.uint16), np.int32)
-            cb_even, cb_odd = _chroma_pair(sums, cb_at + x)
-            cr_even, cr_odd = _chroma_pair(sums, cr_at + x)
-            even = _rgb_words(luma & 255, cb_even, cr_even)
-            odd = _rgb_words(luma >> 8, cb_odd, cr_odd)
-            pixels = pick(reinterpret(zip_lanes(even, odd), np.uint8), _DROP_EVERY_FOURTH)
+            words = rgb_words(strips, luma_at + x * 2, sums, cb_at + x, cr_at + x, ROUNDING_420)
+            pixels = pick(reinterpret(words, np.uint8), _DROP_EVERY_FOURTH)
             store(out, (y * width + x * 2) * 3, pixels)
 
 
@@ -120,19 +87,19 @@ def decode(jpeg: np.ndarray, width: int, height: int, out: np.ndarray, channels:
     across, down = (width + 15) // 16, (height + 15) // 16
     clean = allocate(len(jpeg) + LONGEST_MCU)
     starts = np.empty(across * down + 1, np.int64)
-    if not unstuff(jpeg, len(HEADER), clean, starts):
+    if not unstuff(jpeg, len(HEADER), clean, starts, gap=0):
         return False
 
     # Each row of MCUs becomes a strip 8 pixels high, with its blocks side by side.
     luma_groups = (across * 4 + 15) // 16
     is_grey = channels == 1
     groups = luma_groups if is_grey else luma_groups + (across * 2 + 15) // 16
-    stride = groups * _GROUP_WIDTH
+    stride = groups * GROUP_WIDTH
     strips = allocate(down * 8 * stride)
-    row_size = groups * _GROUP_COEFFICIENTS
+    row_size = groups * GROUP_COEFFICIENTS
     rows_at_once = min(max(_MCUS_AT_ONCE // across, 1), down)
     coefficients = allocate(rows_at_once * row_size * 2).view(np.int16)
-    scratch = allocate(_GROUP_COEFFICIENTS * 4).view(np.int32)
+    scratch = allocate(GROUP_COEFFICIENTS * 4).view(np.int32)
     for at in range(0, rows_at_once * row_size, 64):
         store(coefficients, at, splat(np.int16(0), 64))
     luma_steps = jpeg[QUANTISATION_AT[0] :]
@@ -145,11 +112,11 @@ def decode(jpeg: np.ndarray, width: int, height: int, out: np.ndarray, channels:
         for row in range(top, bottom):
             for group in range(groups):
                 steps = luma_steps if group < luma_groups else chroma_steps
-                to = row * 8 * stride + group * _GROUP_WIDTH
-                at = (row - top) * row_size + group * _GROUP_COEFFICIENTS
+                to = row * 8 * stride + group * GROUP_WIDTH
+                at = (row - top) * row_size + group * GROUP_COEFFICIENTS
                 inverse_dct(coefficients, at, steps, scratch, strips, to, stride)
     if is_grey:
         _to_grey(strips, stride, width, height, out)
     else:
-        _to_rgb(strips, stride, luma_groups * _GROUP_WIDTH, width, height, out)
+        _to_rgb(strips, stride, luma_groups * GROUP_WIDTH, width, height, out)
     return True

@@ -3,9 +3,7 @@
 import numpy as np
 
 from ....kernels.jit import as_int, inline_kernel, kernel
-from ....kernels.native import load_big_endian
-from ....kernels.simd import equal_mask, load, lowest_bit, store
-from .markers import END_OF_IMAGE, RESTART
+from ....kernels.jpeg.scan import bits_at
 from .template import END_OF_BLOCK, FAST, FAST_BITS, LONG_CODES, QUARTERS, SLOW
 
 LONGEST_MCU = 6 * 64 * 4
@@ -22,41 +20,6 @@ _MCUS = (1 << 10) - 1
 _PLACE_AT = 42
 
 
-@kernel
-def unstuff(jpeg: np.ndarray, scan: int, clean: np.ndarray, starts: np.ndarray) -> bool:
-    """Copy the scan to `clean` without its markers and stuffed zeros, and note each MCU's start.
-
-    Return whether the markers were those of `len(starts) - 1` MCUs, in order.
-    """
-    starts[0] = 0
-    count = 1
-    at = scan
-    end = 0
-    while at < len(jpeg):
-        chunk = load(jpeg, at, 64)
-        store(clean, end, chunk)
-        special = equal_mask(chunk, 0xFF)
-        plain = lowest_bit(special)  # 64 if there is none
-        at += plain
-        end += plain
-        if not special:
-            continue
-        if at + 1 >= len(jpeg):
-            break
-        marker = jpeg[at + 1]
-        at += 2
-        if marker == 0:
-            end += 1
-            continue
-        starts[count] = end
-        if count == len(starts) - 1:
-            return marker == END_OF_IMAGE
-        if marker != RESTART + ((count - 1) & 7):
-            break
-        count += 1
-    return False
-
-
 @inline_kernel
 def _one_coefficient(table: int, bits: np.uint64) -> tuple[int, int, int]:
     """Return the next coefficient's length in bits, its step along the zigzag, and its value."""
@@ -69,12 +32,6 @@ def _one_coefficient(table: int, bits: np.uint64) -> tuple[int, int, int]:
     # processor can predict a sign.
     negative = raw < (1 << size) >> 1
     return length + size, entry >> 8 & 255, raw - negative * ((1 << size) - 1)
-
-
-@inline_kernel
-def _bits_at(clean: np.ndarray, position: int) -> np.uint64:
-    """Return a word that has the bits from `position` on at its top."""
-    return load_big_endian(clean, position >> 3) << np.uint64(position & 7)
 
 
 @inline_kernel
@@ -94,7 +51,7 @@ def _read_ac(
         block = queue[np.uint64(head)]
         head += 1
         index = block & 255
-        bits = _bits_at(clean, block >> 8 & _POSITIONS)
+        bits = bits_at(clean, block >> 8 & _POSITIONS)
         entry = fast[bits >> np.uint64(64 - FAST_BITS)]
         to = (block >> _PLACE_AT) + index * 16
         if index * QUARTERS + entry.to_second <= 63 * QUARTERS:
@@ -150,7 +107,7 @@ def decode_rows(
             for column in range(across):
                 mcu = np.uint64(row * across + column)
                 position = ends[mcu] >> 8 & _POSITIONS
-                used, step, difference = _one_coefficient(table, _bits_at(clean, position))
+                used, step, difference = _one_coefficient(table, bits_at(clean, position))
                 if step:
                     return False
                 number = first + column * spacing
@@ -163,7 +120,7 @@ def decode_rows(
     for number in range(count):
         position = ends[number] >> 8 & _POSITIONS
         if is_grey:
-            if _bits_at(clean, position) >> np.uint64(64 - _NO_CHROMA_BITS):
+            if bits_at(clean, position) >> np.uint64(64 - _NO_CHROMA_BITS):
                 return False
             position += _NO_CHROMA_BITS
         if (position + 7) >> 3 != starts[number + 1] - starts[0]:

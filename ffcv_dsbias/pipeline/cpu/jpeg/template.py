@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from .markers import BASELINE_FRAME, HUFFMAN_TABLE, QUANTISATION_TABLE, SCAN
+from ....kernels.jpeg.markers import BASELINE_FRAME, HUFFMAN_TABLE, QUANTISATION_TABLE, SCAN
 
 FAST_BITS = 11
 LONG_CODES = 0xFC00

@@ -4,8 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ....kernels.jit import inline_kernel, kernel
-from ....kernels.simd import clip_to_byte, convert, load, splat, store, zip_lanes
+from ..jit import inline_kernel, kernel
+from ..simd import clip_to_byte, convert, load, splat, store, zip_lanes
+
+GROUP_COEFFICIENTS = 16 * 64
+"""A group is 16 blocks side by side, laid out as [zigzag index, block]."""
+GROUP_WIDTH = 16 * 8
 
 
 def _place_in_zigzag(cell: int) -> tuple[int, int]:
@@ -93,7 +97,7 @@ def inverse_dct(
         index = _ZIGZAG[cell]
         values = convert(load(coefficients, at + index * 16, 16), np.int32)
         store(scratch, cell * 16, values * np.int32(steps[index]))
-    for cell in range(0, 1024, 64):
+    for cell in range(0, GROUP_COEFFICIENTS, 64):
         store(coefficients, at + cell, splat(np.int16(0), 64))
     for column in range(8):
         to_scratch = column * 16

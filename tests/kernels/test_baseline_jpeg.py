@@ -1,0 +1,151 @@
+"""The writer's own JPEG decoder, against libjpeg-turbo."""
+
+import io
+import itertools
+
+import numpy as np
+import pytest
+import simplejpeg
+from PIL import Image
+
+from ffcv_dsbias.kernels.jpeg.baseline import decode
+from ffcv_dsbias.kernels.jpeg.frame import read_frame
+from ffcv_dsbias.writing import jpeg, pixels
+
+from support import real
+
+KINDS = ["grey", "4:4:4", "4:2:2", "4:2:0"]
+GUARD = 0xA5
+
+
+def picture(rng, width, height):
+    """Return smooth colours with noise that grows towards the right."""
+    coarse = rng.integers(0, 256, (height // 12 + 2, width // 12 + 2, 3), np.uint8)
+    smooth = np.asarray(Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC))
+    noise = rng.normal(size=smooth.shape) * np.linspace(5, 40, width)[:, None]
+    return Image.fromarray((smooth + noise).clip(0, 255).astype(np.uint8))
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    if kind == "grey":
+        image.convert("L").save(file, "JPEG", **options)
+    else:
+        image.save(file, "JPEG", subsampling=kind, **options)
+    return file.getvalue()
+
+
+def theirs(data):
+    """Return libjpeg's bytes, or None if it complains."""
+    try:
+        is_grey = simplejpeg.decode_jpeg_header(data)[2] == "Gray"
+        return simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGBX").tobytes()
+    except ValueError:
+        return None
+
+
+def ours(data):
+    """Return our decoder's bytes, or None if the file does not get that far or is declined."""
+    try:
+        jpeg._plain_size(data)
+        frame = read_frame(data, jpeg._header_of(data))
+    except (ValueError, KeyError):
+        return None
+    if frame is None:
+        return None
+    size = frame.width * frame.height * (1 if frame.channels == 1 else 4)
+    room = len(pixels.allocate(size))
+    out = np.full(room + 256, GUARD, np.uint8)
+    is_taken = decode(data, frame, out[:room])
+    assert (out[room:] == GUARD).all()
+    return out[:size].tobytes() if is_taken else None
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("interval", [0, 1, 7, 100])
+def test_any_size_quality_and_table_gives_libjpegs_pixels(kind, interval):
+    rng = np.random.default_rng(interval)
+    for quality, optimize in itertools.product([30, 75, 95], [False, True]):
+        image = picture(rng, *rng.integers(250, 400, 2))
+        data = saved(
+            image, kind, quality=quality, optimize=optimize, restart_marker_blocks=interval
+        )
+        assert ours(data) == theirs(data)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_narrow_and_short_images_are_right_or_declined(kind):
+    rng = np.random.default_rng(0)
+    taken = 0
+    for side in range(1, 35):
+        for size in ((side, 900), (900, side), (side, side)):
+            data = saved(picture(rng, *size), kind, quality=95)
+            decoded = ours(data)
+            assert decoded in (None, theirs(data))
+            taken += decoded is not None
+    assert taken > 30
+
+
+def test_real_photographs_are_taken_and_right():
+    files = sorted(real("photos/imagenet").iterdir())[:100]
+    for data in (file.read_bytes() for file in files):
+        assert ours(data) == theirs(data)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_damaged_file_is_taken_only_if_libjpeg_gives_the_same_without_complaint(kind):
+    rng = np.random.default_rng(1)
+    image = picture(rng, 150, 130)
+    taken = refused = 0
+    for trial in range(1200):
+        data = bytearray(saved(image, kind, quality=85, restart_marker_blocks=trial % 3 * 11))
+        at = int(rng.integers(2, [len(data), 700][trial % 2]))  # half are in the header
+        damage = rng.choice(["bit", "byte", "cut", "insert", "zeros"], p=[0.4, 0.3, 0.1, 0.1, 0.1])
+        if damage == "bit":
+            data[at] ^= 1 << int(rng.integers(8))
+        elif damage == "byte":
+            data[at] = int(rng.choice([0, 0xFF, rng.integers(256)]))
+        elif damage == "cut":
+            del data[at : at + int(rng.integers(1, 40))]
+        elif damage == "insert":
+            data[at:at] = rng.bytes(int(rng.integers(1, 9)))
+        else:
+            data[at : at + 50] = bytes(50)
+        decoded = ours(bytes(data))
+        if decoded is not None:
+            assert decoded == theirs(bytes(data)), (trial, damage, at)
+        taken += decoded is not None
+        refused += decoded is None
+    assert min(taken, refused) > 150
+
+
+def test_coefficients_that_overflow_libjpegs_arithmetic_are_declined():
+    data = bytearray(saved(picture(np.random.default_rng(2), 300, 300), "grey", quality=100))
+    assert ours(bytes(data)) is not None
+    steps_at = data.index(b"\xff\xdb") + 5
+    data[steps_at : steps_at + 64] = bytes([255]) * 64
+    assert theirs(bytes(data)) is not None
+    assert ours(bytes(data)) is None
+
+
+def test_an_extra_marker_or_stray_bytes_before_the_end_are_declined():
+    image = picture(np.random.default_rng(3), 300, 300)
+    data = saved(image, "4:2:0", restart_marker_blocks=50)
+    for extra in (b"\xff\xd7", b"\x12" * 20, b"\0"):
+        assert ours(data[:-2] + extra + data[-2:]) is None
+    assert ours(data + b"after the end") == theirs(data)
+
+
+def test_the_writer_opens_every_kind_alike_with_the_kernel_and_without(monkeypatch):
+    image = picture(np.random.default_rng(4), 320, 240)
+    files = [saved(image, kind) for kind in KINDS]
+    files += [saved(image, "4:2:0", progressive=True), saved(Image.new("RGB", (900, 900)), "4:2:0")]
+    by_kernel = jpeg._decode_by_kernel
+    taken = []
+    monkeypatch.setattr(
+        jpeg, "_decode_by_kernel", lambda *a: taken.append(by_kernel(*a)) or taken[-1]
+    )
+    monkeypatch.setattr(pixels, "jpeg_suits_numba", lambda _: True)
+    for data in files:
+        assert jpeg.open_plain(data, 10**8).image.tobytes() == theirs(data)
+    assert taken[:5] == [True, True, True, True, False]
