@@ -72,6 +72,28 @@ def load_big_endian(_: Any, data: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def store_big_endian(_: Any, data: Any, offset: Any, word: Any) -> Any:
+    """Write an int64 as eight bytes, the highest one first."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        where = builder.gep(context.make_array(data)(context, builder, args[0]).data, [args[1]])
+        pointer = builder.bitcast(where, ir.IntType(64).as_pointer())
+        builder.store(builder.bswap(args[2]), pointer, align=1)
+
+    return types.void(data, types.int64, types.int64), build
+
+
+@intrinsic
+def bit_length(_: Any, number: Any) -> Any:
+    """Return `number.bit_length()` for an int64 that is not negative."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
 def rarely(_: Any, condition: Any) -> Any:
     """Return a condition, and have the compiler keep the code for it out of the usual path."""
 

@@ -1,6 +1,5 @@
 """From a clean image to the bytes that are stored."""
 
-import io
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from ..beton.stored import JPEG, MAX_SIDE, RAW, StoredImage
 from ..errors import DsbError, Unusable, require_int
 from .clean import Original, clean
 from .jpeg import keepable
+from .jpeg_encoding import to_jpeg
 from .pixels import resize
 
 _DEFAULT_SHORT_SIDE = 500
@@ -69,7 +69,7 @@ def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage
         image = resize(image, image.width * side // shorter, image.height * side // shorter)
     if max(image.size) > MAX_SIDE:
         raise Unusable("too_large")
-    stored = encode(image.convert("RGB") if image.mode == "L" else image, storage.quality)
+    stored = encode(image, storage.quality)
     if storage.quality == "keep":
         # What `keep` cannot keep is stored losslessly. Compressing only the large or non-JPEG
         # images would mark the sources that have many of them.
@@ -80,10 +80,9 @@ def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage
 
 
 def encode(image: Image.Image, quality: int | str) -> StoredImage:
-    """Encode an RGB or RGBX image as a JPEG if `quality` is a number, and else as raw pixels."""
-    if not isinstance(quality, int):
-        return StoredImage(image.tobytes("raw", "RGB"), RAW, *image.size)
-    file = io.BytesIO()
-    image.info = {}  # or the original's comment is carried over
-    image.save(file, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=1)
-    return StoredImage(file.getvalue(), JPEG, *image.size)
+    """Encode an L, RGB or RGBX image as a JPEG if `quality` is a number, and else as raw RGB."""
+    if isinstance(quality, int):
+        return StoredImage(to_jpeg(image, quality), JPEG, *image.size)
+    if image.mode == "L":
+        image = image.convert("RGB")
+    return StoredImage(image.tobytes("raw", "RGB"), RAW, *image.size)

@@ -54,7 +54,7 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         width, height = _plain_size(data)
         if width * height > max_pixels:
             return None
-        header = _header_of(data)
+        header = header_of(data)
         if _may_have_hole(data, header[-1][2]):
             return None
         tables = b""
@@ -67,7 +67,7 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         quality = _quality_of_tables(tables)
         is_grey = simplejpeg.decode_jpeg_header(data)[2] == "Gray"
         flat = pixels.allocate(width * height * (1 if is_grey else 4))
-        if not (pixels.jpeg_suits_numba(data) and _decode_by_kernel(data, header, flat)):
+        if not (pixels.decoding_suits_numba(data) and _decode_by_kernel(data, header, flat)):
             simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGBX", buffer=flat)
     except (ValueError, KeyError):  # not a JPEG, or one that draws a warning
         return None
@@ -77,7 +77,7 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
 
 def _decode_by_kernel(jpeg: bytes, header: list[Segment], flat: np.ndarray) -> bool:
     """Decode with our own decoder, and return whether it took the file."""
-    from ..kernels.jpeg.baseline import decode
+    from ..kernels.jpeg.decoder import decode
 
     frame = read_frame(jpeg, header)
     return frame is not None and decode(jpeg, frame, flat)
@@ -170,7 +170,7 @@ def _segments(jpeg: bytes) -> Iterator[Segment]:
     yield _END, at, at + 2
 
 
-def _header_of(jpeg: bytes) -> list[Segment]:
+def header_of(jpeg: bytes) -> list[Segment]:
     """Return the segments up to the first scan's, which is the last of them."""
     header = []
     for segment in _segments(jpeg):

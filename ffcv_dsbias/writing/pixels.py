@@ -1,17 +1,17 @@
-"""Pixels that Pillow and our Numba kernels share, and the resize that either can do.
+"""Pixels that Pillow and our Numba kernels share, the choice between them, and the resize.
 
-The two give the same bytes. The kernels are faster but take over half a second to load, so a
-process turns to them only once it has had enough pixels to work on, or can foresee that it will.
+Either way the bytes are the same. The kernels are faster but take about half a second to load, so a
+process turns to them only once it has had enough work, or can foresee that it will.
 """
 
 import numpy as np
 from PIL import Image
 
 _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
-# The grey pixels in which the kernels win back the time that loading them takes.
+# Work is counted in grey pixels to resize. In this many, the kernels win back their loading time.
 _PIXELS_WORTH_NUMBA = 60_000_000
 _GREY_PIXELS_IN_COLOUR = 3
-_GREY_PIXELS_IN_A_JPEG_BYTE = 2
+_ENCODED_PIXELS_IN_ONE = 3
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
 _pixels_so_far = 0
 _share_done = 1.0
@@ -30,9 +30,15 @@ def suits_numba(image: Image.Image) -> bool:
     return has_enough and count < _LARGEST_FOR_NUMBA
 
 
-def jpeg_suits_numba(data: bytes) -> bool:
+def decoding_suits_numba(data: bytes) -> bool:
     """Count a JPEG as work that our decoder could do, and return whether it should."""
-    return _add_work(len(data) * _GREY_PIXELS_IN_A_JPEG_BYTE)
+    return _add_work(len(data))  # a byte gains about as much as a resized pixel
+
+
+def encoding_suits_numba(image: Image.Image) -> bool:
+    """Count an image as work that our encoder could do, and return whether it should."""
+    count = image.width * image.height
+    return _add_work(count // _ENCODED_PIXELS_IN_ONE) and count < _LARGEST_FOR_NUMBA
 
 
 def _add_work(grey_pixels: int) -> bool:
@@ -72,11 +78,11 @@ def resize(image: Image.Image, width: int, height: int) -> Image.Image:
     across = axis_filter(image.width, width, 0, width)
     down = axis_filter(image.height, height, 0, height)
     out = allocate(width * height * len(mode))
-    resample(_flat(image), 0, image.width * channels, across, down, False, out, channels)
+    resample(flat_bytes(image), 0, image.width * channels, across, down, False, out, channels)
     return Image.frombuffer(mode, (width, height), out, "raw", mode, 0, 1)
 
 
-def _flat(image: Image.Image) -> np.ndarray:
+def flat_bytes(image: Image.Image) -> np.ndarray:
     """Return an image's bytes in an array from `allocate`."""
     if "flat" in vars(image) and image.readonly:  # Pillow copies an image before changing it
         return vars(image)["flat"]

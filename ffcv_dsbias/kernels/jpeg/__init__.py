@@ -1,1 +1,1 @@
-"""The steps of JPEG decoding that the loader and the writer share, and the writer's decoder."""
+"""The writer's JPEG decoder and encoder, and the steps that the loader's decoder shares."""

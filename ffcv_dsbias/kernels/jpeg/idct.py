@@ -19,7 +19,7 @@ def _place_in_zigzag(cell: int) -> tuple[int, int]:
     return diagonal, row if diagonal % 2 == 1 else column
 
 
-_ZIGZAG = np.argsort(sorted(range(64), key=_place_in_zigzag)).astype(np.uint32)
+ZIGZAG = np.argsort(sorted(range(64), key=_place_in_zigzag)).astype(np.uint32)
 """Where each coefficient of a block, row by row, comes in the file."""
 
 
@@ -57,7 +57,7 @@ def _butterfly(x: Any, rounding: int, shift: int) -> Any:
 
 
 @inline_kernel
-def _eight(values: np.ndarray, at: int, step: int) -> Any:
+def eight_vectors(values: np.ndarray, at: int, step: int) -> Any:
     """Return eight vectors that lie `step` apart."""
     return (
         load(values, at, 16),
@@ -94,18 +94,18 @@ def inverse_dct(
     table, in zigzag order.
     """
     for cell in range(64):
-        index = _ZIGZAG[cell]
+        index = ZIGZAG[cell]
         values = convert(load(coefficients, at + index * 16, 16), np.int32)
         store(scratch, cell * 16, values * np.int32(steps[index]))
     for cell in range(0, GROUP_COEFFICIENTS, 64):
         store(coefficients, at + cell, splat(np.int16(0), 64))
     for column in range(8):
         to_scratch = column * 16
-        for value in _butterfly(_eight(scratch, column * 16, 128), 1 << 10, 11):
+        for value in _butterfly(eight_vectors(scratch, column * 16, 128), 1 << 10, 11):
             store(scratch, to_scratch, value)
             to_scratch += 128
     for row in range(8):
-        p = _butterfly(_eight(scratch, row * 128, 16), (1 << 17) + (128 << 18), 18)
+        p = _butterfly(eight_vectors(scratch, row * 128, 16), (1 << 17) + (128 << 18), 18)
         left = _word(p[0], p[1], p[2], p[3])
         right = _word(p[4], p[5], p[6], p[7])
         store(out, to + row * stride, zip_lanes(left, right))

@@ -9,9 +9,9 @@ libjpeg-turbo takes the image. docs/measurements.md compares the two.
 import numpy as np
 
 from ....kernels.jit import as_int, inline_kernel, kernel
-from ....kernels.jpeg.colour import ROUNDING_420, interpolate_down, rgb_words
 from ....kernels.jpeg.idct import GROUP_COEFFICIENTS, GROUP_WIDTH, inverse_dct
 from ....kernels.jpeg.scan import unstuff
+from ....kernels.jpeg.to_rgb import ROUNDING_420, interpolate_down, rgb_words
 from ....kernels.native import allocate, copy_bytes
 from ....kernels.simd import (
     lane_list,

@@ -12,11 +12,11 @@ from ..jit import as_int, borrowing_kernel, inline_kernel, kernel
 from ..native import SLACK, allocate, copy_bytes
 from ..simd import convert, load, multiply_add, splat, store
 from .codes import make_codes
-from .colour import planes_to_rgbx
 from .frame import Frame
 from .idct import GROUP_COEFFICIENTS, GROUP_WIDTH, inverse_dct
 from .lanes import GAP, MARKER_TOKEN, WRONG_BIT, read_tokens
 from .scan import unstuff
+from .to_rgb import planes_to_rgbx
 
 # The squares of a block's coefficients add up to at most 1024 ** 2 before they are quantised.
 # Up to this, libjpeg-turbo's 16-bit arithmetic cannot overflow.

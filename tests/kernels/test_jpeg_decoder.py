@@ -8,7 +8,7 @@ import pytest
 import simplejpeg
 from PIL import Image
 
-from ffcv_dsbias.kernels.jpeg.baseline import decode
+from ffcv_dsbias.kernels.jpeg.decoder import decode
 from ffcv_dsbias.kernels.jpeg.frame import read_frame
 from ffcv_dsbias.writing import jpeg, pixels
 
@@ -48,7 +48,7 @@ def ours(data):
     """Return our decoder's bytes, or None if the file does not get that far or is declined."""
     try:
         jpeg._plain_size(data)
-        frame = read_frame(data, jpeg._header_of(data))
+        frame = read_frame(data, jpeg.header_of(data))
     except (ValueError, KeyError):
         return None
     if frame is None:
@@ -145,7 +145,7 @@ def test_the_writer_opens_every_kind_alike_with_the_kernel_and_without(monkeypat
     monkeypatch.setattr(
         jpeg, "_decode_by_kernel", lambda *a: taken.append(by_kernel(*a)) or taken[-1]
     )
-    monkeypatch.setattr(pixels, "jpeg_suits_numba", lambda _: True)
+    monkeypatch.setattr(pixels, "decoding_suits_numba", lambda _: True)
     for data in files:
         assert jpeg.open_plain(data, 10**8).image.tobytes() == theirs(data)
     assert taken[:5] == [True, True, True, True, False]
