@@ -11,22 +11,27 @@ import simplejpeg
 from PIL import Image, JpegImagePlugin
 
 from ..kernels.jpeg.frame import Segment, read_frame
+from ..kernels.jpeg.markers import (
+    BASELINE_FRAME,
+    END_OF_IMAGE,
+    HUFFMAN_TABLE,
+    QUANTISATION_TABLE,
+    RESTART_INTERVAL,
+    SCAN,
+)
 from . import pixels
 
 HOLE = bytes(256)
 """A run of zeros that is long enough to be judged without a warning from the decoder."""
 
-# Markers, each of which follows a byte 0xFF.
-_SEQUENTIAL = (0xC0, 0xC1)  # frames
-_HUFFMAN = 0xC4
-_END = 0xD9
-_SCAN = 0xDA
-_TABLES = 0xDB
+# Markers that only the writer needs.
+_SEQUENTIAL = (BASELINE_FRAME, 0xC1)
+_PROGRESSIVE = 0xC2
 _JFIF = 0xE0  # the first of the application segments
 _ADOBE = 0xEE
 _LAST_APPLICATION = 0xEF
 _COMMENT = 0xFE
-_CODING = {*_SEQUENTIAL, 0xC2, _HUFFMAN, 0xDD, _SCAN, _TABLES}  # of Huffman-coded frames
+_CODING = {*_SEQUENTIAL, _PROGRESSIVE, HUFFMAN_TABLE, QUANTISATION_TABLE, RESTART_INTERVAL, SCAN}
 _AFTER_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _FIRST_AC_TABLE = b"\x10"
 _END_OF_BLOCK = b"\0"
@@ -60,7 +65,7 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         tables = b""
         has_metadata = False
         for marker, start, end in header:
-            if marker == _TABLES:
+            if marker == QUANTISATION_TABLE:
                 tables += data[start + 4 : end]
             elif marker > _JFIF or (marker == _JFIF and end - start != _JFIF_BYTES):
                 has_metadata = True
@@ -113,10 +118,10 @@ def strict_complaint(jpeg: bytes) -> str:
 def scan_ranges(jpeg: bytes) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each scan's data in the first frame, of any kind of JPEG."""
     found = _AFTER_SCAN.search(jpeg, 2)
-    while found and (marker := found[0][1]) != _END:
+    while found and (marker := found[0][1]) != END_OF_IMAGE:
         start = found.end() + int.from_bytes(jpeg[found.end() : found.end() + 2])
         found = _AFTER_SCAN.search(jpeg, start)
-        if marker == _SCAN:
+        if marker == SCAN:
             yield start, found.start() if found else len(jpeg)
 
 
@@ -130,12 +135,12 @@ def zeros_are_noise(jpeg: bytes) -> bool:
     except ValueError:
         return False
     markers = [marker for marker, _, _ in segments]
-    if markers.count(_SCAN) != 1 or not any(marker in _SEQUENTIAL for marker in markers):
+    if markers.count(SCAN) != 1 or not any(marker in _SEQUENTIAL for marker in markers):
         return False
     first_symbol = b""
     for marker, start, end in segments:
         at = start + 4
-        while marker == _HUFFMAN and at < end:  # a number, 16 counts, and then the symbols
+        while marker == HUFFMAN_TABLE and at < end:  # a number, 16 counts, and then the symbols
             if jpeg[at : at + 1] == _FIRST_AC_TABLE:
                 first_symbol = jpeg[at + 17 : at + 18]
             at += 17 + sum(jpeg[at + 1 : at + 17])
@@ -164,10 +169,10 @@ def _segments(jpeg: bytes) -> Iterator[Segment]:
         end = at + 2 + int.from_bytes(head[2:])
         yield marker, at, end
         at = end
-        if marker == _SCAN:
+        if marker == SCAN:
             next_marker = _AFTER_SCAN.search(jpeg, at)
             at = next_marker.start() if next_marker else len(jpeg)
-    yield _END, at, at + 2
+    yield END_OF_IMAGE, at, at + 2
 
 
 def header_of(jpeg: bytes) -> list[Segment]:
@@ -175,7 +180,7 @@ def header_of(jpeg: bytes) -> list[Segment]:
     header = []
     for segment in _segments(jpeg):
         header.append(segment)
-        if segment[0] == _SCAN:
+        if segment[0] == SCAN:
             break
     return header
 
