@@ -117,6 +117,13 @@ def test_the_hosts_profile_adds_up(run_here):
     assert times.pop("all") == pytest.approx(sum(times.values())) and len(times) == 6
 
 
+def test_the_jpeg_kernels_and_the_library_are_both_timed(run_here):
+    results = run_here("jpeg_kernels", "--images images --rounds 1")["results"]
+    assert list(results) == ["decode", "encode"]
+    for result in results.values():
+        assert result["ratio"] == pytest.approx(result["library"] / result["kernel"])
+
+
 def test_writing_draws_exactly_what_it_is_asked_for(tmp_path):
     figures = run_script("writing.py", tmp_path, "--images 200 --rows 1000 --downloads 20")[
         "results"
