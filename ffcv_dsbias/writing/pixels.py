@@ -13,6 +13,7 @@ _PIXELS_WORTH_NUMBA = 60_000_000
 _GREY_PIXELS_IN_COLOUR = 3
 _ENCODED_PIXELS_IN_ONE = 3
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
+_LONGEST_FOR_NUMBA = 24_000_000  # bytes of a JPEG. Decoding reserves 18 times that much memory.
 _pixels_so_far = 0
 _share_done = 1.0
 
@@ -30,9 +31,10 @@ def suits_numba(image: Image.Image) -> bool:
     return has_enough and count < _LARGEST_FOR_NUMBA
 
 
-def decoding_suits_numba(data: bytes) -> bool:
+def decoding_suits_numba(data: bytes, pixel_count: int) -> bool:
     """Count a JPEG as work that our decoder could do, and return whether it should."""
-    return _add_work(len(data))  # a byte gains about as much as a resized pixel
+    has_enough = _add_work(len(data))  # a byte gains about as much as a resized pixel
+    return has_enough and len(data) < _LONGEST_FOR_NUMBA and pixel_count < _LARGEST_FOR_NUMBA
 
 
 def encoding_suits_numba(image: Image.Image) -> bool:

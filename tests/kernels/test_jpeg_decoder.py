@@ -8,8 +8,10 @@ import pytest
 import simplejpeg
 from PIL import Image
 
+from ffcv_dsbias.kernels.jpeg import lanes
+from ffcv_dsbias.kernels.jpeg.codes import make_codes
 from ffcv_dsbias.kernels.jpeg.decoder import decode
-from ffcv_dsbias.kernels.jpeg.frame import read_frame
+from ffcv_dsbias.kernels.jpeg.frame import TABLE_BYTES, read_frame
 from ffcv_dsbias.writing import jpeg, pixels
 
 from support import real
@@ -145,7 +147,44 @@ def test_the_writer_opens_every_kind_alike_with_the_kernel_and_without(monkeypat
     monkeypatch.setattr(
         jpeg, "_decode_by_kernel", lambda *a: taken.append(by_kernel(*a)) or taken[-1]
     )
-    monkeypatch.setattr(pixels, "decoding_suits_numba", lambda _: True)
+    monkeypatch.setattr(pixels, "decoding_suits_numba", lambda *_: True)
     for data in files:
         assert jpeg.open_plain(data, 10**8).image.tobytes() == theirs(data)
     assert taken[:5] == [True, True, True, True, False]
+
+
+@pytest.mark.parametrize("limit", ["_LONGEST_FOR_NUMBA", "_LARGEST_FOR_NUMBA"])
+def test_a_file_that_could_exhaust_a_workers_memory_never_reaches_the_kernel(monkeypatch, limit):
+    data = saved(picture(np.random.default_rng(5), 100, 100), "4:2:0")
+    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 0)
+    assert pixels.decoding_suits_numba(data, 100 * 100)
+    monkeypatch.setattr(pixels, limit, 1000)
+    assert not pixels.decoding_suits_numba(data, 100 * 100)
+
+
+def tables(*symbols_by_length):
+    """Return a DC and an AC table for one component, each with these symbols of 1, 2... bits."""
+    counts = bytes(map(len, symbols_by_length)).ljust(16, b"\0")
+    table = (counts + b"".join(map(bytes, symbols_by_length))).ljust(TABLE_BYTES, b"\0")
+    return make_codes(np.frombuffer(table * 2, np.uint8), np.zeros(1, np.int64))
+
+
+def test_a_table_with_a_code_of_all_ones_is_refused():
+    assert tables([0], [1])[1]
+    assert not tables([0], [1, 2])[1]
+
+
+def test_no_lane_writes_beyond_its_share_however_short_the_codes_are():
+    """Zeros are symbols of one bit here, which is denser than the tokens have room for."""
+    codes, _ = tables([0], [1])
+    outcomes = set()
+    for size in range(600, 2400, 3):
+        clean = np.zeros(size + 128, np.uint8)
+        clean[size - lanes.GAP : size] = 0xFF
+        clean[0] = size % 2 * 0b10000000  # three bits first, so that the lanes never meet
+        tokens, stretches = lanes.read_tokens(clean, np.array([0, size]), codes)
+        share = len(tokens) // 6
+        for lane, (start, stop) in enumerate(stretches):
+            assert lane * share <= start <= stop <= (lane + 1) * share
+        outcomes.add(len(stretches))
+    assert outcomes == {0, 6}

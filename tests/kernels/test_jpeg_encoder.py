@@ -60,3 +60,9 @@ def test_the_kernel_is_used_only_if_it_agrees_with_this_pillow(with_kernel, monk
     monkeypatch.setattr(jpeg_encoding, "_by_kernel", by_kernel)
     monkeypatch.setattr(jpeg_encoding, "_kernel_agrees", jpeg_encoding._kernel_agrees.__wrapped__)
     assert to_jpeg(image, 90) == (b"the kernel's" if agrees else _by_pillow(image, 90))
+
+
+@pytest.mark.parametrize("mode", ["1", "CMYK", "YCbCr"])
+def test_other_modes_are_left_to_pillow(with_kernel, mode):
+    image = picture(2, 40, 30).convert(mode)
+    assert to_jpeg(image, 90) == _by_pillow(image, 90)

@@ -2,9 +2,12 @@
 
 A reader's *context* and a symbol's *entry* are 32-bit words that are meant to be added:
 
-    bits       0-7                 8-15             16-19         20-27          28-30
-    entry      length of it all                     of its value  zigzag step
-    context                        table in `fast`                zigzag index   block of the MCU
+    bits    in an entry                        in a context
+    0-7     the bits of the code and value
+    8-15                                       where its table starts in `fast`
+    16-19   the bits of the value alone
+    20-27   the step along the zigzag          the zigzag index of the last coefficient
+    28-30                                      the block of the MCU
 
 The top 11 bits of their sum pick the next context from `contexts`.
 """
@@ -21,7 +24,7 @@ SIZE_AT = 16
 INDEX_AT = 20
 WRONG = 64
 """This bit is set in a zigzag index that no sound file reaches. It is a wrong symbol's step."""
-_END_OF_BLOCK = 129  # a step out of the block, whose low bits lead to a place that is still zero
+_LAST_STEP = 128 + 1  # out of the block. It writes a zero into the next place, which is zero.
 
 
 class Codes(NamedTuple):
@@ -37,13 +40,13 @@ class Codes(NamedTuple):
 def _ac_step(symbol: int) -> int:
     zeros, size = divmod(symbol, 16)
     if symbol == 0:
-        return _END_OF_BLOCK
+        return _LAST_STEP
     return zeros + 1 if size or zeros == 15 else WRONG
 
 
 @inline_kernel
 def _fill_table(table: np.ndarray, number: int, codes: Codes) -> bool:
-    """Enter a file's Huffman table, and return whether libjpeg would take it."""
+    """Enter a file's Huffman table, and return whether it is usable."""
     is_ac = number % 2 == 1
     fast = codes.fast[number << FAST_BITS :]
     count = 0
@@ -52,7 +55,9 @@ def _fill_table(table: np.ndarray, number: int, codes: Codes) -> bool:
         for _ in range(table[length - 1]):
             first = limit
             limit += 1 << (16 - length)
-            if limit > 0xFFFF or count == 255:
+            if limit > 0xFFFF:  # no code may be all ones
+                return False
+            if count == 255:  # the last entry must stay 0
                 return False
             symbol = as_int(table[16 + count])
             if symbol > 15 and not is_ac:

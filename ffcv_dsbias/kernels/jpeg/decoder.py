@@ -1,7 +1,7 @@
 """Decodes an ordinary JPEG from any encoder, to exactly the pixels that libjpeg-turbo gives.
 
-It declines a file that libjpeg would warn about, or whose pixels would depend on how libjpeg's
-arithmetic overflows. The writer then gives that file to libjpeg-turbo.
+It declines a file that libjpeg would warn about, or whose coefficients no picture has. It also
+gives up on some sound ones, mostly flat images. The writer then gives the file to libjpeg-turbo.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from .scan import unstuff
 from .to_rgb import planes_to_rgbx
 
 # The squares of a block's coefficients add up to at most 1024 ** 2 before they are quantised.
-# Up to this, libjpeg-turbo's 16-bit arithmetic cannot overflow.
+# Up to this, the 16-bit arithmetic of libjpeg-turbo's vector code cannot overflow.
 _MOST_ENERGY = 1400.0**2
 
 
@@ -74,7 +74,8 @@ def _scatter(tokens: _Tokens, places: np.ndarray, out: np.ndarray) -> bool:
         stop = tokens.stretches[stretch, 1]
         while at < stop and block < len(places):
             token = as_int(values[np.uint64(at)])
-            out[np.uint64(places[np.uint64(block)] + (token & 63 << 4))] = token >> 16
+            in_group = token & (63 << 4)  # the zigzag index, times a group's 16 blocks
+            out[np.uint64(places[np.uint64(block)] + in_group)] = token >> 16
             block += token & 1
             seen |= token
             at += 1
@@ -185,7 +186,4 @@ def decode(jpeg: bytes, frame: Frame, out: np.ndarray) -> bool:
     """Write grey or RGBX bytes to `out`, which needs SLACK behind them, or return False."""
     if len(out) < frame.width * frame.height * (1 if frame.channels == 1 else 4) + SLACK:
         raise IndexError("a decoding buffer is too small")
-    try:
-        return _decode(np.frombuffer(jpeg + bytes(SLACK), np.uint8)[: len(jpeg)], frame, out)
-    except MemoryError:  # the tokens reserve 16 times the scan's size
-        return False
+    return _decode(np.frombuffer(jpeg + bytes(SLACK), np.uint8)[: len(jpeg)], frame, out)

@@ -27,7 +27,7 @@ _MARKER = 128 + WRONG  # a zigzag index that no symbol reaches
 MARKER_TOKEN = _MARKER << 4 | 1
 WRONG_BIT = WRONG << 4
 """It is set in the token of a marker, and of any symbol that a sound file cannot have."""
-_LANES = 6
+_LANES = 6  # `_take_turns` has a line for each
 _STEPS = 64  # that each lane takes before its symbols are made into tokens
 _SYMBOLS_AT = _LANES * _STEPS  # in the scratch array, after their bits
 _FEWEST_BITS = 2  # of a symbol, on average. Only a blank image has fewer.
