@@ -12,6 +12,7 @@ _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
 _PIXELS_WORTH_NUMBA = 60_000_000
 _GREY_PIXELS_IN_COLOUR = 3
 _ENCODED_PIXELS_IN_ONE = 3
+_SMALLEST_JPEG = 160 * 160  # pixels, below which the kernels gain too little, or lose
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
 _LONGEST_FOR_NUMBA = 24_000_000  # bytes of a JPEG. Decoding reserves 18 times that much memory.
 _pixels_so_far = 0
@@ -33,14 +34,15 @@ def suits_numba(image: Image.Image) -> bool:
 
 def decoding_suits_numba(data: bytes, pixel_count: int) -> bool:
     """Count a JPEG as work that our decoder could do, and return whether it should."""
-    has_enough = _add_work(len(data))  # a byte gains about as much as a resized pixel
-    return has_enough and len(data) < _LONGEST_FOR_NUMBA and pixel_count < _LARGEST_FOR_NUMBA
+    fits = _SMALLEST_JPEG <= pixel_count < _LARGEST_FOR_NUMBA and len(data) < _LONGEST_FOR_NUMBA
+    return fits and _add_work(len(data))  # a byte gains about as much as a resized pixel
 
 
 def encoding_suits_numba(image: Image.Image) -> bool:
     """Count an image as work that our encoder could do, and return whether it should."""
     count = image.width * image.height
-    return _add_work(count // _ENCODED_PIXELS_IN_ONE) and count < _LARGEST_FOR_NUMBA
+    fits = _SMALLEST_JPEG <= count < _LARGEST_FOR_NUMBA
+    return fits and _add_work(count // _ENCODED_PIXELS_IN_ONE)
 
 
 def _add_work(grey_pixels: int) -> bool:

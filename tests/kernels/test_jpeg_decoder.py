@@ -155,11 +155,11 @@ def test_the_writer_opens_every_kind_alike_with_the_kernel_and_without(monkeypat
 
 @pytest.mark.parametrize("limit", ["_LONGEST_FOR_NUMBA", "_LARGEST_FOR_NUMBA"])
 def test_a_file_that_could_exhaust_a_workers_memory_never_reaches_the_kernel(monkeypatch, limit):
-    data = saved(picture(np.random.default_rng(5), 100, 100), "4:2:0")
+    data = saved(picture(np.random.default_rng(5), 200, 200), "4:2:0")
     monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 0)
-    assert pixels.decoding_suits_numba(data, 100 * 100)
+    assert pixels.decoding_suits_numba(data, 200 * 200)
     monkeypatch.setattr(pixels, limit, 1000)
-    assert not pixels.decoding_suits_numba(data, 100 * 100)
+    assert not pixels.decoding_suits_numba(data, 200 * 200)
 
 
 def tables(*symbols_by_length):

@@ -13,6 +13,7 @@ from support import picture, real
 @pytest.fixture
 def with_kernel(monkeypatch):
     monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 0)
+    monkeypatch.setattr(pixels, "_SMALLEST_JPEG", 0)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBX"])

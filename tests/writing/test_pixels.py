@@ -41,6 +41,7 @@ def grey_png(stream, width=20, height=20, bits=8, before=b"", after=b""):
 
 
 def both_ways(monkeypatch, data, storage):
+    monkeypatch.setattr(pixels, "_SMALLEST_JPEG", 0)
     outcomes = []
     for threshold in (float("inf"), 0):
         monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", threshold)
@@ -130,3 +131,10 @@ def test_odd_and_broken_pngs_meet_the_same_fate_with_numba(monkeypatch):
     for data in files:
         by_pillow, by_numba = both_ways(monkeypatch, data, Storage("raw", 500))
         assert by_pillow == by_numba
+
+
+def test_no_number_of_thumbnails_is_worth_the_memory_that_numba_takes(with_numba):
+    for side, expected in ((32, False), (224, True)):
+        image = picture(0, side, side)
+        assert pixels.encoding_suits_numba(image) == expected
+        assert pixels.decoding_suits_numba(jpeg_of(image), side * side) == expected
