@@ -54,11 +54,18 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return compiled
 
 
+_inlined = functools.partial(
+    numba.njit,
+    error_model="numpy",
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+
 def inline_kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a part of an inner loop into its callers. Only kernels can call it."""
-    return numba.njit(
-        error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )(function)
+    return _inlined(function)
 
 
 def borrowing_kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -66,10 +73,4 @@ def borrowing_kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     Numba then leaves out the counting of references, which it fails to remove around branches.
     """
-    return numba.njit(
-        error_model="numpy",
-        forceinline=True,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )(function)
+    return _inlined(function, _nrt=False)

@@ -205,6 +205,11 @@ def lane_list(lanes: Iterable[int]) -> str:
     return " ".join(map(str, lanes))
 
 
+# Of a vector with 32 lanes.
+EVEN_LANES = lane_list(range(0, 32, 2))
+ODD_LANES = lane_list(range(1, 32, 2))
+
+
 @intrinsic
 def zip_lanes(_: Any, first: Any, second: Any) -> Any:
     """Return the lanes of two vectors, taken in turn."""

@@ -30,6 +30,8 @@ class _Layout(NamedTuple):
     down: int
     interval: int  # the MCUs that come before each marker
     groups: int  # that each row of blocks has room for
+    stride: int  # of the planes that the rows become
+    plane_size: int
     components: np.ndarray  # of each block of an MCU
     places: np.ndarray  # of each block of the row, in the order of the file
 
@@ -59,7 +61,10 @@ def _lay_out(frame: Frame) -> _Layout:
             column = mcu if component else mcu * frame.wide + part % frame.wide
             group = row * groups + (column >> 4)
             places[mcu * parts + part] = group * GROUP_COEFFICIENTS + (column & 15)
-    return _Layout(across, down, frame.interval or across * down, groups, components, places)
+    interval = frame.interval or across * down
+    stride = groups * GROUP_WIDTH
+    plane_size = down * frame.high * 8 * stride
+    return _Layout(across, down, interval, groups, stride, plane_size, components, places)
 
 
 @borrowing_kernel
@@ -132,8 +137,6 @@ def _is_in_range(coefficients: np.ndarray, at: int, steps: np.ndarray, sums: np.
 @inline_kernel
 def _to_planes(frame: Frame, layout: _Layout, tokens: _Tokens, planes: np.ndarray) -> bool:
     """Turn tokens into the planes of Y, Cb and Cr, and return whether they were sound."""
-    stride = layout.groups * GROUP_WIDTH
-    plane_size = layout.down * frame.high * 8 * stride
     block_rows = frame.high + frame.channels - 1
     coefficients = allocate(block_rows * layout.groups * GROUP_COEFFICIENTS * 2).view(np.int16)
     coefficients[:] = 0
@@ -152,8 +155,8 @@ def _to_planes(frame: Frame, layout: _Layout, tokens: _Tokens, planes: np.ndarra
                 at = (block_row * layout.groups + group) * GROUP_COEFFICIENTS
                 if not _is_in_range(coefficients, at, steps_as_floats, sums):
                     return False
-                to = component * plane_size + y * stride + group * GROUP_WIDTH
-                inverse_dct(coefficients, at, steps, scratch, planes, to, stride)
+                to = component * layout.plane_size + y * layout.stride + group * GROUP_WIDTH
+                inverse_dct(coefficients, at, steps, scratch, planes, to, layout.stride)
     return True
 
 
@@ -169,16 +172,14 @@ def _decode(jpeg: np.ndarray, frame: Frame, out: np.ndarray) -> bool:
     values, stretches = read_tokens(clean, starts, codes)
     tokens = _Tokens(values, stretches, np.zeros(2, np.int64), np.zeros(frame.channels, np.int64))
 
-    stride = layout.groups * GROUP_WIDTH
-    plane_size = layout.down * frame.high * 8 * stride
-    planes = allocate(frame.channels * plane_size)
+    planes = allocate(frame.channels * layout.plane_size)
     if not _to_planes(frame, layout, tokens, planes):
         return False
     if frame.channels == 1:
         for y in range(frame.height):
-            copy_bytes(out, y * frame.width, planes, y * stride, frame.width)
+            copy_bytes(out, y * frame.width, planes, y * layout.stride, frame.width)
     else:
-        planes_to_rgbx(planes, stride, plane_size, frame, out)
+        planes_to_rgbx(planes, layout.stride, layout.plane_size, frame, out)
     return True
 
 

@@ -12,9 +12,9 @@ from .fdct import forward_dct
 from .frame import TABLE_BYTES, Frame
 from .idct import GROUP_COEFFICIENTS, GROUP_WIDTH
 from .markers import END_OF_IMAGE, RESTART
+from .scan import LONGEST_MCU
 from .to_ycbcr import rgb_to_strip
 
-_LONGEST_MCU = 6 * 64 * 4  # bytes, before zeros are stuffed into them
 _ROOM_FOR_AN_MCU = 16 * 16 * 2  # on average, which only noise at the highest qualities exceeds
 _END_OF_BLOCK = 0x00
 _SIXTEEN_ZEROS = 0xF0
@@ -143,9 +143,9 @@ def encode_scan(pixels: np.ndarray, channels: int, frame: Frame) -> np.ndarray:
     scratch = allocate(2 * GROUP_COEFFICIENTS * 4).view(np.int32)
     blocks = allocate(4 * groups * GROUP_COEFFICIENTS * 4).view(np.int32)
     blocks = blocks[: 4 * groups * GROUP_COEFFICIENTS]
-    plain = allocate(_LONGEST_MCU)
+    plain = allocate(LONGEST_MCU)
     room = across * down * _ROOM_FOR_AN_MCU
-    out = allocate(room + 2 * _LONGEST_MCU)
+    out = allocate(room + 2 * LONGEST_MCU)
     end = 0
     for row in range(down):
         rgb_to_strip(pixels, channels, frame, row * 16, words, strip, stride)

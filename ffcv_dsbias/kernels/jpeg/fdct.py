@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 
 from ..jit import borrowing_kernel, kernel
-from ..simd import convert, lane_list, load, pick, reinterpret, splat, store, transpose_words
+from ..simd import (
+    EVEN_LANES,
+    ODD_LANES,
+    convert,
+    load,
+    pick,
+    reinterpret,
+    splat,
+    store,
+    transpose_words,
+)
 from .idct import ZIGZAG, eight_vectors
-
-_EVEN = lane_list(range(0, 32, 2))
-_ODD = lane_list(range(1, 32, 2))
 
 
 @borrowing_kernel
@@ -80,7 +87,9 @@ def forward_dct(
     for row in range(8):
         words = reinterpret(load(rows, row * stride, 128), np.int32)
         to = row * 128
-        for value in _butterfly(_levels(pick(words, _EVEN)) + _levels(pick(words, _ODD)), 11):
+        for value in _butterfly(
+            _levels(pick(words, EVEN_LANES)) + _levels(pick(words, ODD_LANES)), 11
+        ):
             store(scratch, to, value)
             to += 16
     for column in range(8):

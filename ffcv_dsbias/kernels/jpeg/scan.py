@@ -7,6 +7,9 @@ from ..native import load_big_endian
 from ..simd import equal_mask, load, lowest_bit, store
 from .markers import END_OF_IMAGE, RESTART
 
+LONGEST_MCU = 6 * 64 * 4
+"""More bytes than any MCU can take, without its stuffed zeros."""
+
 
 @kernel
 def unstuff(jpeg: np.ndarray, scan: int, clean: np.ndarray, starts: np.ndarray, gap: int) -> bool:

@@ -38,6 +38,14 @@ def _to_words(luma: Any, cb: Any, cr: Any) -> Any:
 
 
 @inline_kernel
+def chroma_rows(y: int, height: int) -> tuple[int, int]:
+    """Return the row of halved chroma that is nearest to a row of pixels, and the next nearest."""
+    near = y >> 1
+    far = near + (y & 1) * 2 - 1  # above an even row, and below an odd one
+    return near, min(max(far, 0), (height - 1) // 2)
+
+
+@inline_kernel
 def interpolate_down(
     planes: np.ndarray, near: int, far: int, count: int, sums: np.ndarray, to: int
 ) -> None:
@@ -84,12 +92,11 @@ def planes_to_rgbx(
                 cr = convert(load(planes, 2 * plane_size + row + x, 16), np.int32) - 128
                 store(out, (y * width + x) * 4, _to_words(luma, cb, cr) | _OPAQUE)
             continue
-        near = far = row
-        if frame.high == 2:  # the far row is above an even row, and below an odd one
-            near = (y >> 1) * stride
-            far = min(max((y >> 1) + (y & 1) * 2 - 1, 0), (height - 1) // 2) * stride
+        near, far = chroma_rows(y, height) if frame.high == 2 else (y, y)
         for to, plane in ((cb_at, plane_size), (cr_at, 2 * plane_size)):
-            interpolate_down(planes, plane + near, plane + far, half_width, sums, to)
+            interpolate_down(
+                planes, plane + near * stride, plane + far * stride, half_width, sums, to
+            )
         for x in range(0, half_width, 16):
             words = rgb_words(planes, row + x * 2, sums, cb_at + x, cr_at + x, rounding)
             store(out, (y * width + x * 2) * 4, words | _OPAQUE)

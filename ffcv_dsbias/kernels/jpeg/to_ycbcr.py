@@ -6,12 +6,10 @@ import numpy as np
 
 from ..jit import borrowing_kernel, kernel
 from ..native import copy_bytes
-from ..simd import convert, lane_list, load, pick, splat, store, zip_lanes
+from ..simd import EVEN_LANES, ODD_LANES, convert, lane_list, load, pick, splat, store, zip_lanes
 from .frame import Frame
 
 _RGB_AS_WORDS = lane_list(3 * pixel + min(byte, 2) for pixel in range(16) for byte in range(4))
-_EVEN = lane_list(range(0, 32, 2))
-_ODD = lane_list(range(1, 32, 2))
 _CHROMA_OFFSET = (128 << 16) + 32767
 
 
@@ -46,7 +44,7 @@ def _halved(upper: Any, lower: Any) -> Any:
     """Return the mean of each 2 x 2 pixels as bytes. Rounding goes down and up in turn."""
     sums = upper + lower
     rounding = zip_lanes(splat(np.int32(1), 8), splat(np.int32(2), 8))
-    return convert((pick(sums, _EVEN) + pick(sums, _ODD) + rounding) >> 2, np.uint8)
+    return convert((pick(sums, EVEN_LANES) + pick(sums, ODD_LANES) + rounding) >> 2, np.uint8)
 
 
 @kernel

@@ -10,17 +10,11 @@ import numpy as np
 
 from ....kernels.jit import as_int, inline_kernel, kernel
 from ....kernels.jpeg.idct import GROUP_COEFFICIENTS, GROUP_WIDTH, inverse_dct
-from ....kernels.jpeg.scan import unstuff
-from ....kernels.jpeg.to_rgb import ROUNDING_420, interpolate_down, rgb_words
+from ....kernels.jpeg.scan import LONGEST_MCU, unstuff
+from ....kernels.jpeg.to_rgb import ROUNDING_420, chroma_rows, interpolate_down, rgb_words
 from ....kernels.native import allocate, copy_bytes
-from ....kernels.simd import (
-    lane_list,
-    pick,
-    reinterpret,
-    splat,
-    store,
-)
-from .entropy import LONGEST_MCU, decode_rows
+from ....kernels.simd import lane_list, pick, reinterpret, splat, store
+from .entropy import decode_rows
 from .template import FIXED, HEADER, QUANTISATION_AT, USABLE
 
 _DROP_EVERY_FOURTH = lane_list(lane for lane in range(128) if lane % 4 != 3)
@@ -50,14 +44,12 @@ def _to_rgb(
     """Interpolate the chroma (3 parts nearest, 1 part next, each way) and convert the colours."""
     mcus = (width + 15) // 16
     half_width = (width + 1) // 2
-    last_row = (height - 1) // 2
     # One row of each chroma, interpolated downwards, with room on either side.
     sums = allocate(mcus * 32 + 256).view(np.int16)
     cb_at = 32
     cr_at = 96 + mcus * 8
     for y in range(height):
-        near = y >> 1
-        far = min(max(near + (y & 1) * 2 - 1, 0), last_row)  # above an even row, below an odd one
+        near, far = chroma_rows(y, height)
         for to, source in ((cb_at, chroma_at), (cr_at, chroma_at + mcus * 8)):
             interpolate_down(
                 strips, near * stride + source, far * stride + source, half_width, sums, to

@@ -3,11 +3,9 @@
 import numpy as np
 
 from ....kernels.jit import as_int, inline_kernel, kernel
-from ....kernels.jpeg.scan import bits_at
+from ....kernels.jpeg.scan import LONGEST_MCU, bits_at
 from .template import END_OF_BLOCK, FAST, FAST_BITS, LONG_CODES, QUARTERS, SLOW
 
-LONGEST_MCU = 6 * 64 * 4
-"""More bytes than any bits can make an MCU read."""
 # Rows of SLOW. Each one's AC table is the next row.
 _LUMA_DC = 0
 _CHROMA_DC = 2
