@@ -14,7 +14,7 @@ from large_images import images_in
 
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.sources.items import Limits
-from ffcv_dsbias.writing import pixels
+from ffcv_dsbias.writing import workload
 from ffcv_dsbias.writing.jpeg import open_plain
 from ffcv_dsbias.writing.jpeg_encoding import to_jpeg
 
@@ -29,7 +29,7 @@ def _compare(step: Callable[[Any], Any], inputs: Sequence[Any], rounds: int) -> 
     times: dict[str, list[float]] = {side: [] for side in _THRESHOLDS}
     for _ in range(1 + rounds):  # the first loads the kernel
         for side, threshold in _THRESHOLDS.items():
-            with mock.patch.object(pixels, "_PIXELS_WORTH_NUMBA", threshold):
+            with mock.patch.object(workload, "_PIXELS_WORTH_NUMBA", threshold):
                 start = time.perf_counter()
                 for one in inputs:
                     step(one)

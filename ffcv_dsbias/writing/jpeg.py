@@ -19,7 +19,7 @@ from ..kernels.jpeg.markers import (
     RESTART_INTERVAL,
     SCAN,
 )
-from . import pixels
+from . import pixels, workload
 
 HOLE = bytes(256)
 """A run of zeros that is long enough to be judged without a warning from the decoder."""
@@ -72,7 +72,7 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         quality = _quality_of_tables(tables)
         is_grey = simplejpeg.decode_jpeg_header(data)[2] == "Gray"
         flat = pixels.allocate(width * height * (1 if is_grey else 4))
-        suits_numba = pixels.decoding_suits_numba(data, width * height)
+        suits_numba = workload.decoding_suits_numba(data, width * height)
         if not (suits_numba and _decode_by_kernel(data, header, flat)):
             simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGBX", buffer=flat)
     except (ValueError, KeyError):  # not a JPEG, or one that draws a warning

@@ -9,7 +9,7 @@ from PIL import Image
 from ..beton.stored import MAX_SIDE
 from ..kernels.jpeg.frame import Frame, read_frame
 from ..kernels.jpeg.markers import BASELINE_FRAME
-from . import jpeg, pixels
+from . import jpeg, pixels, workload
 
 _KERNELS_MODES = ("L", "RGB", "RGBX")
 
@@ -17,7 +17,7 @@ _KERNELS_MODES = ("L", "RGB", "RGBX")
 def to_jpeg(image: Image.Image, quality: int) -> bytes:
     """Encode an L, RGB or RGBX image as a colour JPEG with a restart marker after each MCU."""
     is_usual = image.mode in _KERNELS_MODES and max(image.size) <= MAX_SIDE
-    if is_usual and pixels.encoding_suits_numba(image) and _kernel_agrees(quality):
+    if is_usual and workload.encoding_suits_numba(image) and _kernel_agrees(quality):
         return _by_kernel(image, quality) or _by_pillow(image, quality)
     return _by_pillow(image, quality)
 

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from . import pixels
+from . import pixels, workload
 
 _SIGNATURE_BYTES = 8
 _END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -26,7 +26,11 @@ def _load_plain(opened: Image.Image, data: bytes) -> Image.Image | None:
     """Return the image if it is grey, its rows are in order, and nothing is wrong with them."""
     tiles = getattr(opened, "tile", [])
     layout = tiles[0].args if len(tiles) == 1 else None
-    if layout not in _PIXEL_BYTES or opened.info.get("interlace") or not pixels.suits_numba(opened):
+    if (
+        layout not in _PIXEL_BYTES
+        or opened.info.get("interlace")
+        or not workload.suits_numba(opened)
+    ):
         return None
     step = _PIXEL_BYTES[layout]
     row_bytes = opened.width * step

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..beton.stored import StoredImage
 from ..errors import DsbError, Unusable
-from . import pixels
+from . import workload
 from .clean import Original
 from .encode import Storage, prepare
 
@@ -94,7 +94,7 @@ def serve() -> None:
             try:
                 for data in files:
                     done += 1
-                    pixels.foresee(done / max(expected, done))
+                    workload.foresee(done / max(expected, done))
                     outcomes.append(_outcome(data, storage, max_pixels))
                 answer = outcomes
             except DsbError as error:

@@ -12,7 +12,7 @@ from ffcv_dsbias.kernels.jpeg import lanes
 from ffcv_dsbias.kernels.jpeg.codes import make_codes
 from ffcv_dsbias.kernels.jpeg.decoder import decode
 from ffcv_dsbias.kernels.jpeg.frame import TABLE_BYTES, read_frame
-from ffcv_dsbias.writing import jpeg, pixels
+from ffcv_dsbias.writing import jpeg, pixels, workload
 
 from support import real
 
@@ -147,7 +147,7 @@ def test_the_writer_opens_every_kind_alike_with_the_kernel_and_without(monkeypat
     monkeypatch.setattr(
         jpeg, "_decode_by_kernel", lambda *a: taken.append(by_kernel(*a)) or taken[-1]
     )
-    monkeypatch.setattr(pixels, "decoding_suits_numba", lambda *_: True)
+    monkeypatch.setattr(workload, "decoding_suits_numba", lambda *_: True)
     for data in files:
         assert jpeg.open_plain(data, 10**8).image.tobytes() == theirs(data)
     assert taken[:5] == [True, True, True, True, False]
@@ -156,10 +156,10 @@ def test_the_writer_opens_every_kind_alike_with_the_kernel_and_without(monkeypat
 @pytest.mark.parametrize("limit", ["_LONGEST_FOR_NUMBA", "_LARGEST_FOR_NUMBA"])
 def test_a_file_that_could_exhaust_a_workers_memory_never_reaches_the_kernel(monkeypatch, limit):
     data = saved(picture(np.random.default_rng(5), 200, 200), "4:2:0")
-    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 0)
-    assert pixels.decoding_suits_numba(data, 200 * 200)
-    monkeypatch.setattr(pixels, limit, 1000)
-    assert not pixels.decoding_suits_numba(data, 200 * 200)
+    monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 0)
+    assert workload.decoding_suits_numba(data, 200 * 200)
+    monkeypatch.setattr(workload, limit, 1000)
+    assert not workload.decoding_suits_numba(data, 200 * 200)
 
 
 def tables(*symbols_by_length):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.writing import jpeg_encoding, pixels
+from ffcv_dsbias.writing import jpeg_encoding, workload
 from ffcv_dsbias.writing.jpeg_encoding import _by_kernel, _by_pillow, to_jpeg
 
 from support import picture, real
@@ -12,8 +12,8 @@ from support import picture, real
 
 @pytest.fixture
 def with_kernel(monkeypatch):
-    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 0)
-    monkeypatch.setattr(pixels, "_SMALLEST_JPEG", 0)
+    monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 0)
+    monkeypatch.setattr(workload, "_SMALLEST_JPEG", 0)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBX"])

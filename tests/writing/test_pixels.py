@@ -10,7 +10,7 @@ from PIL import Image
 
 from ffcv_dsbias.errors import Unusable
 from ffcv_dsbias.kernels import native
-from ffcv_dsbias.writing import pixels, png
+from ffcv_dsbias.writing import pixels, png, workload
 from ffcv_dsbias.writing.encode import Storage, prepare
 
 from support import bicubic, jpeg_of, picture
@@ -18,7 +18,7 @@ from support import bicubic, jpeg_of, picture
 
 @pytest.fixture
 def with_numba(monkeypatch):
-    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 0)
+    monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 0)
 
 
 def chunk(kind, content=b""):
@@ -41,10 +41,10 @@ def grey_png(stream, width=20, height=20, bits=8, before=b"", after=b""):
 
 
 def both_ways(monkeypatch, data, storage):
-    monkeypatch.setattr(pixels, "_SMALLEST_JPEG", 0)
+    monkeypatch.setattr(workload, "_SMALLEST_JPEG", 0)
     outcomes = []
     for threshold in (float("inf"), 0):
-        monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", threshold)
+        monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", threshold)
         try:
             outcomes.append(prepare(data, storage, 10**8))
         except Unusable as reason:
@@ -53,23 +53,23 @@ def both_ways(monkeypatch, data, storage):
 
 
 def test_numba_is_used_only_once_there_have_been_enough_pixels(monkeypatch):
-    monkeypatch.setattr(pixels, "_pixels_so_far", 0)
-    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 2 * 40 * 50)
+    monkeypatch.setattr(workload, "_pixels_so_far", 0)
+    monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 2 * 40 * 50)
     image = Image.new("L", (40, 50))
-    assert [pixels.suits_numba(image) for _ in range(4)] == [False, False, True, True]
+    assert [workload.suits_numba(image) for _ in range(4)] == [False, False, True, True]
 
 
 @pytest.mark.parametrize(("share_done", "expected"), [(0.01, True), (0.5, False)])
 def test_numba_is_used_at_once_and_for_good_if_enough_pixels_are_foreseen(
     monkeypatch, share_done, expected
 ):
-    monkeypatch.setattr(pixels, "_pixels_so_far", 0)
-    monkeypatch.setattr(pixels, "_share_done", 1)
-    monkeypatch.setattr(pixels, "_PIXELS_WORTH_NUMBA", 10 * 40 * 50)
+    monkeypatch.setattr(workload, "_pixels_so_far", 0)
+    monkeypatch.setattr(workload, "_share_done", 1)
+    monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 10 * 40 * 50)
     image = Image.new("L", (40, 50))
     for share in (share_done, 1):
-        pixels.foresee(share)
-        assert pixels.suits_numba(image) == expected
+        workload.foresee(share)
+        assert workload.suits_numba(image) == expected
 
 
 def test_a_buffer_has_the_room_that_kernels_need():
@@ -136,5 +136,5 @@ def test_odd_and_broken_pngs_meet_the_same_fate_with_numba(monkeypatch):
 def test_no_number_of_thumbnails_is_worth_the_memory_that_numba_takes(with_numba):
     for side, expected in ((32, False), (224, True)):
         image = picture(0, side, side)
-        assert pixels.encoding_suits_numba(image) == expected
-        assert pixels.decoding_suits_numba(jpeg_of(image), side * side) == expected
+        assert workload.encoding_suits_numba(image) == expected
+        assert workload.decoding_suits_numba(jpeg_of(image), side * side) == expected
