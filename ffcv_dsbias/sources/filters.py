@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ..errors import DsbError
+from ..stable_names import spelled_as
 from .text_table import clean_cell
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -17,6 +18,7 @@ _WITH_EQUALS = re.compile(r"([^=]*?)([!<>=]?=)(.*)", re.DOTALL)
 _WITHOUT_EQUALS = re.compile(r"(.*?)([<>~]| contains )(.*)", re.DOTALL)
 
 
+@spelled_as("Filter", "column values relation")
 class Filter(NamedTuple):
     """A condition on one column. With "~" a cell must contain one of the values."""
 

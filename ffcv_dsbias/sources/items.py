@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..stable_names import spelled_as
+
 if TYPE_CHECKING:
     from .filters import Filter
 
@@ -42,18 +44,17 @@ Listing = Iterator[tuple[Item | LeftOut, int]]
 """With each entry comes a cursor: listing again from it gives that entry and all after it."""
 
 
+@spelled_as("Limits", "bytes pixels nesting")
 @dataclass(frozen=True)
 class Limits:
-    """The largest original that is read, and the deepest nesting of archives.
-
-    The repr is a part of a work folder's name (see writing/work_folder.py), so keep the names.
-    """
+    """The largest original that is read, and the deepest nesting of archives."""
 
     bytes: int = 256 << 20
     pixels: int = 178_956_970  # where Pillow, too, takes a file for a decompression bomb
     nesting: int = 3
 
 
+@spelled_as("Columns", "url file patient filters label")
 @dataclass(frozen=True)
 class Columns:
     """The column names and filters that the user gave, in place of those that are recognised."""

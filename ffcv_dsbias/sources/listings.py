@@ -14,10 +14,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..version import VERSION
+from ..stable_names import WORK_FORMAT
 from .items import Item, LeftOut, Listing
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 1  # raise it whenever a reader would list a shard differently
 _ROWS_AT_ONCE = 20_000
 # Names are bytes, since a file's need not be Unicode. Only an image has no `reason`.
 _SCHEMA = pa.schema(
@@ -52,7 +52,7 @@ class KeptListing:
         name = hashlib.sha256(ascii((file, rules)).encode()).hexdigest()[:32]
         self.path = folder / name[:2] / f"{name}.parquet"
         self._file = file
-        made_from = {"format_version": _FORMAT_VERSION, "release": VERSION, "shard": version}
+        made_from = {"format_version": _FORMAT_VERSION, "release": WORK_FORMAT, "shard": version}
         self._made_from = json.dumps(made_from).encode()
 
     def is_current(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files import read_yaml
+from ..stable_names import spelled_as
 from ..workspace import shipped
 from .recipe_keys import checked_recipe
 
@@ -17,6 +18,10 @@ GENERAL_LAYOUTS = (
 )
 
 
+@spelled_as(
+    "Recipe",
+    "id title layouts get split paper variants grey_square leave_out needs_contact patients",
+)
 @dataclass(frozen=True)
 class Recipe:
     """What a recipe's file says, in the keys that docs/datasets.md describes."""

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..stable_names import spelled_as
 from . import names
 from .containers import CONTAINERS
 
@@ -38,6 +39,7 @@ Shape = str
 """The hints of a path's parts, joined by slashes: "=train//" for train/cat/1.jpg."""
 
 
+@spelled_as("Place", "split part")
 class Place(NamedTuple):
     """A split, or "" for none, and the index of the part of a path that names it, or -1."""
 
@@ -110,6 +112,7 @@ def is_sure(shape: Shape) -> bool:
     return shape.split("/")[usual_place(shape).part].startswith(_SURE)
 
 
+@spelled_as("Layout", "places classes_first any_extension draws_val")
 @dataclass(frozen=True)
 class Layout:
     """How a source's paths are read, where that is not the usual way.

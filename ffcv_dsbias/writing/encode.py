@@ -7,6 +7,7 @@ from PIL import Image
 
 from ..beton.stored import JPEG, MAX_SIDE, RAW, StoredImage
 from ..errors import DsbError, Unusable, require_int
+from ..stable_names import spelled_as
 from .clean import Original, clean
 from .jpeg import keepable
 from .jpeg_encoding import to_jpeg
@@ -17,12 +18,12 @@ _DEFAULT_SQUARE_SIDE = 512
 _LARGEST_SQUARE_SIDE = 8192
 
 
+@spelled_as("Storage", "quality short_side grey_square")
 @dataclass(frozen=True)
 class Storage:
     """How images are stored: a JPEG quality, "keep" or "raw", and the shorter side's limit.
 
     With `grey_square`, every image is grey and is stretched to that side in both directions.
-    The repr is a part of a work folder's name (see work_folder.py), so keep the names as they are.
     """
 
     quality: int | str

@@ -29,7 +29,7 @@ USABLE = b"usable"
 NO_RECORD = -1
 _FILE_NAME = "journal"
 _ROWS_AT_ONCE = 4096
-# Its repr is a part of a work folder's name (see work_folder.py), so keep the names as they are.
+# With other fields, an earlier journal is misread unless _RECORD in work_folder.py changes too.
 RECORD = np.dtype(
     [
         ("id", "u8"),

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..sources.items import PASSED_OVER, LeftOut
 from ..sources.splits import Layout, Place
+from ..stable_names import spelled_as
 
 FOLDER = "folder"  # a unit's kind, beside those of the containers
 URLS = "urls"  # the layout of the items that are URLs
@@ -16,6 +17,7 @@ _MOST_EXAMPLES = 3
 _MOST_VALUES = 12  # that a filter ruled out
 
 
+@spelled_as("Unit", "kind cursor stamp former_kind")
 @dataclass
 class Unit:
     """A folder or a container file, which is listed in one go."""

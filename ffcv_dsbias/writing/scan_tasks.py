@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import DsbError
+from ..stable_names import digest_of
 from .progress import FOLDER, Progress, Unit
 from .scan import Scan, ScanSpec
 from .scan_file import load_scan
 from .tasks import Tasks, folders_in, taken_over
-from .work_folder import digest_of
 
 _PART_FILE = "part.scan"
 

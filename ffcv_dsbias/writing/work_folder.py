@@ -1,11 +1,5 @@
-"""Names the files of an unfinished write, so that only the same job takes them up.
+"""Names the files of an unfinished write, so that only the same job takes them up."""
 
-The names are digests of reprs, among them those of `Storage`, `Limits` and `RECORD`.
-A repr has a class's name and its fields' names, and not its module. If one of those changes, the
-work that a release left is deleted and done again.
-"""
-
-import hashlib
 import shutil
 from pathlib import Path
 
@@ -13,12 +7,28 @@ import numpy as np
 
 from ..sources.contents import Contents
 from ..sources.volumes import outer_file
-from ..version import VERSION
+from ..stable_names import WORK_FORMAT, digest_of
 from .assemble import discard_assembled
 from .encode import Storage
-from .journal import RECORD, USABLE, Journal
+from .journal import USABLE, Journal
 
 _POLICY_MARKER = "policy-2"
+
+
+class _Verbatim(str):
+    """Text that goes into a digest without quotes."""
+
+    __repr__ = str.__str__
+
+
+# Stands for the layout of a journal's records.
+_RECORD = _Verbatim(
+    "dtype([('id', '<u8'), ('stamp', '<u4'), ('outcome', 'S20'), ('sha256', 'V32'), "
+    "('bytes', '<u8'), ('width', '<u4'), ('height', '<u4'), ('format', 'S8'), "
+    "('jpeg_quality', 'u1'), ('padded', '?'), ('dim', '?'), ('phash', 'V32'), "
+    "('levels', 'u1', (32,)), ('mode', 'u1'), ('stored_width', '<u2'), ('stored_height', '<u2'), "
+    "('crc', '<u4'), ('segment', '<u4'), ('offset', '<u8'), ('size', '<u4')])"
+)
 
 
 def claim_journal_folder(
@@ -28,8 +38,8 @@ def claim_journal_folder(
 
     Its name covers all that decides a candidate's outcome.
     """
-    base = contents.location.base
-    folder = work / digest_of(VERSION, RECORD, base, seed, storage, contents.limits, allow_private)
+    settings = contents.location.base, seed, storage, contents.limits, allow_private
+    folder = work / digest_of(WORK_FORMAT, _RECORD, *settings)
     for other in set(work.iterdir()) - {folder}:
         shutil.rmtree(other)
     if not folder.exists():
@@ -66,8 +76,3 @@ def claim_scan_file(folder: Path, contents: Contents, shards: int | None) -> Pat
     for other in set(folder.glob("*.scan")) - {file}:
         other.unlink()
     return file
-
-
-def digest_of(*settings: object) -> str:
-    """Return a file's name that stands for some settings."""
-    return hashlib.sha256(ascii(settings).encode()).hexdigest()[:16]

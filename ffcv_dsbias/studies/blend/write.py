@@ -21,7 +21,7 @@ from ...errors import DsbError
 from ...host import in_threads
 from ...report.sections.blend import BLEND_SCORES_FILE
 from ...report.write import PAGE
-from ...version import VERSION
+from ...stable_names import WORK_FORMAT, spelled_as
 from ...writing.derived.files import DerivedSource, Made, fill
 from ...writing.encode import Storage, encode
 from ...writing.space import require_space
@@ -46,12 +46,10 @@ _JPEG_SIZE = 0.2  # estimated, as a share of the raw pixels' bytes
 _PNG_SIZE = 0.7
 
 
+@spelled_as("Blend", "n n_val alphas side normalise seed quality png workers")
 @dataclass(frozen=True)
 class Blend:
-    """The settings of a blend set, as `dsb blend` takes them, and the writing of it.
-
-    Its repr is stored with an interrupted set, which goes on only if that is unchanged.
-    """
+    """The settings of a blend set, as `dsb blend` takes them, and the writing of it."""
 
     n: int
     n_val: int
@@ -121,7 +119,7 @@ class Blend:
         squares = originals.squares(used, self.side, work / "squares", self.workers)
         gains_and_offsets = np.array(list(map(self._gain_and_offset, squares)), np.float32)
         blend = functools.partial(self._blend, squares, gains_and_offsets)
-        identity = f"{VERSION} {replace(self, workers=0)} {originals.fingerprint()}"
+        identity = f"{WORK_FORMAT} {replace(self, workers=0)} {originals.fingerprint()}"
 
         tables = []
         with tqdm(total=total, desc="blending", unit="image", mininterval=1) as bar:

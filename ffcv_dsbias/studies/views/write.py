@@ -17,7 +17,7 @@ from ...beton.source import Source, open_sources
 from ...errors import DsbError
 from ...host import in_threads
 from ...report.sections.anatomy import ANATOMY_FILE
-from ...version import VERSION
+from ...stable_names import WORK_FORMAT
 from ...workspace import VIEWS, source_folder, view_name
 from ...writing.derived.files import Made
 from ...writing.derived.job import deriving, manifest_of
@@ -108,7 +108,8 @@ class Views:
         with deriving(source, {names[view]: folders[view] for view in VIEWS}, True) as job:
             job.require_space(self._estimated_bytes(source), "lower --map-side")
             make = functools.partial(self._make, source, plain)
-            notes = job.write_images(f"views of {source.name}", f"{VERSION} {settings}", make)
+            identity = f"{WORK_FORMAT} {settings}"
+            notes = job.write_images(f"views of {source.name}", identity, make)
             by_name = {names[view]: settings[view] for view in VIEWS}
             job.finish(notes, by_name, _origin(source, notes))
         return Manifest.load(folders[VIEWS[0]])

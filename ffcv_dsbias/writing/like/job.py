@@ -19,6 +19,7 @@ from ...beton.stored import RAW
 from ...errors import DsbError, printable
 from ...files import write_json
 from ...sources.contents import Contents
+from ...stable_names import digest_of
 from ..assemble import Assembly, SegmentsGone
 from ..encode import Storage
 from ..journal import NO_RECORD, USABLE, Journal
@@ -26,7 +27,7 @@ from ..means import Means
 from ..scan import ScanSpec
 from ..space import Watch
 from ..table import LABEL
-from ..work_folder import claim_journal_folder, digest_of, forget_older_policy
+from ..work_folder import claim_journal_folder, forget_older_policy
 from .searches import ByContent, ByKey
 from .template import Template
 
