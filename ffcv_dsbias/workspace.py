@@ -2,11 +2,13 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import DsbError
 
+PACKAGE_FOLDER = Path(sys.modules["ffcv_dsbias"].__path__[0])
 StrPath = str | os.PathLike[str]
 VIEWS = ("cropped", "semantic", "contours", "lung_heart")
 
@@ -54,6 +56,5 @@ def shipped(folder: str) -> Path:
 
     It is inside the package when that is installed, and beside it in a checkout.
     """
-    package = Path(__file__).parent
-    installed = package / f"shipped_{folder}"
-    return installed if installed.is_dir() else package.parent / folder
+    installed = PACKAGE_FOLDER / f"shipped_{folder}"
+    return installed if installed.is_dir() else PACKAGE_FOLDER.parent / folder

@@ -17,10 +17,12 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from ...workspace import PACKAGE_FOLDER
+
 _DIGEST_LENGTH = 12
 _PLAIN = (type(None), type(...), bool, int, float, complex, str)
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
-_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])
+_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), PACKAGE_FOLDER)
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
