@@ -19,23 +19,39 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from ..errors import say_once
+from ..workspace import PACKAGE_FOLDER
 
 _DIGEST_LENGTH = 16
-# Every package whose functions a kernel calls, or whose constants it takes.
-_KERNEL_PACKAGES = ("beton", "kernels", "pipeline")
+# Every folder and module whose functions a kernel calls, or whose constants it takes.
+KERNEL_SOURCES = (
+    "kernels",
+    "pipeline",
+    "beton/held_file.py",
+    "beton/layout.py",
+    "beton/reader.py",
+    "beton/stored.py",
+)
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
 
 
+def kernel_source_files() -> list[Path]:
+    """Return the files whose every change has the kernels compiled again."""
+    files = []
+    for name in KERNEL_SOURCES:
+        path = PACKAGE_FOLDER / name
+        found = [path] if path.is_file() else sorted(path.rglob("*.py"))
+        if not found:
+            raise FileNotFoundError(f"KERNEL_SOURCES names {path}, which holds no source code.")
+        files += found
+    return files
+
+
 @functools.cache
 def _digest_of_kernel_sources() -> str:
-    root = Path(__file__).parents[1]
-    paths = []
-    for package in _KERNEL_PACKAGES:
-        paths += sorted((root / package).rglob("*.py"))
-    return _digest(b"".join(path.read_bytes() for path in paths))
+    return _digest(b"".join(path.read_bytes() for path in kernel_source_files()))
 
 
 class _CacheFiles:
