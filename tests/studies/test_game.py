@@ -8,18 +8,18 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from flask import Request
 from PIL import Image
 
 from ffcv_dsbias import DsbError, Loader, train, write
 from ffcv_dsbias.report.game_file import GameFile
 from ffcv_dsbias.report.sections.game import ANSWERS_FILE
+from ffcv_dsbias.studies.game.app import Game
+from ffcv_dsbias.studies.game.clients import is_script
 from ffcv_dsbias.studies.game.setup import open_game
 
 from support import REPOSITORY, dsb, levels
 
-Game = pytest.importorskip("ffcv_dsbias.studies.game.app").Game
-is_script = pytest.importorskip("ffcv_dsbias.studies.game.clients").is_script
-Request = pytest.importorskip("flask").Request
 AS_A_BROWSER = {"User-Agent": "Mozilla/5.0 Firefox/140.0"}
 HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}'); drop table players;--"
 

@@ -15,13 +15,13 @@ from PIL import Image
 from ffcv_dsbias import write
 from ffcv_dsbias.report.game_file import GameFile
 from ffcv_dsbias.report.sections.game import ANSWERS_FILE
+from ffcv_dsbias.studies.game.app import Game
 from ffcv_dsbias.studies.game.setup import open_game
 
 from support import picture
 
 playwright = pytest.importorskip("playwright.sync_api")
 waitress = pytest.importorskip("waitress")
-Game = pytest.importorskip("ffcv_dsbias.studies.game.app").Game
 
 PHONE = "Mozilla/5.0 (Linux; Android 10; CUBOT X30) Chrome/120.0 Mobile Safari/537.36"
 HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}'); drop table players;--"
