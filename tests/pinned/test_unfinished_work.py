@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ffcv_dsbias import sweep, train, write
+from ffcv_dsbias import __version__, sweep, train, write
 
 STORED = Path(__file__).parents[1] / "stored" / "v1" / "unfinished"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -38,6 +38,7 @@ def test_a_sweep_knows_its_unfinished_run_and_takes_it_up(tmp_path, capfd):
 
 @pytest.mark.parametrize("stage", ["fetching", "assembling"])
 def test_a_half_done_write_finishes_with_the_released_bytes(tmp_path, stage):
+    assert __version__ not in EXPECTED["journal_settings"]  # another release began the write
     raw = shutil.copytree(STORED / "raw", tmp_path / "raw")
     stored = EXPECTED["writes"][stage]
     for path in raw.iterdir():
