@@ -5,10 +5,23 @@ A row names its class in `training/objectives`, which holds the model, the loss 
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from .schema import Config
+
+class Sections(Protocol):
+    """The sections of a Config that a row may check. The schema itself imports this table."""
+
+    @property
+    def data(self) -> Any: ...
+
+    @property
+    def augment(self) -> Any: ...
+
+    @property
+    def objective(self) -> Any: ...
+
+    @property
+    def training(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -27,7 +40,7 @@ class ObjectiveSpec:
         two_views: Each image comes as two augmented views, in six channels.
         frozen_backbone: It trains heads on objective.backbone, and chooses among them on a
             held-out part of the training split.
-        takes_steps: It is trained by the loop. Otherwise its `fit` runs in one process.
+        takes_steps: It is trained by the loop. Otherwise its class is a `FitsAtOnce`.
         any_resolution: Its resolution may change during the run.
         conflicts: Yields a message for each value in a config that it cannot work with.
     """
@@ -43,7 +56,7 @@ class ObjectiveSpec:
     frozen_backbone: bool = False
     takes_steps: bool = True
     any_resolution: bool = False
-    conflicts: Callable[["Config"], Iterable[str]] = lambda _config: ()
+    conflicts: Callable[[Sections], Iterable[str]] = lambda _config: ()
 
     @property
     def summary(self) -> str:
@@ -52,7 +65,7 @@ class ObjectiveSpec:
         return f"objective.kind {self.kind}{protocol}"
 
 
-def _moco_conflicts(config: "Config") -> Iterator[str]:
+def _moco_conflicts(config: Sections) -> Iterator[str]:
     data = config.data
     is_plain_colour = data.channels == 3 and data.normalise == "imagenet"
     is_altered = data.corner_patch or data.cue != "none" or data.corruption != "none"
