@@ -9,7 +9,8 @@ from pathlib import Path
 from ..errors import DsbError, Unusable, say_once
 from . import names
 from .classes import class_path
-from .containers import CONTAINERS, TABLE, container_module
+from .containers import CONTAINERS, TABLE
+from .formats.load import container_module
 from .items import Columns, Item, LeftOut, Limits, Listing
 from .listings import KeptListing
 from .location import Local

@@ -12,9 +12,10 @@ from tqdm.auto import tqdm
 
 from ..host import seconds_between_progress, until_one_fails
 from ..sources import names
-from ..sources.containers import CONTAINERS, PARQUET, TABLE, OnlyATable
-from ..sources.containers.table import holds_images
+from ..sources.containers import CONTAINERS, PARQUET, TABLE
 from ..sources.contents import Contents
+from ..sources.formats.base import OnlyATable
+from ..sources.formats.table import holds_images
 from ..sources.items import A_TABLE, NOT_AN_IMAGE, Item, LeftOut, Listing
 from ..sources.location import FolderEntry
 from ..sources.splits import shape_of, shape_of_unit

@@ -10,7 +10,7 @@ from torchvision.datasets import ImageFolder
 
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.beton.source import Source
-from ffcv_dsbias.sources.containers.dataset import _labels
+from ffcv_dsbias.sources.formats.dataset import _labels
 
 from support import class_folders, keys, pictures, rows, stored, write_small
 

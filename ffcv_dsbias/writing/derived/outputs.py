@@ -9,7 +9,7 @@ from PIL import Image
 
 from ...beton.stored import MAX_SIDE, StoredImage
 from ...errors import DsbError, Unusable
-from ...sources.containers.dataset import image_from_array
+from ...sources.formats.dataset import image_from_array
 from ..clean import to_rgb
 from ..encode import Storage, prepare
 

@@ -9,26 +9,25 @@ import pyarrow as pa
 
 from ...errors import Unusable
 from .. import names
-from ..contents import Contents
 from ..items import Item, LeftOut, Listing
 from ..labels import parquet_labels
 from ..streams import is_damage
 from ..tables import open_parquet
-from . import OnlyATable
+from .base import Context, OnlyATable
 
 _IMAGE_COLUMNS = ("image", "jpg", "jpeg", "png", "webp", "img", "image_bytes", "bytes")
 _ROWS_AT_ONCE = 32
 
 
-def list_images(contents: Contents, file: str, cursor: int) -> Listing:
+def list_images(context: Context, file: str, cursor: int) -> Listing:
     """List each image by its row, without reading it."""
-    with contents.location.open(file) as stream:
+    with context.location.open(file) as stream:
         parquet = open_parquet(stream)
         if not _image_column(parquet):
             raise OnlyATable
         labels: Iterator[str] = itertools.repeat("")
-        if contents.classes and not (contents.patients and contents.columns.label):
-            labels = parquet_labels(parquet, contents.columns.label)
+        if context.classes and not (context.patients and context.columns.label):
+            labels = parquet_labels(parquet, context.columns.label)
         rows = enumerate(zip(_statuses(parquet), labels, strict=False))
         for row, (status, label) in itertools.islice(rows, cursor, None):
             if status == "success":
@@ -37,9 +36,9 @@ def list_images(contents: Contents, file: str, cursor: int) -> Listing:
                 yield LeftOut("failed_download"), row
 
 
-def read_images(contents: Contents, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
     """Yield each item's bytes. Row groups that hold none of them are not read."""
-    with contents.location.open(items[0].file) as stream:
+    with context.location.open(items[0].file) as stream:
         parquet = open_parquet(stream)
         column = str(_image_column(parquet))
         counts = (parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups))
@@ -49,7 +48,7 @@ def read_images(contents: Contents, items: Sequence[Item]) -> Iterator[bytes | U
             cells = _cells(parquet, column, group)
             next_row = starts[group]
             for row in run:
-                yield _read_after(cells, row - next_row, contents.limits.bytes)
+                yield _read_after(cells, row - next_row, context.limits.bytes)
                 next_row = row + 1
 
 

@@ -6,34 +6,34 @@ from typing import BinaryIO
 
 from ...errors import DsbError, Unusable
 from .. import labels, names, webdataset
-from ..contents import Contents
+from ..containers import ARCHIVE, CONTAINERS, TABLE
 from ..items import A_TABLE, HIDDEN, NOT_A_FILE, Item, LeftOut, Limits, Listing
 from ..ranges import Expect, Span, expect_within
 from ..streams import is_damage, peek
 from ..volumes import Damage, Member, Tar, Zip, member_path, open_volume, truncated
 from ..walk import no_image
-from . import ARCHIVE, CONTAINERS, TABLE
+from .base import Context
 
 
-def list_images(contents: Contents, file: str, cursor: int) -> Listing:
+def list_images(context: Context, file: str, cursor: int) -> Listing:
     """List each image, with a position and a size in its `place` for each archive around it."""
-    with contents.location.open(file) as stream:
+    with context.location.open(file) as stream:
         # A label may lie before the cursor, and its image after it.
-        listing = _list(stream, Item(file, file), 0 if contents.classes else cursor, contents)
-        if contents.classes:
+        listing = _list(stream, Item(file, file), 0 if context.classes else cursor, context)
+        if context.classes:
             listing = webdataset.with_labels(listing, file)
-        if not (contents.patients or file.lower().endswith(".zip")):
+        if not (context.patients or file.lower().endswith(".zip")):
             listing = webdataset.one_image_a_sample(listing)
         yield from ((entry, at) for entry, at in listing if at >= cursor)
 
 
-def read_images(contents: Contents, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
     """Yield each item's bytes. Of a plain tar or a zip, little else is read."""
-    with contents.location.open_ranged(items[0].file) as stream:
-        yield from _read(stream, items, contents.limits, 0, stream.expect)
+    with context.location.open_ranged(items[0].file) as stream:
+        yield from _read(stream, items, context.limits, 0, stream.expect)
 
 
-def _list(stream: BinaryIO, holder: Item, cursor: int, contents: Contents) -> Listing:
+def _list(stream: BinaryIO, holder: Item, cursor: int, context: Context) -> Listing:
     """List the archive `holder`, keeping all that damage has left whole."""
     try:
         volume = open_volume(stream, nested=bool(holder.place))
@@ -47,7 +47,7 @@ def _list(stream: BinaryIO, holder: Item, cursor: int, contents: Contents) -> Li
             yield _named(member, holder), member.cursor
             continue
         try:
-            for entry in _entries_of(volume, member, holder, contents):
+            for entry in _entries_of(volume, member, holder, context):
                 yield entry, member.cursor
         except Exception as error:
             if not is_damage(error):
@@ -61,7 +61,7 @@ def _named(damage: Damage, archive: Item) -> LeftOut:
 
 
 def _entries_of(
-    volume: Tar | Zip, member: Member, holder: Item, contents: Contents
+    volume: Tar | Zip, member: Member, holder: Item, context: Context
 ) -> Iterator[Item | LeftOut]:
     """List one member. With classes, a file that holds a label is an item too."""
     key = f"{holder.key}/{member_path(member)}"
@@ -82,14 +82,14 @@ def _entries_of(
 
     if kind == names.IMAGE:
         yield item
-    elif contents.classes and key.lower().endswith(labels.SIDECAR_SUFFIX):
+    elif context.classes and key.lower().endswith(labels.SIDECAR_SUFFIX):
         content = volume.open(member.position, member.size).read(labels.LONGEST + 1)
         yield item._replace(label=labels.sidecar_label(content))
-    elif kind == ARCHIVE and len(item.place) // 2 >= contents.limits.nesting:
-        warning = f"{key} lies in {contents.limits.nesting} other archives, and is not opened."
+    elif kind == ARCHIVE and len(item.place) // 2 >= context.limits.nesting:
+        warning = f"{key} lies in {context.limits.nesting} other archives, and is not opened."
         yield LeftOut("nested_too_deep", warning, key)
     elif kind == ARCHIVE:
-        yield from (entry for entry, _ in _list(inner, item, 0, contents))
+        yield from (entry for entry, _ in _list(inner, item, 0, context))
     elif kind == TABLE:
         yield LeftOut(A_TABLE, example=key)
     elif kind in CONTAINERS:

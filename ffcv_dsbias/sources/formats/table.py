@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from ...errors import Unusable
-from ..contents import Contents
 from ..filters import Filter
 from ..items import Columns, Item, LeftOut, Listing
 from ..labels import as_label
 from ..location import Local
 from ..tables import RowFilter, open_table, require_column, row_filter
 from ..text_table import TextTable, clean_cell, is_url
+from .base import Context
 
 _URL_COLUMNS = ("image_url", "downloadurl", "url", "img_url", "image_link", "link")
 _YFCC_URL_BY_WIDTH = {23: 14, 25: 16}  # the last of its columns is 1 for a video
@@ -28,14 +28,14 @@ def _opened(location: Local, file: str, columns: Columns) -> AbstractContextMana
     return open_table(location, file, wanted, others)
 
 
-def list_images(contents: Contents, file: str, cursor: int) -> Listing:
+def list_images(context: Context, file: str, cursor: int) -> Listing:
     """List each row's URL, or the row itself if it holds an image.
 
     The key is the URL, so neither the rows' order nor a repeated row changes the sample.
     """
-    columns = contents.columns
-    where = contents.location.path(file)
-    with _opened(contents.location, file, columns) as table:
+    columns = context.columns
+    where = context.location.path(file)
+    with _opened(context.location, file, columns) as table:
         if not table.names:
             yield from _without_header(table, file, cursor, columns, where)
             return
@@ -60,9 +60,9 @@ def list_images(contents: Contents, file: str, cursor: int) -> Listing:
         yield from _rows(table, rows, file, cursor, column, objection, labels)
 
 
-def holds_images(contents: Contents, file: str) -> bool:
+def holds_images(context: Context, file: str) -> bool:
     """Return whether a table's rows hold images, and not only their URLs."""
-    with _opened(contents.location, file, Columns()) as table:
+    with _opened(context.location, file, Columns()) as table:
         first = None if table.names else next(table.rows, None)
     return first is not None and _has_image(first[1])
 
@@ -159,13 +159,13 @@ def _with_its_commas(table: TextTable, row: Sequence[str], column: int) -> str:
     return ""
 
 
-def read_images(contents: Contents, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
     """Yield the images that rows hold in base64. URLs are left to the downloader."""
-    with _opened(contents.location, items[0].file, Columns()) as table:
+    with _opened(context.location, items[0].file, Columns()) as table:
         for item in items:
             row: list[str] = next((cells for n, cells in table.rows if n == item.place[0]), [])
             try:
                 data = base64.b64decode(row[1])
             except (IndexError, binascii.Error, ValueError):
                 data = b""
-            yield Unusable("too_large") if len(data) > contents.limits.bytes else data
+            yield Unusable("too_large") if len(data) > context.limits.bytes else data

@@ -9,34 +9,34 @@ import numpy as np
 from PIL import Image
 
 from ...errors import DsbError, Unusable, did_you_mean
-from ..contents import Contents
 from ..in_memory import InMemory
 from ..items import Item, Listing
 from ..labels import LABEL_COLUMNS, as_label
+from .base import Context
 
 _IMAGE_COLUMNS = ("image", "img", "jpg", "png", "pixel_values")
 _CHANNELS = (1, 3, 4)
 
 
-def list_images(contents: Contents, file: str, cursor: int) -> Listing:
+def list_images(context: Context, file: str, cursor: int) -> Listing:
     """List each image by its index. Only with classes may that have to load it."""
-    dataset = cast(InMemory, contents.location).datasets[file]
-    labels = _labels(dataset, cursor, contents.columns.label) if contents.classes else None
+    dataset = cast(InMemory, context.location).datasets[file]
+    labels = _labels(dataset, cursor, context.columns.label) if context.classes else None
     for index in range(cursor, len(dataset)):
         label = next(labels) if labels else ""
         yield Item(f"{file}/{index}", file, (index, 0), label=label), index
 
 
-def read_images(contents: Contents, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
     """Yield each original's bytes where the dataset has them, and else its pixels as a file."""
-    dataset = _undecoded(cast(InMemory, contents.location).datasets[items[0].file])
+    dataset = _undecoded(cast(InMemory, context.location).datasets[items[0].file])
     for item in items:
         try:
             data = _as_file(_image_of(_load(dataset, item.place[0])))
         except Unusable as reason:
             yield reason
         else:
-            yield Unusable("too_large") if len(data) > contents.limits.bytes else data
+            yield Unusable("too_large") if len(data) > context.limits.bytes else data
 
 
 def _load(dataset: Any, index: int) -> Any:

@@ -10,23 +10,23 @@ from ...beton.reader import BetonFile
 from ...beton.source import Source
 from ...beton.stored import RAW
 from ...errors import DamagedFileError, DsbError, Unusable
-from ..contents import Contents
 from ..items import Item, Listing
+from .base import Context
 
 
-def list_images(contents: Contents, file: str, cursor: int) -> Listing:
+def list_images(context: Context, file: str, cursor: int) -> Listing:
     """List each image by its row, with its patient if that is known."""
-    beton, patients = _open(contents, file)
+    beton, patients = _open(context, file)
     for row in range(cursor, len(beton)):
         patient = None if patients is None else patients[row]
         yield Item(f"{file}/{row}", file, (row, 0), group=patient or ""), row
 
 
-def read_images(contents: Contents, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
     """Yield each item's JPEG, or its raw pixels as a PPM file."""
-    beton, _ = _open(contents, items[0].file)
+    beton, _ = _open(context, items[0].file)
     for item in items:
-        yield _read(beton, item.place[0], contents.limits.bytes)
+        yield _read(beton, item.place[0], context.limits.bytes)
 
 
 def _read(beton: BetonFile, row: int, most_bytes: int) -> bytes | Unusable:
@@ -42,10 +42,10 @@ def _read(beton: BetonFile, row: int, most_bytes: int) -> bytes | Unusable:
     return data
 
 
-def _open(contents: Contents, file: str) -> tuple[BetonFile, np.ndarray | None]:
+def _open(context: Context, file: str) -> tuple[BetonFile, np.ndarray | None]:
     """Open a file, with its checksums and patients if it is a part of a written source."""
-    where = contents.location.path(file)
-    if contents.location.remote:
+    where = context.location.path(file)
+    if context.location.remote:
         raise DsbError(f"{where} must be local, as a .beton. Download it.")
     path = Path(where)
     ours = path.parent.parent.name == "beton" and path.with_name(MANIFEST).is_file()
