@@ -3,7 +3,6 @@
 import functools
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +13,11 @@ from ..beton.source import Source
 from ..pipeline.recipe import EVAL_CROP, EVAL_RESIZE
 from ..results.run_folder import RunRecord
 from ..selection.classes import Classes, reopened
+from .sections.base import Thumbnail
 from .study import ResultRow
 
 _PER_STRIP = 4
 _THUMBNAIL_SIDE = 112
-
-
-@dataclass(frozen=True)
-class Thumbnail:
-    """A validation image on the page, with the source that the model took it for."""
-
-    jpeg: bytes
-    key: str
-    pred: str
-    confidence: float
 
 
 def _pictures_of(val: Classes, record: RunRecord) -> Callable[[str, int], Image.Image]:

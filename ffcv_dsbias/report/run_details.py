@@ -1,25 +1,14 @@
 """What a page shows of each finished run: how it was trained, and its gallery."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import DsbError
-from .gallery import Gallery, Thumbnail
+from .gallery import Gallery
+from .sections.base import RunDetails
 from .study import ResultRow, Study
-from .tables import departures_shown, headline
-from .text import describe_head
+from .tables import departures_shown, describe_head, headline
 
 _MAX_SOURCES_SHOWN = 20
-
-
-@dataclass
-class RunDetails:
-    """What the page shows of one finished row, under a heading that unfolds."""
-
-    heading: str
-    description: str = ""
-    gallery: dict[str, dict[str, list[Thumbnail]]] = field(default_factory=dict)
-    why_no_images: str = ""
 
 
 def details_of(study: Study, root: Path | None, show_samples: bool) -> list[RunDetails]:

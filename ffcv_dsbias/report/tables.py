@@ -260,3 +260,20 @@ def _shared_departures(rows: Sequence[ResultRow]) -> list[str]:
         return []
     first, *others = per_row
     return [departure for departure in first if all(departure in other for other in others)]
+
+
+def describe_head(result: dict[str, Any]) -> str:
+    """Say which head a probe chose. Any other result gives an empty string."""
+    head = result.get("head")
+    if not head:
+        return ""
+    setting = f"C {head['C']:g}" if "C" in head else f"learning rate {head['learning_rate']:g}"
+    text = (
+        f"The head is that of layer {head['layer']} with {setting}, chosen from "
+        f"{len(result['heads'])} on a part of the training split. "
+    )
+    kmeans_accuracy = result.get("kmeans_accuracy")
+    if kmeans_accuracy is not None:
+        low, high = result["kmeans_ci95"]
+        text += f"Without labels, k-means gives {kmeans_accuracy:.1%} ({low:.1%} to {high:.1%}). "
+    return text

@@ -14,7 +14,7 @@ from .cells import ReportTable
 from .paper import has_papers_sources
 from .sections.base import Section
 from .study import Study
-from .tables import notes_of, tables_of
+from .tables import describe_head, notes_of, tables_of
 
 LINE_WIDTH = 100
 _MAX_CONFUSION_CLASSES = 20
@@ -35,23 +35,6 @@ def align(table: ReportTable) -> str:
 def join_blocks(blocks: Sequence[str]) -> str:
     """Return blocks of text with blank lines around them, safe for a terminal."""
     return printable("".join(f"\n{block}\n" for block in blocks))
-
-
-def describe_head(result: dict[str, Any]) -> str:
-    """Say which head a probe chose. Any other result gives an empty string."""
-    head = result.get("head")
-    if not head:
-        return ""
-    setting = f"C {head['C']:g}" if "C" in head else f"learning rate {head['learning_rate']:g}"
-    text = (
-        f"The head is that of layer {head['layer']} with {setting}, chosen from "
-        f"{len(result['heads'])} on a part of the training split. "
-    )
-    kmeans_accuracy = result.get("kmeans_accuracy")
-    if kmeans_accuracy is not None:
-        low, high = result["kmeans_ci95"]
-        text += f"Without labels, k-means gives {kmeans_accuracy:.1%} ({low:.1%} to {high:.1%}). "
-    return text
 
 
 def describe_result(result: dict[str, Any], config: Config | None = None) -> str:

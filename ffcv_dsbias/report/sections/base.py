@@ -11,7 +11,6 @@ from ..table import Table
 
 if TYPE_CHECKING:
     from ..drawing import Plot
-    from ..run_details import RunDetails
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,26 @@ class Strip:
 
     title: str
     pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A validation image on the page, with the source that the model took it for."""
+
+    jpeg: bytes
+    key: str
+    pred: str
+    confidence: float
+
+
+@dataclass
+class RunDetails:
+    """What the page shows of one finished row, under a heading that unfolds."""
+
+    heading: str
+    description: str = ""
+    gallery: dict[str, dict[str, list[Thumbnail]]] = field(default_factory=dict)
+    why_no_images: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +89,7 @@ class Section:
     strips: list[Strip] = field(default_factory=list)
     long_tables: list[Table] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    runs: list["RunDetails"] = field(default_factory=list)
+    runs: list[RunDetails] = field(default_factory=list)
     score: Score | None = None
     answer: str = field(kw_only=True)
 
