@@ -8,7 +8,6 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from torch._inductor.runtime.cache_dir_utils import cache_dir
@@ -16,10 +15,8 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 from ..config.schema import KEYS, Config
 from ..files import write_text
 from .precision import Precision
+from .trainable import Trainable
 from .trial import time_pass, undisturbed
-
-if TYPE_CHECKING:
-    from .objectives.base import Objective
 
 _PIXELS = 64**3  # in a timed pass
 _FEWEST_IMAGES = 8
@@ -33,7 +30,7 @@ def timed_batch_size(config: Config) -> int:
     return max(_PIXELS // config.data.resolution**2, _FEWEST_IMAGES, len(config.data.classes))
 
 
-def seconds_per_image(objective: "Objective", precisions: Sequence[str]) -> dict[str, float]:
+def seconds_per_image(objective: Trainable, precisions: Sequence[str]) -> dict[str, float]:
     """Return the time of a pass in each precision. Every rank calls this, and gets the same.
 
     A machine times a model once. Its later runs then choose alike, even where the times are close.
@@ -49,7 +46,7 @@ def seconds_per_image(objective: "Objective", precisions: Sequence[str]) -> dict
     return seconds
 
 
-def _record_path(objective: "Objective", precisions: Sequence[str]) -> Path:
+def _record_path(objective: Trainable, precisions: Sequence[str]) -> Path:
     """Return a file beside torch's own records of what is fastest on this machine."""
     config = objective.config
     work = [value for name, value in config.experiment().items() if KEYS[name].affects_speed]
@@ -58,7 +55,7 @@ def _record_path(objective: "Objective", precisions: Sequence[str]) -> Path:
     return Path(cache_dir(), "dsb-timings", f"{digest[:24]}.json")
 
 
-def _measure(objective: "Objective", precisions: Sequence[str]) -> dict[str, float]:
+def _measure(objective: Trainable, precisions: Sequence[str]) -> dict[str, float]:
     """Time the precisions in turn, and keep each one's best, so that a busy moment does no harm."""
     config = objective.config
     size = min(timed_batch_size(config), config.training.micro_batch_size)

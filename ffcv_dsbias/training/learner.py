@@ -4,7 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,9 +14,7 @@ from ..config.schedule import learning_rate
 from .distributed.batch_norm import RunningStatistics
 from .distributed.shard import RankShard
 from .loss import CheckedLoss, SummedLoss
-
-if TYPE_CHECKING:
-    from .objectives.base import Objective
+from .trainable import Trainable
 
 _SYNC_BUFFERS = "forward_sync_buffers"
 if _SYNC_BUFFERS not in inspect.signature(DistributedDataParallel).parameters:  # an older torch
@@ -26,7 +24,7 @@ if _SYNC_BUFFERS not in inspect.signature(DistributedDataParallel).parameters:  
 class Learner:
     """Takes the steps of an objective whose model is already on its device."""
 
-    def __init__(self, objective: "Objective", shard: RankShard) -> None:
+    def __init__(self, objective: Trainable, shard: RankShard) -> None:
         training = objective.config.training
         self._objective = objective
         self._training = training

@@ -1,21 +1,19 @@
 """An objective's loss as the module that DDP wraps, compiled where that gives the right result."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .compile_check import Loss, wrong_gradient
 from .distributed.world import World
-
-if TYPE_CHECKING:
-    from .objectives.base import Objective
+from .trainable import Trainable
 
 
 class SummedLoss(nn.Module):
     """A module, so that torch.compile fuses the model and the loss together."""
 
-    def __init__(self, objective: "Objective") -> None:
+    def __init__(self, objective: Trainable) -> None:
         super().__init__()
         self.model = objective.model  # where DDP finds the parameters
         self._objective = objective

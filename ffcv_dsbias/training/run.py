@@ -19,6 +19,7 @@ from .cpu_speed import seconds_per_image
 from .distributed.launcher import launch
 from .distributed.world import World, is_launched, joined
 from .evaluation.predict import Outcome, predict
+from .fit import fit
 from .models.weights import save_weights
 from .torch_setup import torch_setup
 from .wandb_log import WandbLog, is_logged, wandb_log
@@ -136,7 +137,7 @@ def _train(components: RunComponents, folder: RunFolder, wandb: WandbLog | None)
             _announce(components, info)
     if world.device.type == "cpu":
         _warn_if_it_takes_days(components)
-    outcome = components.objective.fit(components, folder, wandb)
+    outcome = fit(components, folder, wandb)
     if components.config.data.pseudo:
         info |= _memorisation(components)
     with world.together():

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
 
-if TYPE_CHECKING:
-    from .objectives.base import Objective
+from .trainable import Trainable
 
 
 @contextmanager
@@ -23,7 +21,7 @@ def undisturbed(model: nn.Module) -> Iterator[None]:
         model.load_state_dict(before)
 
 
-def trial_pass(objective: "Objective", size: int) -> None:
+def trial_pass(objective: Trainable, size: int) -> None:
     """Run blank images forwards and backwards."""
     data = objective.config.data
     channels = objective.config.input_spec(training=True).output_channels
@@ -35,7 +33,7 @@ def trial_pass(objective: "Objective", size: int) -> None:
     loss.backward()
 
 
-def time_pass(objective: "Objective", size: int) -> float:
+def time_pass(objective: Trainable, size: int) -> float:
     """Return the seconds that a trial pass takes on a CPU."""
     start = time.perf_counter()
     trial_pass(objective, size)

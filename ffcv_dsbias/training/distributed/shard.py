@@ -3,7 +3,6 @@
 import gc
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,11 +11,9 @@ from ...config.schema import TrainingConfig
 from ...errors import DsbError, say_once
 from ...pipeline.device import first_line, is_out_of_memory
 from ...pipeline.plan.order import sources_of_slots
+from ..trainable import Trainable
 from ..trial import trial_pass
 from .batch_norm import batch_norms
-
-if TYPE_CHECKING:
-    from ..objectives.base import Objective
 
 _LARGEST = {"cuda": 512, "cpu": 128}  # where `auto` starts its search
 _LOADER_BYTES = 2 << 30
@@ -42,7 +39,7 @@ class RankShard:
         return math.ceil(count / self.micro_batch_size)
 
 
-def in_micro_batches(objective: "Objective") -> RankShard:
+def in_micro_batches(objective: Trainable) -> RankShard:
     """Return this rank's shard for a loss that is a sum over the images."""
     config = objective.config
     training = config.training
@@ -112,7 +109,7 @@ def _holds_every_source(batch_size: int, size: int, sources: int) -> bool:
     return True
 
 
-def largest_that_fits(objective: "Objective", most: int) -> int:
+def largest_that_fits(objective: Trainable, most: int) -> int:
     """Return `most` if a pass of that size fits, or else the largest power of two that does."""
     size = most
     while failure := _lack_of_memory(objective, size):
@@ -125,7 +122,7 @@ def largest_that_fits(objective: "Objective", most: int) -> int:
     return size
 
 
-def _lack_of_memory(objective: "Objective", size: int) -> str | None:
+def _lack_of_memory(objective: Trainable, size: int) -> str | None:
     """Try a pass while memory is held back for the rest of a run, and return why it failed."""
     device = objective.world.device
     reserve = _COPIES_OF_THE_WEIGHTS * sum(w.nbytes for w in objective.model.parameters())

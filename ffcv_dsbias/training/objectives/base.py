@@ -1,8 +1,7 @@
 """What the trainer asks of an objective."""
 
-import dataclasses
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from timm.optim import param_groups_weight_decay
@@ -16,12 +15,7 @@ from ..data.split import Split
 from ..distributed.shard import RankShard, in_micro_batches
 from ..distributed.world import World
 from ..evaluation.predict import Outcome
-from ..loop import Loop
 from ..precision import Precision
-from ..wandb_log import WandbLog
-
-if TYPE_CHECKING:
-    from ..components import RunComponents
 
 
 class Objective(ABC):
@@ -94,18 +88,20 @@ class Objective(ABC):
         training = self.config.training
         return f"{training.total_steps:,} steps of {training.batch_size} images"
 
+
+class FitsAtOnce(ABC):
+    """An objective that the loop does not train, since it takes no steps."""
+
+    @abstractmethod
     def fit(
-        self, components: "RunComponents", folder: RunFolder, wandb: WandbLog | None
+        self, train: Stream, held_out: Stream, val: Stream, val_split: Split, folder: RunFolder
     ) -> Outcome:
-        """Train the model from its checkpoint on, and return its final validation."""
+        """Fit the model on unaugmented images, and return its validation.
 
-        def validate(final: bool) -> Outcome:
-            return self.validate(components.val_split, components.val, components.held_out, final)
-
-        learner = components.learner()
-        loop = Loop(self.config, learner, components.train_at, validate, folder, wandb)
-        if loop.step == 0:
-            self.load_initial_weights()
-        outcome = loop.run()
-        work = {"steps": loop.step, **loop.clock.rates(), "compiled": learner.compiled}
-        return dataclasses.replace(outcome, result=outcome.result | work)
+        Args:
+            train: The training images that are not held out.
+            held_out: The training images on which to choose a head.
+            val: The validation images.
+            val_split: The split that `val` streams.
+            folder: The run's folder.
+        """

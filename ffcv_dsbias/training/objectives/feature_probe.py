@@ -3,7 +3,7 @@
 import itertools
 import shutil
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,15 +16,13 @@ from ...files import atomic_path
 from ...pipeline.stream import Stream
 from ...results.run_folder import RunFolder
 from ...results.scoring import score
+from ..data.split import Split
 from ..evaluation.feature_cache import cached_features
 from ..evaluation.linear import LinearHead, clustered
 from ..evaluation.predict import Outcome, Predictions, evaluating, outputs_of
 from ..models.probe_heads import ProbeHeads
-from ..wandb_log import WandbLog
+from .base import FitsAtOnce
 from .classifier import Classifier
-
-if TYPE_CHECKING:
-    from ..components import RunComponents
 
 FORMAT_VERSION = 1
 _STRENGTHS = (1.0, 0.1, 0.01, 0.001)  # scikit-learn's C
@@ -37,7 +35,7 @@ class _Extracted(NamedTuple):
     labels: np.ndarray
 
 
-class FeatureProbe(Classifier):
+class FeatureProbe(Classifier, FitsAtOnce):
     """The layer and the strength are chosen on a part of training, and then fitted on all of it."""
 
     def build_model(self) -> nn.Module:
@@ -47,22 +45,16 @@ class FeatureProbe(Classifier):
         return "features extracted once"
 
     def fit(
-        self, components: "RunComponents", folder: RunFolder, wandb: WandbLog | None
+        self, train: Stream, held_out: Stream, val: Stream, val_split: Split, folder: RunFolder
     ) -> Outcome:
         if self.world.size > 1:
             raise DsbError("A probe on extracted features runs in one process. Start only one.")
-        assert components.held_out
-        most = components.shard.micro_batch_size
-        streams = {
-            "fit": components.train_split.for_evaluation(components.options, most),
-            "held": components.held_out,
-            "val": components.val,
-        }
-        (fitting, held_out, val), images_per_second = self._extract(streams, folder)
-        layer, choice = self._choose_head(fitting, held_out)
-        train_features = np.concatenate([fitting.layers[layer], held_out.layers[layer]])
-        train_labels = np.concatenate([fitting.labels, held_out.labels])
-        val_features = val.layers[layer]
+        streams = {"fit": train, "held": held_out, "val": val}
+        (fitting, held, scored), images_per_second = self._extract(streams, folder)
+        layer, choice = self._choose_head(fitting, held)
+        train_features = np.concatenate([fitting.layers[layer], held.layers[layer]])
+        train_labels = np.concatenate([fitting.labels, held.labels])
+        val_features = scored.layers[layer]
         head = LinearHead.fit(train_features, train_labels, choice["head"]["C"])
         self._install(layer, head)
         clusters = clustered(train_features, train_labels, val_features, self.config.training.seed)
@@ -73,14 +65,14 @@ class FeatureProbe(Classifier):
                 train=train_features,
                 train_labels=train_labels,
                 val=val_features,
-                val_labels=val.labels,
+                val_labels=scored.labels,
             )
         shutil.rmtree(folder.feature_parts)
 
         names = self.config.data.classes
-        groups = components.val_split.column("group")
-        predictions = Predictions(components.val.counts, head.logits(val_features))
-        unsupervised = score(names, val.labels, clusters, groups)
+        groups = val_split.column("group")
+        predictions = Predictions(val.counts, head.logits(val_features))
+        unsupervised = score(names, scored.labels, clusters, groups)
         result = {
             **predictions.score(names, groups),
             **choice,
