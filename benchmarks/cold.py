@@ -26,7 +26,7 @@ import psutil
 
 from ffcv_dsbias import write
 from ffcv_dsbias.beton.reader import BetonFile
-from ffcv_dsbias.files import sync
+from ffcv_dsbias.common.files import sync
 
 from common import PHOTOS, print_table, require_folder, run, save
 from large_files import inflate

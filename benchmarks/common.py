@@ -15,8 +15,8 @@ from typing import Any
 import psutil
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.files import write_json
-from ffcv_dsbias.host import allowed_cores
+from ffcv_dsbias.common.files import write_json
+from ffcv_dsbias.common.host import allowed_cores
 
 PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
 

@@ -23,8 +23,8 @@ import numpy as np
 from PIL import Image
 
 from ffcv_dsbias import compare, write
-from ffcv_dsbias.errors import require_choice
-from ffcv_dsbias.host import allowed_cores, in_threads
+from ffcv_dsbias.common.errors import require_choice
+from ffcv_dsbias.common.host import allowed_cores, in_threads
 from ffcv_dsbias.report.sections.compare import COMPARE_FILE
 
 import known_answers

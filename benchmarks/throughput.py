@@ -14,7 +14,7 @@ import argparse
 from pathlib import Path
 
 from ffcv_dsbias.cli.options import overrides_in
-from ffcv_dsbias.host import allowed_cores
+from ffcv_dsbias.common.host import allowed_cores
 
 from common import run, save
 

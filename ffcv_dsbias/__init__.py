@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .errors import DsbError
-from .version import VERSION as __version__
+from .common.errors import DsbError
+from .common.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .studies.audit.run import audit

@@ -11,7 +11,7 @@ import torch
 os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # before its import
 
 from ffcv_dsbias import write
-from ffcv_dsbias.errors import say_once
+from ffcv_dsbias.common.errors import say_once
 from ffcv_dsbias.studies.sweep import local, worker
 
 from kept_workers import keep_workers

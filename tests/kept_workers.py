@@ -9,7 +9,7 @@ import pickle
 import sys
 import threading
 
-from ffcv_dsbias.host import end_process
+from ffcv_dsbias.common.host import end_process
 from ffcv_dsbias.writing import workers
 
 MOST_KEPT = 16

@@ -36,7 +36,7 @@ import sys
 sys.path.insert(0, sys.argv[1])
 from ffcv_dsbias.sources.recipe import load_recipe
 from ffcv_dsbias.config.loading import load_config
-from ffcv_dsbias.workspace import shipped
+from ffcv_dsbias.common.workspace import shipped
 print(load_config("rn50_ycd", {}).model.arch, load_recipe("wit").id, shipped("train").parents[1])
 """
     assert python(code, site, cwd=tmp_path).stdout == f"resnet50 3 {site}\n"

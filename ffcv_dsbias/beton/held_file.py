@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..files import Positioned
+from ..common.files import Positioned
 
 _CHUNK_BYTES = 1 << 20
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import filelock
 from tqdm.auto import tqdm
 
-from ..errors import DamagedFileError, DsbError
-from ..files import sync
-from ..workspace import source_folder
+from ..common.errors import DamagedFileError, DsbError
+from ..common.files import sync
+from ..common.workspace import source_folder
 from .digest import sha256_of
 from .held_file import HeldFile
 from .source import Source

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import DamagedFileError
-from ..files import read_json, write_json
+from ..common.errors import DamagedFileError
+from ..common.files import read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..errors import DamagedFileError, DsbError
+from ..common.errors import DamagedFileError, DsbError
 from . import layout
 from .held_file import HeldFile
 from .stored import RAW

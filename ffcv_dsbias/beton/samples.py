@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import DamagedFileError
+from ..common.errors import DamagedFileError
 from .digest import checksums_of
 from .held_file import HeldFile
 

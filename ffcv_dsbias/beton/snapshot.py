@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .held_file import HeldFile
 from .manifest import FILES, MANIFEST, Manifest
 

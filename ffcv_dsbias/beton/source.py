@@ -12,8 +12,8 @@ import pyarrow as pa
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 from tqdm.auto import tqdm
 
-from ..errors import DamagedFileError, DsbError, did_you_mean
-from ..workspace import VIEWS, source_folder
+from ..common.errors import DamagedFileError, DsbError, did_you_mean
+from ..common.workspace import VIEWS, source_folder
 from .held_file import HeldFile
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS
 from .reader import NO_CRC, REMEDY, BetonFile

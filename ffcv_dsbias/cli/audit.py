@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..workspace import VIEWS
+from ..common.workspace import VIEWS
 from .options import add_root
 
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..errors import DsbError, require_int
-from ..host import worker_count
-from ..workspace import resolve_root, source_folder, source_names
+from ..common.errors import DsbError, require_int
+from ..common.host import worker_count
+from ..common.workspace import resolve_root, source_folder, source_names
 from .options import add_root
 
 

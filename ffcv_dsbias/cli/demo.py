@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..workspace import resolve_root
+from ..common.workspace import resolve_root
 from .options import add_root
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from ..workspace import source_names
+from ..common.workspace import source_names
 from .options import add_trained_run
 
 

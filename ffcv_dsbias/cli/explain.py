@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..errors import require_int
+from ..common.errors import require_int
 from .options import add_trained_run
 
 

@@ -5,8 +5,8 @@ import logging
 import shlex
 from pathlib import Path
 
-from ..errors import DsbError, import_extra, require_int
-from ..workspace import source_names
+from ..common.errors import DsbError, import_extra, require_int
+from ..common.workspace import source_names
 from .options import add_root
 
 _LOOPBACK = {"127.0.0.1", "localhost", "::1"}

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..errors import DamagedFileError, require_int
-from ..workspace import resolve_root
+from ..common.errors import DamagedFileError, require_int
+from ..common.workspace import resolve_root
 from .options import add_root
 
 _MAX_DAMAGE_LINES = 20

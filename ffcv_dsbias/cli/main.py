@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 
-from ..errors import DsbError, did_you_mean, printable
-from ..version import VERSION
+from ..common.errors import DsbError, did_you_mean, printable
+from ..common.version import VERSION
 
 # Each is a module of this package, with a `main(parser, words)` and a docstring for the help.
 # It returns an exit status, or None for 0.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import DsbError
-from ..workspace import shipped
+from ..common.errors import DsbError
+from ..common.workspace import shipped
 
 _NAME_WIDTH = 29
 _HELP_INDENT = " " * 6

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from ..workspace import resolve_root
+from ..common.workspace import resolve_root
 
 _LONGEST_NAME = 200  # bytes
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .options import add_config, add_dry_run_and_launcher, parse_with_keys, print_dry_run
 
 _GRID = """

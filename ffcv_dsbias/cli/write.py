@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..errors import DsbError
-from ..workspace import resolve_root, source_names
+from ..common.errors import DsbError
+from ..common.workspace import resolve_root, source_names
 from .options import add_root, overrides_in
 
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..common.errors import DsbError
 from ..config.checkers import Checker, Choice, Int, Text
 from ..config.keys import key
 from ..config.layers import flatten
 from ..config.loading import sections_from
-from ..errors import DsbError
 
 _OPTIONS_WITH_KEYS = {
     **{

@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..errors import DsbError, import_extra, say_once
+from ..common.errors import DsbError, import_extra, say_once
 from .job import ENDED, Job
 from .schema import SlurmConfig
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import DsbError, did_you_mean, say_once
-from ..files import check_format_version, read_yaml
-from ..workspace import StrPath, shipped
+from ..common.errors import DsbError, did_you_mean, say_once
+from ..common.files import check_format_version, read_yaml
+from ..common.workspace import StrPath, shipped
 from .keys import keys_of
 from .schema import SECTIONS
 

@@ -10,8 +10,8 @@ import fastargs.config
 import yaml
 
 from ..beton.manifest import MANIFEST, Manifest
-from ..errors import DsbError, say_once
-from ..workspace import StrPath, resolve_root, shipped, source_folder
+from ..common.errors import DsbError, say_once
+from ..common.workspace import StrPath, resolve_root, shipped, source_folder
 from .checkers import Text
 from .conflicts import conflicts
 from .keys import Key, keys_of

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import DsbError, say_once
+from ..common.errors import DsbError, say_once
 
 MAIN = "__main__"
 _DOTTED_NAME = r"(?!\d)\w+(\.(?!\d)\w+)*"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..common.workspace import VIEWS, view_name
 from ..pipeline.input_spec import InputSpec
 from ..pipeline.recipe import CROP_AREA, ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
-from ..workspace import VIEWS, view_name
 from .checkers import (
     Bool,
     Channels,

@@ -18,8 +18,8 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from ..errors import say_once
-from ..workspace import PACKAGE_FOLDER
+from ..common.errors import say_once
+from ..common.workspace import PACKAGE_FOLDER
 
 _DIGEST_LENGTH = 16
 # Every folder and module whose functions a kernel calls, or whose constants it takes.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 
 _DEVICE_FILES = Path("/dev")
 _DRIVER_FILE = Path("/proc/driver/nvidia/version")

@@ -5,7 +5,7 @@ The config package imports this module, so it must need neither torch nor Numba.
 
 from dataclasses import dataclass
 
-from ..errors import DsbError, require_choice
+from ..common.errors import DsbError, require_choice
 from .recipe import CROP_AREA
 from .transforms.cues import CUE_TABLE
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image
 
 from ..beton.reader import BetonFile
-from ..errors import DsbError
-from ..files import atomic_path
+from ..common.errors import DsbError
+from ..common.files import atomic_path
 
 _TILE = 160  # pixels
 _GAP = 4  # pixels

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from ..results.sweep_file import SWEEP
 from .answer import answer_of
 from .cross_accuracy import cross_notes

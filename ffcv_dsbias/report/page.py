@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from ..version import VERSION
+from ..common.version import VERSION
 
 
 def data_uri(content: bytes | str, media_type: str) -> str:

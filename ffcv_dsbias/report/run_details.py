@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .gallery import Gallery
 from .sections.base import RunDetails
 from .study import ResultRow, Study

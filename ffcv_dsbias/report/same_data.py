@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Sequence
 from string import ascii_uppercase
 
+from ..common.errors import DsbError
 from ..config.schema import Config
-from ..errors import DsbError
 from ..results.identity import BACKBONE, changed_data
 from ..results.run_folder import RunRecord
 

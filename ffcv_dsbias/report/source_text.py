@@ -8,7 +8,7 @@ from ..beton.manifest import SPLITS, Manifest
 from ..beton.reader import BetonFile
 from ..beton.source import Source
 from ..beton.stored import RAW
-from ..errors import DsbError, printable
+from ..common.errors import DsbError, printable
 from ..sources.recipe import load_recipe, recipe_names
 from ..writing.host_loss import describe_hosts
 

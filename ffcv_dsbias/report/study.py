@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from ..results.metrics_file import read_metrics
 from ..results.predictions import load_predictions
 from ..results.run_folder import RunFolder, RunRecord

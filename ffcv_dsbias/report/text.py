@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..common.errors import printable
 from ..config.schema import Config
-from ..errors import printable
 from ..results.patient_overlap import describe_overlap
 from .answer import answer_of
 from .cells import ReportTable

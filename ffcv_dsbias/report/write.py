@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..files import exclusive, write_bytes, write_text
+from ..common.files import exclusive, write_bytes, write_text
 from .contents import Contents
 from .study import holds_study, read_study
 from .tables import RESULTS, tables_of

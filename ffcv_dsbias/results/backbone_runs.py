@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..beton.digest import sha256_of
+from ..common.errors import DsbError
 from ..config.schema import Config
-from ..errors import DsbError
 from .identity import BACKBONE
 from .run_folder import RunFolder
 from .sweep_file import SWEEP, load_sweep

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..beton.reader import BetonFile
-from ..errors import DamagedFileError
-from ..files import atomic_path, check_format_version
+from ..common.errors import DamagedFileError
+from ..common.files import atomic_path, check_format_version
 
 FORMAT_VERSION = 1
 _REQUIRED = ("source", "index", "logits", "group")

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import DamagedFileError, DsbError
+from ..common.files import exclusive, is_locked, read_json, write_json, write_text
 from ..config.loading import config_from, to_yaml
 from ..config.schema import Config
-from ..errors import DamagedFileError, DsbError
-from ..files import exclusive, is_locked, read_json, write_json, write_text
 from .identity import Experiment, changed_data
 from .sweep_file import SWEEP
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import DamagedFileError
-from ..files import read_json, write_json
+from ..common.errors import DamagedFileError
+from ..common.files import read_json, write_json
 
 FORMAT_VERSION = 1
 SWEEP = "sweep.json"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DamagedFileError
-from ..files import read_json, write_json
+from ..common.errors import DamagedFileError
+from ..common.files import read_json, write_json
 from .scoring import balanced_accuracy
 
 FORMAT_VERSION = 1

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..beton.reader import BetonFile
 from ..beton.source import Source, fingerprint, open_sources, settings_mismatch
+from ..common.errors import DsbError, did_you_mean, say_once
 from ..config.loading import changed
 from ..config.schema import Config
-from ..errors import DsbError, did_you_mean, say_once
 from ..results.backbone_runs import backbone_fingerprint
 from ..results.identity import changed_data
 from ..results.run_folder import RunRecord

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..beton.manifest import SPLITS
 from ..beton.source import Source
-from ..errors import say_once
+from ..common.errors import say_once
 
 _MOST_CLASSES = 1 << 20  # larger numbers are ids, and a batch's shares of them would not fit
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..beton.manifest import SAMPLES
 from ..beton.phash import near_pairs
 from ..beton.source import Source
-from ..errors import DsbError
+from ..common.errors import DsbError
 
 _SPLIT_ORDER = ("val", "train")
 # The pairs of the latest sources, since each split of a run asks, as does each run of a sweep.

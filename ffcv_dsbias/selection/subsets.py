@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..beton.source import Source
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .originals import Originals
 
 _CELLS_PER_DOUBLING = 8  # so steps of 9%

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..beton.source import Source
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .classes import Classes
 from .originals import connected, duplicate_pairs, has_originals
 from .patients import overlap_with_training

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from ..errors import Unusable
+from ..common.errors import Unusable
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 

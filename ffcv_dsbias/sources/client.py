@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import urllib3
 
-from ..errors import DsbError, Unusable
+from ..common.errors import DsbError, Unusable
 from .addresses import IdleConnections, pool_manager, public_addresses
 from .descriptors import raise_if_exhausted
 from .headers import opts_out, redirect_target, seconds_to_wait

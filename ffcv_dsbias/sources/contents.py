@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import DsbError, Unusable, say_once
+from ..common.errors import DsbError, Unusable, say_once
 from . import names
 from .classes import class_path
 from .containers import CONTAINERS, TABLE

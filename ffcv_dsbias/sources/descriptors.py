@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..errors import DsbError, say_once
+from ..common.errors import DsbError, say_once
 
 _SPARE = 32  # for the journal, name look-ups, and the start of a worker
 _IDLE_PER_CONNECTION = 8

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
-from ..errors import DsbError, Unusable, printable
+from ..common.errors import DsbError, Unusable, printable
 from . import wikimedia
 from .client import UNREACHABLE, Client, Reply
 from .descriptors import budget_connections

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from ..errors import DsbError
-from ..stable_names import spelled_as
+from ..common.errors import DsbError
+from ..common.stable_names import spelled_as
 from .text_table import clean_cell
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

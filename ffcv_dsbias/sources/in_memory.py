@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .containers import DATASET
 from .location import Local
 

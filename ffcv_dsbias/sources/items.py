@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..stable_names import spelled_as
+from ..common.stable_names import spelled_as
 
 if TYPE_CHECKING:
     from .filters import Filter

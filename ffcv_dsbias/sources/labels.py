@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ..errors import DsbError, did_you_mean
+from ..common.errors import DsbError, did_you_mean
 
 SIDECAR_SUFFIX = ".cls"
 LONGEST = 256  # the bytes in a sidecar that can be a label

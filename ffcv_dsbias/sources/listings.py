@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..stable_names import WORK_FORMAT
+from ..common.stable_names import WORK_FORMAT
 from .items import Item, LeftOut, Listing
 
 _FORMAT_VERSION = 1  # raise it whenever a reader would list a shard differently

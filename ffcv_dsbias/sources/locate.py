@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..errors import DsbError
-from ..files import read_yaml
-from ..workspace import StrPath
+from ..common.errors import DsbError
+from ..common.files import read_yaml
+from ..common.workspace import StrPath
 from .contents import Contents
 from .in_memory import InMemory
 from .items import Columns, Limits

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..beton.held_file import HeldFile
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .ranges import RangedFile
 
 FolderEntry = tuple[str, bool]  # a key, and whether it is a folder

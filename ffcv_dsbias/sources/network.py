@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ..errors import DsbError
-from ..version import VERSION
+from ..common.errors import DsbError
+from ..common.version import VERSION
 
 ROBOT_NAME = "ffcv-dsbias"
 _CONTACT = re.compile(r"https?://\S+\.\S|\S@\S+\.\S", re.IGNORECASE)

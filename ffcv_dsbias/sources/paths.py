@@ -7,7 +7,7 @@ from pathlib import Path
 
 from braceexpand import braceexpand
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .location import FolderEntry, Local
 from .names import is_hidden
 from .remote import Remote, is_remote_folder, options_for, reaching

@@ -5,7 +5,7 @@ import hashlib
 import re
 from typing import Any, NamedTuple
 
-from ..errors import DsbError, say_once
+from ..common.errors import DsbError, say_once
 from . import names
 from .filters import parse_filters
 from .items import EITHER_SPLIT, Columns, Item, LeftOut

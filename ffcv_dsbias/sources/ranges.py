@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from ..files import Positioned
+from ..common.files import Positioned
 
 Span = tuple[int, int]  # a start and a stop, in bytes
 ReadRange = Callable[[int, int], bytes]

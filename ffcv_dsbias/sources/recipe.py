@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..files import read_yaml
-from ..stable_names import spelled_as
-from ..workspace import shipped
+from ..common.files import read_yaml
+from ..common.stable_names import spelled_as
+from ..common.workspace import shipped
 from .recipe_keys import checked_recipe
 
 GENERAL_LAYOUTS = (

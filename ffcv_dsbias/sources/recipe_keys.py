@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import DsbError, did_you_mean
+from ..common.errors import DsbError, did_you_mean
 from .filters import parse_filters
 
 Check = Callable[[str, Any], Any]  # takes a key's name and its value, and returns the value

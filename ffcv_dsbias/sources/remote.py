@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, BinaryIO
 
-from ..errors import DsbError
-from ..host import in_threads
+from ..common.errors import DsbError
+from ..common.host import in_threads
 from .containers import CONTAINERS
 from .location import FILE, FOLDER, FolderEntry, Local
 from .names import kind_by_name

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..errors import DsbError, printable
+from ..common.errors import DsbError, printable
 from . import wikimedia
 from .client import UNREACHABLE, Kind, Reply
 from .hosts import Pace, Silence, backoff

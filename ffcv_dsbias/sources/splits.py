@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..stable_names import spelled_as
+from ..common.stable_names import spelled_as
 from . import names
 from .containers import CONTAINERS
 

@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from typing import Any, BinaryIO
 
-from ..files import Positioned
+from ..common.files import Positioned
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE = (

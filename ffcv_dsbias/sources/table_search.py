@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from . import names
 from .containers import ARCHIVE
 from .location import FOLDER, LINK, SPECIAL, Local

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import DsbError, did_you_mean
+from ..common.errors import DsbError, did_you_mean
 from .filters import Filter
 from .location import Local
 from .streams import peek

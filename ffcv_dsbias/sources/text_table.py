@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import webencodings
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .streams import decompressed
 
 _DELIMITERS = "\t,;|"

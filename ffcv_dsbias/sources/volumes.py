@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from . import names
 from .containers import ARCHIVE
 from .location import Local

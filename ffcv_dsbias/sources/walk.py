@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from . import names
 from .containers import CONTAINERS, TABLE
 from .items import HIDDEN, NOT_A_FILE, NOT_AN_IMAGE, LeftOut

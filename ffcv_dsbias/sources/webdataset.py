@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .items import NOT_AN_IMAGE, Item, LeftOut, Listing
 from .labels import SIDECAR_SUFFIX
 

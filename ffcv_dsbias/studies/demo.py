@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from ..common.workspace import shipped, source_folder
 from ..training.run import train
-from ..workspace import shipped, source_folder
 from ..writing.write import write
 from .synthetic import PLANTED, generate
 

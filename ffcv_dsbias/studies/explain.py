@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..errors import DsbError, import_extra
-from ..files import atomic_path
+from ..common.errors import DsbError, import_extra
+from ..common.files import atomic_path
 from ..pipeline.transforms.pictures import as_pictures
 from ..report.sections.gradcam import GRADCAM_FILE, MAPS
 from ..training.data.split import evaluation_stream

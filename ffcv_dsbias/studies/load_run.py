@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DsbError, say_once
+from ..common.errors import DsbError, say_once
+from ..common.workspace import StrPath, resolve_root
 from ..results.predictions import load_predictions, probabilities_of
 from ..results.run_folder import RunFolder
 from ..selection.classes import reopened
-from ..workspace import StrPath, resolve_root
 
 if TYPE_CHECKING:
     from torch import nn

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..common.workspace import resolve_root, shipped, source_names
 from ..config.keys import ForProbes
 from ..config.layers import flatten
 from ..config.loading import load_config
 from ..config.schema import KEYS, RANDOM_BACKBONE, Config
 from ..results.backbone_runs import BackboneRun, find_backbone_run
-from ..workspace import resolve_root, shipped, source_names
 
 _RANDOM_PREFIX = f"{RANDOM_BACKBONE}:"
 _LONGEST_NAME = 200

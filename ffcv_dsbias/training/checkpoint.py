@@ -10,8 +10,8 @@ import safetensors
 import safetensors.torch
 import torch
 
-from ..errors import DamagedFileError
-from ..files import atomic_path, check_format_version
+from ..common.errors import DamagedFileError
+from ..common.files import atomic_path, check_format_version
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "ffcv_dsbias"

@@ -2,8 +2,8 @@
 
 import time
 
+from ..common.errors import DsbError, say_once
 from ..config.schema import Config
-from ..errors import DsbError, say_once
 from ..results.run_folder import RunFolder
 from . import checkpoint
 from .learner import Learner

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..common.version import VERSION
 from ..config.paper_recipe import departures
 from ..config.schema import Config
 from ..pipeline.backends.select import LoaderOptions
@@ -14,7 +15,6 @@ from ..pipeline.stream import Stream
 from ..results.identity import code_fingerprint
 from ..results.run_folder import RunRecord
 from ..selection.classes import open_run_sources
-from ..version import VERSION
 from .cpu_speed import seconds_per_image
 from .data.split import Split, evaluation_stream
 from .data.staging import staged

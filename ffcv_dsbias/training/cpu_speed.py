@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 
+from ..common.files import write_text
 from ..config.schema import KEYS, Config
-from ..files import write_text
 from .precision import Precision
 from .trainable import Trainable
 from .trial import time_pass, undisturbed

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ..common.host import seconds_between_progress
+from ..common.signals import Dropped, StopRequest
 from ..config.schedule import learning_rate, stages
 from ..config.schema import Config
-from ..host import seconds_between_progress
 from ..pipeline.stream import Stream
 from ..results.run_folder import RunFolder
 from .checkpointer import Checkpointer
 from .evaluation.predict import Outcome
 from .learner import Learner
 from .metrics import MetricsLog
-from .signals import Dropped, StopRequest
 from .stopping import Parts, StepStopper
 from .wandb_log import WandbLog
 

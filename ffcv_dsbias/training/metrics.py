@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from torch.utils.tensorboard import SummaryWriter
 
-from ..files import write_text
+from ..common.files import write_text
 from ..results.metrics_file import read_metrics
 from .wandb_log import WandbLog
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from ..common.errors import DsbError, say_once
+from ..common.workspace import StrPath
 from ..config.keys import Affects
 from ..config.loading import load_config
 from ..config.schema import KEYS, Config
-from ..errors import DsbError, say_once
 from ..results.patient_overlap import describe_overlap
 from ..results.predictions import save_predictions
 from ..results.run_folder import RunFolder
 from ..selection.patients import overlaps_of_run
-from ..workspace import StrPath
 from .components import RunComponents
 from .cpu_speed import seconds_per_image
 from .distributed.launcher import launch

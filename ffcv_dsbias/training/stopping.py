@@ -8,9 +8,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from ..common.signals import Dropped, StopRequest
 from .distributed.world import World
 from .learner import Learner
-from .signals import Dropped, StopRequest
 
 T = TypeVar("T")
 Parts = Iterator[tuple[Tensor, Tensor]]

@@ -7,7 +7,7 @@ import torch
 import torch._dynamo
 from torch._dynamo.exc import TorchDynamoException
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from ..pipeline.device import first_line, is_out_of_memory, missing_build_tools
 
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import DsbError, import_extra
+from ..common.files import read_json, write_json
 from ..config.schema import Config
-from ..errors import DsbError, import_extra
-from ..files import read_json, write_json
 from ..results.metrics_file import read_metrics
 from ..results.run_folder import RunFolder
 

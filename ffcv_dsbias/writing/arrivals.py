@@ -4,8 +4,8 @@ import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from ..errors import Unusable
-from ..host import until_one_fails
+from ..common.errors import Unusable
+from ..common.host import until_one_fails
 from ..sources.download import Downloader
 
 Arrival = tuple[int, bytes | Unusable]  # a URL's id, and its content or failure

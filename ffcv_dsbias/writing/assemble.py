@@ -16,9 +16,9 @@ from tqdm.auto import tqdm
 from ..beton.digest import Digest
 from ..beton.manifest import SPLITS
 from ..beton.writer import BetonWriter, first_place, next_place
-from ..errors import say_once
-from ..files import start_sync, write_text
-from ..host import in_threads
+from ..common.errors import say_once
+from ..common.files import start_sync, write_text
+from ..common.host import in_threads
 from . import journal as journals
 from .in_place import capacity_for, placed_prefix, trim_to_prefix
 from .journal import Journal, iter_fields

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import TiffImageFile
 
-from ..errors import DsbError, Unusable
+from ..common.errors import DsbError, Unusable
 from ..sources.names import is_dicom
 from . import damage, dicom, jpeg, jpeg2000, png, tiff
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import DsbError, Unusable
+from ..common.errors import DsbError, Unusable
 from . import damage
 from .dicom_display import display
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from ..cluster.slurm import batch_script
-from ..errors import DsbError
+from ..common.errors import DsbError
 from .job import WriteJob
 from .projection import Projection, project
 from .space import shown_size

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import Unusable
-from ..host import until_one_fails
+from ..common.errors import Unusable
+from ..common.host import until_one_fails
 from ..sources.contents import Contents
 from ..sources.download import FORBIDDEN, ContactNeeded, Downloader, Outage
 from ..sources.items import Item

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from tqdm.auto import tqdm
 
-from ..host import allowed_cores, seconds_between_progress
+from ..common.host import allowed_cores, seconds_between_progress
 from ..sources.contents import Contents
 from ..sources.network import Network
 from ..sources.schedule import limited_as

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import printable
+from ..common.errors import printable
 from ..sources.network import host_of
 
 _HOSTS_RECORDED = 20

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..beton.manifest import SAMPLES, SPLITS, Manifest
 from ..beton.stored import RAW
-from ..errors import DsbError
+from ..common.errors import DsbError
 from ..sources.classes import in_order
 from ..sources.containers import DATASET, PARQUET
 from ..sources.contents import Contents

@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..beton.phash import LEVEL_BINS, count_levels, perceptual_hashes
-from ..errors import DsbError
-from ..files import atomic_path, start_sync
+from ..common.errors import DsbError
+from ..common.files import atomic_path, start_sync
 from .worker import Sample
 
 SECONDS_BETWEEN_COMMITS = 5

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from ..errors import import_extra
+from ..common.errors import import_extra
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _DEPTH_OFFSET = 42  # from there to the first channel's sign and depth

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..common.stable_names import spelled_as
 from ..sources.items import PASSED_OVER, LeftOut
 from ..sources.splits import Layout, Place
-from ..stable_names import spelled_as
 
 FOLDER = "folder"  # a unit's kind, beside those of the containers
 URLS = "urls"  # the layout of the items that are URLs

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from ..sources.contents import Contents
 from ..sources.items import EITHER_SPLIT, Item
 from .draw import with_spares

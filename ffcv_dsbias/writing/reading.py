@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections import Counter
 
-from ..errors import DsbError, printable
+from ..common.errors import DsbError, printable
 from ..sources.classes import in_order, name_classes
 from ..sources.contents import Contents
 from ..sources.items import EITHER_SPLIT

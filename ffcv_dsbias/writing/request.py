@@ -14,8 +14,8 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from ..beton.manifest import FILES, MANIFEST, SAMPLES, Manifest
-from ..errors import DsbError, say_once
-from ..files import read_json, write_json
+from ..common.errors import DsbError, say_once
+from ..common.files import read_json, write_json
 
 _FORMAT_VERSION = 1
 _RECORDED_BY_EVERY_RELEASE = ("n", "seed", "quality", "short_side", "grey_square", "classes")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from ..host import seconds_between_progress, until_one_fails
+from ..common.host import seconds_between_progress, until_one_fails
 from ..sources import names
 from ..sources.containers import CONTAINERS, PARQUET, TABLE
 from ..sources.contents import Contents

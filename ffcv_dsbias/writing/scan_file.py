@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..files import atomic_path
+from ..common.files import atomic_path
 from .progress import Progress
 from .ranking import SCHEMA, End
 

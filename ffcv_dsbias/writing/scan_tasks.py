@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import DsbError
-from ..stable_names import digest_of
+from ..common.errors import DsbError
+from ..common.stable_names import digest_of
 from .progress import FOLDER, Progress, Unit
 from .scan import Scan, ScanSpec
 from .scan_file import load_scan

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..errors import DsbError
+from ..common.errors import DsbError
 from ..sources.items import EITHER_SPLIT
 from ..sources.locate import how_to_get
 from .draw import Drawn

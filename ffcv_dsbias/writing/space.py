@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..errors import DsbError
-from ..host import seconds_between_progress
+from ..common.errors import DsbError
+from ..common.host import seconds_between_progress
 from . import journal
 from .journal import USABLE
 

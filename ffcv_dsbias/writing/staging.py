@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..beton.manifest import FILES
-from ..errors import DsbError
-from ..files import exclusive, sync
+from ..common.errors import DsbError
+from ..common.files import exclusive, sync
 
 _WORTH_KEEPING = 1 << 20  # bytes of unfinished work
 

@@ -21,8 +21,8 @@ from ..cluster.job import ENDED, Job
 from ..cluster.schema import SlurmConfig, slurm_settings
 from ..cluster.slurm import Cluster
 from ..cluster.watch import keep_going
-from ..errors import DsbError, require_int, say_once
-from ..files import exclusive, is_locked, write_bytes, write_text
+from ..common.errors import DsbError, require_int, say_once
+from ..common.files import exclusive, is_locked, write_bytes, write_text
 
 Work = Callable[[Path], None]
 """Does a task's work in a folder, going on from whatever is there. It must pickle."""

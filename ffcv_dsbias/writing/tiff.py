@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImagePalette, TiffImagePlugin
 from PIL.TiffImagePlugin import TiffImageFile
 
-from ..errors import Unusable
+from ..common.errors import Unusable
 
 Tag = ExifTags.Base
 # Photometric interpretations.

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..common.stable_names import WORK_FORMAT, digest_of
 from ..sources.contents import Contents
 from ..sources.volumes import outer_file
-from ..stable_names import WORK_FORMAT, digest_of
 from .assemble import discard_assembled
 from .encode import Storage
 from .journal import USABLE, Journal

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from ..beton.stored import StoredImage
-from ..errors import DsbError, Unusable
+from ..common.errors import DsbError, Unusable
 from . import workload
 from .clean import Original
 from .encode import Storage, prepare

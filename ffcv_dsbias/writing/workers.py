@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..errors import DsbError
-from ..host import child_environment, end_process
+from ..common.errors import DsbError
+from ..common.host import child_environment, end_process
 from .encode import Storage
 from .worker import Sample
 

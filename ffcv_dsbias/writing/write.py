@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..beton.manifest import Manifest
-from ..errors import DsbError, printable, require_int
-from ..host import worker_count
+from ..common.errors import DsbError, printable, require_int
+from ..common.host import worker_count
+from ..common.workspace import StrPath, resolve_root, source_folder
 from ..sources.filters import parse_filters
 from ..sources.in_memory import InMemory
 from ..sources.items import Columns, Limits
@@ -18,7 +19,6 @@ from ..sources.locate import SLURM_LOGS, choose_path, is_dataset, open_all_image
 from ..sources.network import Network
 from ..sources.paths import is_remote
 from ..sources.recipe import load_recipe
-from ..workspace import StrPath, resolve_root, source_folder
 from .dry_run import print_projection
 from .encode import Storage
 from .job import WriteJob

@@ -10,7 +10,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from ffcv_dsbias import load_run
-from ffcv_dsbias.host import child_environment
+from ffcv_dsbias.common.host import child_environment
 
 from support import REPOSITORY, fill_folder, keys
 

@@ -37,19 +37,18 @@ def test_unlike_nodes_share_a_folder_and_a_damaged_entry_is_compiled_again(tmp_p
 
 
 def test_every_module_that_a_kernel_can_take_from_is_in_the_digest():
-    """That is all that the modules with kernels import, however indirectly, but the plumbing."""
+    """That is all that the modules with kernels import, however indirectly, but `common`."""
     graph = grimp.build_graph("ffcv_dsbias", include_external_packages=True, cache_dir=None)
     with_kernels = graph.find_modules_that_directly_import("ffcv_dsbias.kernels.jit")
     with_kernels |= graph.find_modules_that_directly_import("numba")
     reached = with_kernels.union(*map(graph.find_upstream_modules, with_kernels))
-    plumbing = tuple(f"ffcv_dsbias.{name}" for name in ("errors", "files", "host", "workspace"))
     ours = {name for name in reached if name.startswith("ffcv_dsbias.")}
     covered = {
         ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__")
         for path in cache.kernel_source_files()
     }
     assert "ffcv_dsbias.pipeline.recipe" in ours
-    assert {name for name in ours - covered if not name.startswith(plumbing)} == set()
+    assert {name for name in ours - covered if not name.startswith("ffcv_dsbias.common")} == set()
 
 
 def test_a_source_that_has_moved_is_an_error(monkeypatch):

@@ -195,6 +195,6 @@ def test_a_steps_parts_keep_to_the_memory_budget(root, monkeypatch, micro_batch,
 
 @pytest.mark.parametrize(("cores", "threads"), [(2, 2), (4, 4), (5, 4), (16, 15)])
 def test_the_training_thread_keeps_a_core_where_there_are_enough(root, monkeypatch, cores, threads):
-    monkeypatch.setattr("ffcv_dsbias.host.allowed_cores", lambda: cores)
+    monkeypatch.setattr("ffcv_dsbias.common.host.allowed_cores", lambda: cores)
     assert Loader("a", root)._stream._workers == threads
     assert Loader("a", root, workers=cores)._stream._workers == cores

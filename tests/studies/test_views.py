@@ -11,8 +11,8 @@ from scipy import ndimage
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.common.workspace import VIEWS
 from ffcv_dsbias.studies.views import draw, pspnet
-from ffcv_dsbias.workspace import VIEWS
 
 from support import keys, picture, real, stored, tree
 

@@ -138,7 +138,7 @@ def test_a_run_keeps_its_decoder_or_says_that_it_cannot(on_gpu, monkeypatch, not
     assert json.loads(record.read_text())["decodes_on_gpu"]
     notices.clear()
     select.say_once.cache_clear()
-    monkeypatch.setattr("ffcv_dsbias.host.allowed_cores", lambda: 16)  # so `auto` would not
+    monkeypatch.setattr("ffcv_dsbias.common.host.allowed_cores", lambda: 16)  # so `auto` would not
     assert dsb("eval", options["run.dir"]) == 0 and not notices.text
     assert dsb("eval", options["run.dir"], "--device", "cpu") == 0
     assert "trained on nvJPEG's pixels" in notices.text

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from ffcv_dsbias import train
+from ffcv_dsbias.common.signals import StopRequest
 from ffcv_dsbias.training import checkpoint, checkpointer, stopping
 from ffcv_dsbias.training.objectives.classifier import Classifier
-from ffcv_dsbias.training.signals import StopRequest
 
 from support import flags_of
 

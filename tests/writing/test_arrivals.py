@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from ffcv_dsbias.errors import DsbError, Unusable
+from ffcv_dsbias.common.errors import DsbError, Unusable
 from ffcv_dsbias.writing.arrivals import Arrivals
 
 

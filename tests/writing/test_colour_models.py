@@ -10,7 +10,7 @@ import simplejpeg
 from PIL import Image
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.errors import Unusable
+from ffcv_dsbias.common.errors import Unusable
 from ffcv_dsbias.writing.clean import clean
 
 tifffile = pytest.importorskip("tifffile")

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.errors import Unusable
+from ffcv_dsbias.common.errors import Unusable
 from ffcv_dsbias.writing.clean import clean
 
 from support import jpeg_of, picture, real

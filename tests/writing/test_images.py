@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from ffcv_dsbias import write
 from ffcv_dsbias.beton.manifest import Manifest
-from ffcv_dsbias.errors import Unusable
+from ffcv_dsbias.common.errors import Unusable
 from ffcv_dsbias.writing import encode, jpeg
 from ffcv_dsbias.writing.clean import clean
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.errors import Unusable
+from ffcv_dsbias.common.errors import Unusable
 from ffcv_dsbias.kernels import native
 from ffcv_dsbias.writing import pixels, png, workload
 from ffcv_dsbias.writing.encode import Storage, prepare

@@ -5,7 +5,7 @@ import io
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.errors import Unusable
+from ffcv_dsbias.common.errors import Unusable
 from ffcv_dsbias.writing import damage, jpeg
 from ffcv_dsbias.writing.clean import clean
 

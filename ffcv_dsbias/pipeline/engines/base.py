@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from ...beton.reader import BetonFile
-from ...errors import DsbError, require_choice, say_once
+from ...common.errors import DsbError, require_choice, say_once
 from ..cpu.sample import LoadSlot
 from ..runtime.batches import Batch, BatchMaker, MakeBatch
 from .ffcv_import import ffcv_problem

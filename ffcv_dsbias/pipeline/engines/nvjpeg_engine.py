@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...beton.reader import BetonFile
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ..cpu.sample import verify_and_cut
 from .portable_engine import PortableEngine
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...beton.reader import NO_CRC
-from ...errors import require_choice
+from ...common.errors import require_choice
 from ...kernels.jit import as_int, kernel
 from ..recipe import CORRUPTIONS
 from .rng import CORRUPTION, derive, uniform

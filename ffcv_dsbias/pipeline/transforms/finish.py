@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from .normalise import LEAST_STD, imagenet_statistics
 
 BatchTransform = Callable[[Tensor], Tensor]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...workspace import shipped
+from ...common.workspace import shipped
 from ..cells import count_span
 from ..table import Table
 from .base import Section, SectionFile

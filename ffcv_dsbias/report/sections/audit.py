@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...workspace import view_name
+from ...common.workspace import view_name
 from ..cells import ReportTable, count_span, percent, percent_interval
 from ..table import Table
 from .base import Score, Section, SectionFile

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...errors import DamagedFileError
-from ...files import read_json, write_json
+from ...common.errors import DamagedFileError
+from ...common.files import read_json, write_json
 from ..table import Table
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image, ImageOps
 
-from ...files import atomic_path
+from ...common.files import atomic_path
 from ..cells import ReportTable, count_span, p_text, percent, percent_interval
 from ..table import Table
 from .base import Picture, Score, Section, SectionFile, Strip

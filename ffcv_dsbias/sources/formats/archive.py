@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from ...errors import DsbError, Unusable
+from ...common.errors import DsbError, Unusable
 from .. import labels, names, webdataset
 from ..containers import ARCHIVE, CONTAINERS, TABLE
 from ..items import A_TABLE, HIDDEN, NOT_A_FILE, Item, LeftOut, Limits, Listing

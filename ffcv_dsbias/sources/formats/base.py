@@ -7,7 +7,7 @@ skipped images.
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from ...errors import Unusable
+from ...common.errors import Unusable
 from ..items import Columns, Item, Limits, Listing
 from ..location import Local
 from ..patients import Patients

@@ -9,7 +9,7 @@ from ...beton.manifest import MANIFEST, SPLITS
 from ...beton.reader import BetonFile
 from ...beton.source import Source
 from ...beton.stored import RAW
-from ...errors import DamagedFileError, DsbError, Unusable
+from ...common.errors import DamagedFileError, DsbError, Unusable
 from ..items import Item, Listing
 from .base import Context
 

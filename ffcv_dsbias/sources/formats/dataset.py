@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from PIL import Image
 
-from ...errors import DsbError, Unusable, did_you_mean
+from ...common.errors import DsbError, Unusable, did_you_mean
 from ..in_memory import InMemory
 from ..items import Item, Listing
 from ..labels import LABEL_COLUMNS, as_label

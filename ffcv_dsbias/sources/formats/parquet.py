@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...errors import Unusable
+from ...common.errors import Unusable
 from .. import names
 from ..items import Item, LeftOut, Listing
 from ..labels import parquet_labels

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
-from ...errors import Unusable
+from ...common.errors import Unusable
 from ..filters import Filter
 from ..items import Columns, Item, LeftOut, Listing
 from ..labels import as_label

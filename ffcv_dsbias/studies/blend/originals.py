@@ -14,9 +14,9 @@ from tqdm.auto import tqdm
 from ...beton.manifest import SPLITS
 from ...beton.reader import BetonFile
 from ...beton.source import Source, fingerprint, open_sources, settings_mismatch
-from ...errors import DsbError
-from ...host import in_threads
-from ...workspace import source_folder
+from ...common.errors import DsbError
+from ...common.host import in_threads
+from ...common.workspace import source_folder
 from ...writing.sizes import TooFew
 from ...writing.write import write
 

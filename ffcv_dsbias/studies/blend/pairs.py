@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 
 
 def draw_pairs(labels: np.ndarray, n: int, n_alphas: int, rng: np.random.Generator) -> np.ndarray:

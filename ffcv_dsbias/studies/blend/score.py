@@ -10,10 +10,10 @@ from torch import nn
 
 from ...beton.manifest import MANIFEST, Manifest
 from ...beton.source import Source
+from ...common.errors import DsbError
+from ...common.files import exclusive
 from ...config.loading import config_from
 from ...config.schema import Config
-from ...errors import DsbError
-from ...files import exclusive
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.device import find_device
 from ...report.sections.blend import BLEND_SCORES_FILE

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ...beton.reader import BetonFile
+from ...common.errors import DsbError
 from ...config.loading import changed
 from ...config.schema import Config
-from ...errors import DsbError
 from ...results.backbone_runs import find_backbone_run
 from ..probe import probe_config
 from .appearance import SMALL_SIDE

@@ -10,12 +10,12 @@ from pathlib import Path
 from ...beton.manifest import MANIFEST, SPLITS
 from ...beton.reader import BetonFile
 from ...beton.source import Source, settings_mismatch
-from ...errors import DsbError, did_you_mean, say_once
-from ...files import write_text
+from ...common.errors import DsbError, did_you_mean, say_once
+from ...common.files import write_text
+from ...common.workspace import StrPath, source_folder
 from ...sources.locate import our_folders
 from ...sources.paths import is_remote, open_location
 from ...sources.walk import Walk
-from ...workspace import StrPath, source_folder
 from ...writing.encode import Storage
 from ...writing.write import write_up_to
 

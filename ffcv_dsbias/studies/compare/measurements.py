@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from ...beton.reader import BetonFile
-from ...host import allowed_cores, in_threads
+from ...common.host import allowed_cores, in_threads
 from ...writing.encode import encode
 from .appearance import PROPERTIES, SMALL_SIDE, appearance
 from .cache import features_of

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import false_discovery_control, rankdata
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...sources.text_table import text_lines
 from .cross_validation import deal_folds
 from .significance import LEVEL, auroc, excess_test

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ...errors import DsbError, WeightsUnavailable, require_int, say_once
+from ...common.errors import DsbError, WeightsUnavailable, require_int, say_once
+from ...common.workspace import StrPath, resolve_root
 from ...pipeline.device import find_device
 from ...report.notebook import WithReport
 from ...report.sections.compare import COMPARE_FILE, save_pictures
 from ...report.write import write_report
-from ...workspace import StrPath, resolve_root
 from . import findings, siglip
 from .cause import Judge
 from .embeddings import DEFAULT_MODEL, Embeddings, embed, refuse_own_run

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...selection.originals import Originals, connected, equal_neighbours
 from ...sources.patients import patient_id
 from ..audit.metadata import metadata_fields

@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ...common.errors import WeightsUnavailable, import_extra
 from ...config.loading import config_from
-from ...errors import WeightsUnavailable, import_extra
 from ...training.evaluation.feature_cache import cached_features
 from ...training.precision import Precision
 from .cache import cache_name, features_of

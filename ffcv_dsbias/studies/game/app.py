@@ -13,11 +13,11 @@ import flask
 from flask import abort, redirect, request
 from jinja2 import ChoiceLoader, PackageLoader
 
+from ...common.version import VERSION
 from ...report import page
 from ...report.drawing import styled
 from ...report.game_file import GameFile
 from ...report.sections.game import ANSWERS_FILE
-from ...version import VERSION
 from .clients import digest, is_script, is_sent_by_page
 from .pictures import Pictures
 

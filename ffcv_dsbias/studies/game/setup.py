@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ...common.errors import DsbError, say_once
+from ...common.workspace import resolve_root
 from ...config.loading import changed, config_from, require_trainable
-from ...errors import DsbError, say_once
 from ...report.game_file import GameFile
 from ...results.identity import changed_data
 from ...results.predictions import load_predictions
 from ...results.run_folder import RunFolder, RunRecord
-from ...workspace import resolve_root
 from .pictures import Pictures
 
 _MAX_FOLDER_NAME = 200

@@ -9,13 +9,13 @@ from tqdm.auto import tqdm
 
 from ...beton.source import open_sources
 from ...cluster.schema import SlurmConfig
+from ...common.errors import DsbError
+from ...common.workspace import view_name
 from ...config.schedule import stages
 from ...config.schema import KEYS
-from ...errors import DsbError
 from ...results.metrics_file import read_metrics
 from ...results.run_folder import RunRecord
 from ...training.distributed.world import device_of_rank
-from ...workspace import view_name
 from .plan import PlannedRun
 from .timing import Timing, check_and_time, model_alone
 

@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Mapping
 
+from ...common.errors import DsbError
 from ...config.schema import Config
-from ...errors import DsbError
 from ...results.run_folder import RunFolder
 from ...results.transfer import save_transfer
 from ...selection.class_matching import listed, match_names

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...beton.source import open_sources
 from ...cluster.schema import SlurmConfig
 from ...cluster.slurm import batch_script
-from ...errors import DsbError, printable
+from ...common.errors import DsbError, printable
 from ...report.text import align
 from ...sources.recipe import recipe_names
 from .cost import Cost, project

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ...common.errors import DsbError, say_once
 from ...config.loading import changed, config_from, placed, require_trainable, warn_of_idle_keys
 from ...config.paper_recipe import shown
 from ...config.schema import KEYS, Config
-from ...errors import DsbError, say_once
 from ...results.sweep_file import ESTIMATE, TRAINED
 from .cross import shared_classes
 from .settings import Settings

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
+from ...common.errors import DsbError, say_once
+from ...common.host import allowed_cores, child_environment, end_process, loader_threads
+from ...common.signals import StopRequest
 from ...config.loading import changed
 from ...config.schema import Config
-from ...errors import DsbError, say_once
-from ...host import allowed_cores, child_environment, end_process, loader_threads
-from ...training.signals import StopRequest
 from .plan import PlannedRun
 
 Report = Callable[[PlannedRun], None]

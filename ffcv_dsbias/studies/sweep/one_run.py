@@ -4,8 +4,8 @@ from typing import Any
 
 from ...cluster.schema import SlurmConfig
 from ...cluster.slurm import Cluster
+from ...common.errors import DsbError
 from ...config.schema import Config
-from ...errors import DsbError
 from ...results.run_folder import RunFolder, RunRecord
 from .plan import PlannedRun
 from .slurm import run_on_slurm

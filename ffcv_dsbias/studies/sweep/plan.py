@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...beton.source import Source
+from ...common.errors import DsbError
+from ...common.files import atomic_path, write_text
+from ...common.workspace import view_name
 from ...config.loading import changed
 from ...config.schema import Config
-from ...errors import DsbError
-from ...files import atomic_path, write_text
 from ...results.identity import Experiment
 from ...results.run_folder import RunFolder, RunRecord
 from ...results.sweep_file import ESTIMATE
-from ...workspace import view_name
 from .expand import SweepRow
 from .survey import Survey, SurveyedData
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from ...cluster.schema import SlurmConfig
 from ...cluster.slurm import Cluster
-from ...errors import DsbError, printable, require_choice, say_once
-from ...files import exclusive
+from ...common.errors import DsbError, printable, require_choice, say_once
+from ...common.files import exclusive
+from ...common.workspace import StrPath
 from ...report.paper import PaperFigures
 from ...report.study import read_study
 from ...report.tables import headline, records
 from ...report.write import write_report
 from ...results.run_folder import RunFolder
 from ...results.sweep_file import save_sweep
-from ...workspace import StrPath
 from .expand import SweepRow, expand
 from .local import run_locally
 from .plan import PlannedRun, distinct, plan, register

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ...cluster.schema import SlurmConfig
+from ...common.errors import DsbError
+from ...common.workspace import StrPath, shipped
 from ...config.checkers import items_of
 from ...config.keys import keys_of
 from ...config.layers import find_config, flatten, layers, merge
 from ...config.loading import sections_from
 from ...config.schema import KEYS, SECTIONS
-from ...errors import DsbError
-from ...workspace import StrPath, shipped
 from .schema import SWEEP_SECTIONS, SweepConfig
 
 _GRID = "sweep.grid"

@@ -10,7 +10,7 @@ from typing import Any
 import submitit
 
 from ...cluster.job import MOST_IDLE_TURNS, TOO_SHORT
-from ...host import allowed_cores, loader_threads
+from ...common.host import allowed_cores, loader_threads
 from ...results.run_folder import RunFolder
 from .worker import attempt
 

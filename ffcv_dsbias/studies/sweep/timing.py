@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import torch
 
+from ...common.errors import DsbError
+from ...common.host import allowed_cores, loader_threads
 from ...config.loading import changed
 from ...config.schedule import stages
 from ...config.schema import Config
-from ...errors import DsbError
-from ...host import allowed_cores, loader_threads
 from ...pipeline.runtime.batches import MAX_BATCHES_AHEAD
 from ...pipeline.stream import Stream
 from ...results.run_folder import RunFolder

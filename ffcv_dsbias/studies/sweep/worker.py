@@ -9,8 +9,8 @@ import threading
 import traceback
 from typing import Any
 
+from ...common.errors import DsbError, printable
 from ...config.loading import config_from
-from ...errors import DsbError, printable
 
 
 def attempt(values: dict[str, Any], tested_on: dict[str, str] | None = None) -> str | None:

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 from ...beton.source import Source
-from ...errors import DsbError
+from ...common.errors import DsbError
 from .draw import CLASSES, LEFT_LUNG, RIGHT_LUNG
 
 _FORMATS = ("PNG", "TIFF", "BMP", "GIF", "JPEG")

@@ -15,8 +15,8 @@ from PIL import Image
 from ...beton.digest import sha256_of
 from ...beton.reader import BetonFile
 from ...beton.source import Source, fingerprint
-from ...errors import DsbError, import_extra
-from ...files import atomic_path, check_format_version
+from ...common.errors import DsbError, import_extra
+from ...common.files import atomic_path, check_format_version
 from ...pipeline.device import find_device
 
 FORMAT_VERSION = 1

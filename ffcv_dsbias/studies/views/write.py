@@ -14,11 +14,11 @@ from PIL import Image
 from ...beton.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...beton.reader import BetonFile
 from ...beton.source import Source, open_sources
-from ...errors import DsbError
-from ...host import in_threads
+from ...common.errors import DsbError
+from ...common.host import in_threads
+from ...common.stable_names import WORK_FORMAT
+from ...common.workspace import VIEWS, source_folder, view_name
 from ...report.sections.anatomy import ANATOMY_FILE
-from ...stable_names import WORK_FORMAT
-from ...workspace import VIEWS, source_folder, view_name
 from ...writing.derived.files import Made
 from ...writing.derived.job import deriving, manifest_of
 from ...writing.encode import Storage, encode

@@ -17,9 +17,9 @@ from PIL import Image
 from ...beton.held_file import HeldFile
 from ...beton.manifest import SPLITS
 from ...beton.source import Source, open_sources
-from ...errors import DsbError, require_choice
+from ...common.errors import DsbError, require_choice
+from ...common.workspace import StrPath, resolve_root
 from ...selection.labels import class_names
-from ...workspace import StrPath, resolve_root
 
 
 class Dataset(torch.utils.data.Dataset[tuple[Any, int]]):

@@ -15,7 +15,8 @@ from torch import Tensor
 from ...beton.manifest import SPLITS
 from ...beton.reader import BetonFile
 from ...beton.source import Source, fingerprint, open_sources, settings_mismatch
-from ...errors import DsbError, require_choice, require_int
+from ...common.errors import DsbError, require_choice, require_int
+from ...common.workspace import StrPath, resolve_root, source_names
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.device import find_device
 from ...pipeline.plan.planner import StreamSpec
@@ -24,7 +25,6 @@ from ...pipeline.runtime.batches import Batch
 from ...pipeline.stream import Stream
 from ...pipeline.transforms.finish import BatchTransform, finish
 from ...selection.labels import class_names
-from ...workspace import StrPath, resolve_root, source_names
 from .loader_input import input_config
 from .loader_ranks import RankShare
 from .split import corruption_of

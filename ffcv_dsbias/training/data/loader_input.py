@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from ...common.errors import DsbError
 from ...config.conflicts import input_conflicts
 from ...config.loading import sections_from
 from ...config.schema import KEYS, SECTIONS, Config
-from ...errors import DsbError
 
 _SECTION = re.compile(r"\b(data|augment)\.(?=[a-z])")
 

@@ -5,7 +5,7 @@ import warnings
 import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
-from ...errors import DsbError, require_int
+from ...common.errors import DsbError, require_int
 from ..distributed.world import shard
 
 _MAX_WORLD_SIZE = 1 << 20

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...beton.local_copy import local_copy
 from ...beton.source import Source
-from ...errors import DsbError
+from ...common.errors import DsbError
 
 
 def staged(sources: list[Source], stage_dir: str | None) -> list[Source]:

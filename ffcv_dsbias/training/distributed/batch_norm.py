@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from .world import World
 
 

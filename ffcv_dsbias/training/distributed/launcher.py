@@ -13,11 +13,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ...common.errors import DsbError
+from ...common.host import allowed_cores, child_environment
+from ...common.signals import StopRequest
 from ...config.loading import config_in, to_yaml
 from ...config.schema import Config
-from ...errors import DsbError
-from ...host import allowed_cores, child_environment
-from ..signals import StopRequest
 from .world import RENDEZVOUS, RankLost, device_of_rank
 
 _GRACE_SECONDS = 5  # in which the others notice a failure and leave by themselves

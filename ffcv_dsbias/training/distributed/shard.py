@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ...common.errors import DsbError, say_once
 from ...config.schema import TrainingConfig
-from ...errors import DsbError, say_once
 from ...pipeline.device import first_line, is_out_of_memory
 from ...pipeline.plan.order import sources_of_slots
 from ..trainable import Trainable

@@ -16,8 +16,8 @@ import torch.distributed as dist
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ...common.errors import DsbError, say_once
 from ...config.schema import Config
-from ...errors import DsbError, say_once
 from ...pipeline.device import find_device, resolve_auto
 
 T = TypeVar("T")

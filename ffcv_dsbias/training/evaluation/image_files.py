@@ -13,8 +13,8 @@ from tqdm.auto import tqdm
 from ...beton.phash import perceptual_hashes
 from ...beton.reader import BetonFile
 from ...beton.writer import BetonWriter
-from ...errors import DsbError, Unusable
-from ...host import in_threads, worker_count
+from ...common.errors import DsbError, Unusable
+from ...common.host import in_threads, worker_count
 from ...sources.items import Limits
 from ...writing.encode import Storage, prepare
 from ...writing.worker import Sample

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...selection.class_matching import match_names
 from ...sources import names
 from ...sources.containers import CONTAINERS, TABLE

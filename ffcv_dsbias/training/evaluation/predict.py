@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...pipeline.stream import Stream
 from ...results.scoring import score
 from ..distributed.world import World

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...errors import DsbError, WeightsUnavailable, import_extra, say_once
+from ...common.errors import DsbError, WeightsUnavailable, import_extra, say_once
 from ...pipeline.recipe import MEAN, STD
 from .backbone import Backbone
 from .layers import MapLayers, as_grid

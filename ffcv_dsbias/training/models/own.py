@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...common.errors import DsbError, did_you_mean, say_once
 from ...config.model_code import MAIN, ModelCode, read_model_code, searched_first
-from ...errors import DsbError, did_you_mean, say_once
 from ..trial import undisturbed
 
 _TRIAL_IMAGES = 2  # the fewest that BatchNorm trains on

@@ -11,8 +11,8 @@ from sklearn.metrics import balanced_accuracy_score
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ...errors import DsbError
-from ...files import atomic_path
+from ...common.errors import DsbError
+from ...common.files import atomic_path
 from ...pipeline.stream import Stream
 from ...results.run_folder import RunFolder
 from ...results.scoring import score

@@ -8,7 +8,7 @@ import torch
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...pipeline.stream import Stream
 from ..evaluation.predict import outputs_of
 from ..models.vit_encoder import sine_positions, xavier

@@ -12,7 +12,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.stream import Stream
 from ..data.split import Split, evaluation_stream

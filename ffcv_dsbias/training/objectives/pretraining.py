@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...pipeline.stream import Stream
 from ..data.split import Split
 from ..evaluation.predict import Outcome, evaluating

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ...workspace import PACKAGE_FOLDER
+from ...common.workspace import PACKAGE_FOLDER
 
 _DIGEST_LENGTH = 12
 _PLAIN = (type(None), type(...), bool, int, float, complex, str)

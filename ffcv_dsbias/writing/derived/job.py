@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from ...beton.manifest import SAMPLES, SPLITS, Manifest
 from ...beton.samples import save_samples
 from ...beton.source import Source
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ..space import require_space
 from ..staging import staged
 from .files import DerivedSource, Made, fill

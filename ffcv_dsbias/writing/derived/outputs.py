@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ...beton.stored import MAX_SIDE, StoredImage
-from ...errors import DsbError, Unusable
+from ...common.errors import DsbError, Unusable
 from ...sources.formats.dataset import image_from_array
 from ..clean import to_rgb
 from ..encode import Storage, prepare

@@ -16,10 +16,10 @@ import pyarrow as pa
 from ...beton.manifest import SAMPLES
 from ...beton.samples import save_samples
 from ...beton.stored import RAW
-from ...errors import DsbError, printable
-from ...files import write_json
+from ...common.errors import DsbError, printable
+from ...common.files import write_json
+from ...common.stable_names import digest_of
 from ...sources.contents import Contents
-from ...stable_names import digest_of
 from ..assemble import Assembly, SegmentsGone
 from ..encode import Storage
 from ..journal import NO_RECORD, USABLE, Journal

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ...beton.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...beton.samples import damaged_table
 from ...beton.source import Source
-from ...errors import DsbError
+from ...common.errors import DsbError
 from ...sources.items import Limits
 from ..table import LABEL
 

@@ -55,7 +55,7 @@ def test_on_a_cpu_nvjpeg_gives_the_other_engines_pixels_with_either_decoder(root
 @pytest.mark.parametrize(("workers", "on_gpu"), [(3, True), (4, False)])
 def test_auto_goes_by_the_cores_per_gpu(root, as_on_a_gpu, monkeypatch, workers, on_gpu):
     monkeypatch.setattr(select, "check", lambda *_: 0.0)
-    monkeypatch.setattr("ffcv_dsbias.host.allowed_cores", lambda: 8 * workers)
+    monkeypatch.setattr("ffcv_dsbias.common.host.allowed_cores", lambda: 8 * workers)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
     stream = open_stream(root, SMALL, as_on_a_gpu)
     assert (stream.engine.name == "nvjpeg") == on_gpu

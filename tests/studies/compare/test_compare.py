@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from ffcv_dsbias import DsbError, compare, write
-from ffcv_dsbias.errors import WeightsUnavailable
+from ffcv_dsbias.common.errors import WeightsUnavailable
 from ffcv_dsbias.studies.compare import measurements, run
 from ffcv_dsbias.studies.compare.appearance import PROPERTIES, appearance
 from ffcv_dsbias.studies.compare.traces import traces

@@ -19,8 +19,8 @@ from safetensors.torch import load_file
 
 from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.common.files import exclusive
 from ffcv_dsbias.config.loading import load_config
-from ffcv_dsbias.files import exclusive
 from ffcv_dsbias.studies.sweep import local
 
 from support import flags_of, is_alive, logged_steps, wait_for_step

@@ -18,7 +18,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ....errors import DsbError
+from ....common.errors import DsbError
 
 
 class Cue(NamedTuple):

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of images: errors, files, the machine and the workspace."""
