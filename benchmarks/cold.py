@@ -25,8 +25,8 @@ import numpy as np
 import psutil
 
 from ffcv_dsbias import write
-from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.common.files import sync
+from ffcv_dsbias.store.reader import BetonFile
 
 from common import PHOTOS, print_table, require_folder, run, save
 from large_files import inflate

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ffcv_dsbias.beton import layout
-from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.store import layout
+from ffcv_dsbias.store.reader import BetonFile
 
 
 def inflate(folder: Path, chosen: np.ndarray, share_bytes: bool) -> None:

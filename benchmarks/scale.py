@@ -23,8 +23,8 @@ import psutil
 from PIL import Image
 
 from ffcv_dsbias import write
-from ffcv_dsbias.beton.reader import BetonFile
-from ffcv_dsbias.beton.source import Source
+from ffcv_dsbias.store.reader import BetonFile
+from ffcv_dsbias.store.source import Source
 
 from common import PHOTOS, print_table, require_folder, run, save
 from large_files import inflate

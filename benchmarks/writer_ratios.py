@@ -26,9 +26,9 @@ from slow_server import serving
 from tqdm import tqdm
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.common.host import allowed_cores
 from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.store.manifest import Manifest
 
 from common import PHOTOS, median_ratio, print_table, run, save, verdict
 

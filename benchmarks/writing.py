@@ -22,7 +22,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from ffcv_dsbias.beton.manifest import Manifest
+from ffcv_dsbias.store.manifest import Manifest
 
 from common import print_table, run, save, time_and_memory
 

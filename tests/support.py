@@ -19,9 +19,6 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias import Loader, train, write
-from ffcv_dsbias.beton.manifest import Manifest
-from ffcv_dsbias.beton.reader import BetonFile
-from ffcv_dsbias.beton.source import open_sources
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.config.loading import config_from
 from ffcv_dsbias.kernels.native import allocate
@@ -30,6 +27,9 @@ from ffcv_dsbias.pipeline.device import find_device
 from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.pipeline.plan.operations import OPERATIONS
 from ffcv_dsbias.pipeline.stream import Stream
+from ffcv_dsbias.store.manifest import Manifest
+from ffcv_dsbias.store.reader import BetonFile
+from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.training.distributed.world import World
 from ffcv_dsbias.training.learner import Learner
 from ffcv_dsbias.training.objectives.load import load_objective

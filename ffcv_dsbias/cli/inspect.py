@@ -60,9 +60,9 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     count = require_int("--count", args.count, 1, 1024)
     seed = require_int("--seed", args.seed, 0, MAX_SEED)
 
-    from ..beton.source import open_sources
     from ..report.contact_sheet import augmented_images, save_sheet, stored_images
     from ..report.source_text import describe_source
+    from ..store.source import open_sources
 
     root = resolve_root(args.root)
     (source,) = open_sources(root, [args.source or args.name])

@@ -80,10 +80,10 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     out = args.out or root / "anatomy"
     workers = worker_count(args.workers)
 
-    from ..beton.source import open_sources
     from ..report.sections.anatomy import ANATOMY_FILE
     from ..report.text import describe_section
     from ..report.write import write_report
+    from ..store.source import open_sources
     from ..studies.views.given import GivenMasks
     from ..studies.views.write import Segmenter, Views
 

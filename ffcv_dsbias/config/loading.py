@@ -9,9 +9,9 @@ import fastargs
 import fastargs.config
 import yaml
 
-from ..beton.manifest import MANIFEST, Manifest
 from ..common.errors import DsbError, say_once
 from ..common.workspace import StrPath, resolve_root, shipped, source_folder
+from ..store.manifest import MANIFEST, Manifest
 from .checkers import Text
 from .conflicts import conflicts
 from .keys import Key, keys_of

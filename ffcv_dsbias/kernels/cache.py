@@ -26,10 +26,10 @@ _DIGEST_LENGTH = 16
 KERNEL_SOURCES = (
     "kernels",
     "pipeline",
-    "beton/held_file.py",
-    "beton/layout.py",
-    "beton/reader.py",
-    "beton/stored.py",
+    "store/held_file.py",
+    "store/layout.py",
+    "store/reader.py",
+    "store/stored.py",
 )
 
 

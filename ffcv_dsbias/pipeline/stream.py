@@ -8,9 +8,9 @@ from contextlib import closing
 import numpy as np
 import torch
 
-from ..beton.reader import BetonFile
 from ..common.errors import DsbError, say_once
 from ..common.host import loader_threads, worker_count
+from ..store.reader import BetonFile
 from .backends.gpu import GpuDecodeBackend
 from .backends.select import LoaderOptions, select_backend
 from .plan.planner import Planner, StreamSpec

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..beton.reader import BetonFile
 from ..common.errors import DsbError
 from ..common.files import atomic_path
+from ..store.reader import BetonFile
 
 _TILE = 160  # pixels
 _GAP = 4  # pixels

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..beton.reader import BetonFile
-from ..beton.source import Source
 from ..pipeline.recipe import EVAL_CROP, EVAL_RESIZE
 from ..results.run_folder import RunRecord
 from ..selection.classes import Classes, reopened
+from ..store.reader import BetonFile
+from ..store.source import Source
 from .sections.base import Thumbnail
 from .study import ResultRow
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..beton.manifest import SPLITS, Manifest
-from ..beton.reader import BetonFile
-from ..beton.source import Source
-from ..beton.stored import RAW
 from ..common.errors import DsbError, printable
 from ..sources.recipe import load_recipe, recipe_names
+from ..store.manifest import SPLITS, Manifest
+from ..store.reader import BetonFile
+from ..store.source import Source
+from ..store.stored import RAW
 from ..writing.host_loss import describe_hosts
 
 

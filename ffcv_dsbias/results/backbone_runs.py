@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..beton.digest import sha256_of
 from ..common.errors import DsbError
 from ..config.schema import Config
+from ..store.digest import sha256_of
 from .identity import BACKBONE
 from .run_folder import RunFolder
 from .sweep_file import SWEEP, load_sweep

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..beton.reader import BetonFile
 from ..common.errors import DamagedFileError
 from ..common.files import atomic_path, check_format_version
+from ..store.reader import BetonFile
 
 FORMAT_VERSION = 1
 _REQUIRED = ("source", "index", "logits", "group")

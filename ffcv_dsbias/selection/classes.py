@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..beton.reader import BetonFile
-from ..beton.source import Source, fingerprint, open_sources, settings_mismatch
 from ..common.errors import DsbError, did_you_mean, say_once
 from ..config.loading import changed
 from ..config.schema import Config
 from ..results.backbone_runs import backbone_fingerprint
 from ..results.identity import changed_data
 from ..results.run_folder import RunRecord
+from ..store.reader import BetonFile
+from ..store.source import Source, fingerprint, open_sources, settings_mismatch
 from .subsets import selected
 
 _MOST_FITTED = 30_000  # so that a probe on extracted features takes minutes, unless data.n is set

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..beton.manifest import SAMPLES
-from ..beton.phash import near_pairs
-from ..beton.source import Source
 from ..common.errors import DsbError
+from ..store.manifest import SAMPLES
+from ..store.phash import near_pairs
+from ..store.source import Source
 
 _SPLIT_ORDER = ("val", "train")
 # The pairs of the latest sources, since each split of a run asks, as does each run of a sweep.

@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..beton.manifest import SPLITS
-from ..beton.source import Source
 from ..results.patient_overlap import PatientOverlap
 from ..sources.patients import patient_id
+from ..store.manifest import SPLITS
+from ..store.source import Source
 from .classes import Classes
 
 _TABLE = "patient_table"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..beton.source import Source
 from ..common.errors import DsbError
+from ..store.source import Source
 from .originals import Originals
 
 _CELLS_PER_DOUBLING = 8  # so steps of 9%

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..beton.source import Source
 from ..common.errors import DsbError
+from ..store.source import Source
 from .classes import Classes
 from .originals import connected, duplicate_pairs, has_originals
 from .patients import overlap_with_training

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..beton.held_file import HeldFile
 from ..common.errors import DsbError
+from ..store.held_file import HeldFile
 from .ranges import RangedFile
 
 FolderEntry = tuple[str, bool]  # a key, and whether it is a folder

@@ -13,12 +13,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..beton.digest import Digest
-from ..beton.manifest import SPLITS
-from ..beton.writer import BetonWriter, first_place, next_place
 from ..common.errors import say_once
 from ..common.files import start_sync, write_text
 from ..common.host import in_threads
+from ..store.digest import Digest
+from ..store.manifest import SPLITS
+from ..store.writer import BetonWriter, first_place, next_place
 from . import journal as journals
 from .in_place import capacity_for, placed_prefix, trim_to_prefix
 from .journal import Journal, iter_fields

@@ -5,9 +5,9 @@ from typing import Any
 
 from PIL import Image
 
-from ..beton.stored import JPEG, MAX_SIDE, RAW, StoredImage
 from ..common.errors import DsbError, Unusable, require_int
 from ..common.stable_names import spelled_as
+from ..store.stored import JPEG, MAX_SIDE, RAW, StoredImage
 from .clean import Original, clean
 from .jpeg import keepable
 from .jpeg_encoding import to_jpeg

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..beton.writer import first_place, next_place
+from ..store.writer import first_place, next_place
 from .journal import Journal, JournalEntry, Place, iter_fields
 from .worker import Sample
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..beton.manifest import SAMPLES, SPLITS, Manifest
-from ..beton.stored import RAW
 from ..common.errors import DsbError
 from ..sources.classes import in_order
 from ..sources.containers import DATASET, PARQUET
 from ..sources.contents import Contents
 from ..sources.items import EITHER_SPLIT
+from ..store.manifest import SAMPLES, SPLITS, Manifest
+from ..store.stored import RAW
 from .assemble import Assembly, SegmentsGone
 from .draw import Draw, Drawn, RankingTooShort
 from .encode import Storage

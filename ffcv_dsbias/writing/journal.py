@@ -17,9 +17,9 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import numpy as np
 import pyarrow as pa
 
-from ..beton.phash import LEVEL_BINS, count_levels, perceptual_hashes
 from ..common.errors import DsbError
 from ..common.files import atomic_path, start_sync
+from ..store.phash import LEVEL_BINS, count_levels, perceptual_hashes
 from .worker import Sample
 
 SECONDS_BETWEEN_COMMITS = 5

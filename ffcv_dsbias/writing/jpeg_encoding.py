@@ -6,9 +6,9 @@ import io
 import numpy as np
 from PIL import Image
 
-from ..beton.stored import MAX_SIDE
 from ..kernels.jpeg.frame import Frame, read_frame
 from ..kernels.jpeg.markers import BASELINE_FRAME
+from ..store.stored import MAX_SIDE
 from . import jpeg, pixels, workload
 
 _KERNELS_MODES = ("L", "RGB", "RGBX")

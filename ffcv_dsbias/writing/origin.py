@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..beton.manifest import SPLITS
 from ..sources.containers import CONTAINERS
 from ..sources.items import A_TABLE, EITHER_SPLIT
+from ..store.manifest import SPLITS
 from .artefact_warnings import artefact_warnings, blank_warnings
 from .draw import Drawn
 from .host_loss import host_loss

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..beton.manifest import SPLITS
 from ..sources.items import EITHER_SPLIT, Item
 from ..sources.patients import patient_id
+from ..store.manifest import SPLITS
 
 # Names are bytes, since a file's need not be Unicode.
 SCHEMA = pa.schema(

@@ -13,9 +13,9 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from ..beton.manifest import FILES, MANIFEST, SAMPLES, Manifest
 from ..common.errors import DsbError, say_once
 from ..common.files import read_json, write_json
+from ..store.manifest import FILES, MANIFEST, SAMPLES, Manifest
 
 _FORMAT_VERSION = 1
 _RECORDED_BY_EVERY_RELEASE = ("n", "seed", "quality", "short_side", "grey_square", "classes")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..beton.manifest import FILES
 from ..common.errors import DsbError
 from ..common.files import exclusive, sync
+from ..store.manifest import FILES
 
 _WORTH_KEEPING = 1 << 20  # bytes of unfinished work
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..beton.manifest import SAMPLES, SPLITS
-from ..beton.samples import SCHEMA, save_samples
+from ..store.manifest import SAMPLES, SPLITS
+from ..store.samples import SCHEMA, save_samples
 
 LABEL = pa.field("label", pa.string())
 """The column that a source with class labels has besides the others."""

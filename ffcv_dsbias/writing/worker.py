@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from ..beton.stored import StoredImage
 from ..common.errors import DsbError, Unusable
+from ..store.stored import StoredImage
 from . import workload
 from .clean import Original
 from .encode import Storage, prepare

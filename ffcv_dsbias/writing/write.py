@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..beton.manifest import Manifest
 from ..common.errors import DsbError, printable, require_int
 from ..common.host import worker_count
 from ..common.workspace import StrPath, resolve_root, source_folder
@@ -19,6 +18,7 @@ from ..sources.locate import SLURM_LOGS, choose_path, is_dataset, open_all_image
 from ..sources.network import Network
 from ..sources.paths import is_remote
 from ..sources.recipe import load_recipe
+from ..store.manifest import Manifest
 from .dry_run import print_projection
 from .encode import Storage
 from .job import WriteJob

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 from ffcv_dsbias import train, write
-from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.store.reader import BetonFile
 
 from support import fill_folder, flip_bit, keys, python, stored
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, Loader, write
-from ffcv_dsbias.beton import layout
+from ffcv_dsbias.store import layout
 
 from support import flip_bit, need_ffcv
 

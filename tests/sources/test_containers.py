@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.sources.containers import CONTAINERS
 from ffcv_dsbias.sources.formats.load import container_module
+from ffcv_dsbias.store.manifest import Manifest
 
 from support import jpeg_of, keys, picture, pictures, put, real, rows, stored, tar_of, zip_of
 

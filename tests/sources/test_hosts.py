@@ -11,10 +11,10 @@ import pyarrow as pa
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.sources import hosts, wikimedia
 from ffcv_dsbias.sources.client import Client
 from ffcv_dsbias.sources.network import Network
+from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.writing.fetch import Fetcher
 from ffcv_dsbias.writing.journal import Journal, JournalEntry
 from ffcv_dsbias.writing.ranking import rank_of

@@ -9,8 +9,8 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.sources.formats.dataset import _labels
+from ffcv_dsbias.store.source import Source
 
 from support import class_folders, keys, pictures, rows, stored, write_small
 

@@ -5,8 +5,8 @@ import csv
 import pytest
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.sources.filters import parse_filters
+from ffcv_dsbias.store.source import Source
 
 from support import keys, pictures, put, real, rows, write_small
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.sources.filters import parse_filters
 from ffcv_dsbias.sources.items import Columns, Item, Limits
 from ffcv_dsbias.sources.locate import open_source
 from ffcv_dsbias.sources.recipe import load_recipe, recipe_names
+from ffcv_dsbias.store.manifest import Manifest
 
 from support import (
     dsb,

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.beton.phash import NEAR, near_pairs
-from ffcv_dsbias.beton.source import open_sources
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.selection.subsets import selected
+from ffcv_dsbias.store.phash import NEAR, near_pairs
+from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.studies.audit.run import audit
 
 from support import picture, real, rows

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.beton.source import Source
+from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.studies.blend.pairs import draw_pairs
 from ffcv_dsbias.studies.blend.write import Blend
 

@@ -9,9 +9,9 @@ from PIL import Image
 from scipy import ndimage
 
 from ffcv_dsbias import DsbError, sweep, train, write
-from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.common.workspace import VIEWS
+from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.studies.views import draw, pspnet
 
 from support import keys, picture, real, stored, tree

@@ -7,7 +7,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 from ffcv_dsbias import Dataset, DsbError, write
-from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.store.reader import BetonFile
 
 from support import REPOSITORY, class_folders, flip_bit, keys, rows, stored, write_small
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import DsbError, train
-from ffcv_dsbias.beton.reader import ENTRY
 from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
+from ffcv_dsbias.store.reader import ENTRY
 from ffcv_dsbias.training.distributed import shard
 
 from support import crash_at, objective_of

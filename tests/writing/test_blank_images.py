@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.beton.phash import count_levels
+from ffcv_dsbias.store.phash import count_levels
 from ffcv_dsbias.writing.artefact_warnings import blank_warnings
 from ffcv_dsbias.writing.clean import clean
 from ffcv_dsbias.writing.journal import RECORD

@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageOps
 
 from ffcv_dsbias import Dataset, DsbError, derive
-from ffcv_dsbias.beton.source import Source, open_sources, settings_mismatch
+from ffcv_dsbias.store.source import Source, open_sources, settings_mismatch
 
 from support import class_folders, tree, write_small
 

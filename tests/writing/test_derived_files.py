@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from ffcv_dsbias.beton.stored import RAW, StoredImage
+from ffcv_dsbias.store.stored import RAW, StoredImage
 from ffcv_dsbias.writing.derived.files import DerivedSource, Made, fill
 
 from support import tree

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ffcv_dsbias.beton.manifest import Manifest
+from ffcv_dsbias.store.manifest import Manifest
 
 from support import dsb, jpeg_of, picture, put, tar_of, tree
 

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from ffcv_dsbias import write
-from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.common.errors import Unusable
+from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.writing import encode, jpeg
 from ffcv_dsbias.writing.clean import clean
 

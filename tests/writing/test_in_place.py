@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton import writer
-from ffcv_dsbias.beton.reader import BetonFile
-from ffcv_dsbias.beton.source import Source
 from ffcv_dsbias.sources.contents import Contents
+from ffcv_dsbias.store import writer
+from ffcv_dsbias.store.reader import BetonFile
+from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.writing import assemble, draw, fetch, in_place, job, journal, space, staging
 
 from support import fill_folder, flip_bit, keys, tree

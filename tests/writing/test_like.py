@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.digest import checksums_of
-from ffcv_dsbias.beton.manifest import MANIFEST, SAMPLES, Manifest
+from ffcv_dsbias.store.digest import checksums_of
+from ffcv_dsbias.store.manifest import MANIFEST, SAMPLES, Manifest
 
 from support import dsb, jpeg_of, picture, put, rows, tar_of, tree, zip_of
 

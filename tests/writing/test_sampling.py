@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.manifest import Manifest
 from ffcv_dsbias.sources.items import Item
+from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.writing.ranking import End, Ranking, items_of, rank_of
 
 from support import fill_folder, keys, picture, rows

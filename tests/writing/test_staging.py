@@ -1,7 +1,7 @@
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.writer import BetonWriter
+from ffcv_dsbias.store.writer import BetonWriter
 from ffcv_dsbias.writing.staging import staged
 
 from support import rows

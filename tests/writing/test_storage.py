@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.store.reader import BetonFile
 
 from support import bicubic, decoded, jpeg_of, keys, picture, real, rows, segment, stored
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from ...beton.reader import BetonFile
 from ...common.errors import DamagedFileError, DsbError, require_choice, say_once
 from ...common.host import worker_count
+from ...store.reader import BetonFile
 from ..device import first_line, is_out_of_memory, missing_build_tools
 from ..engines.base import open_engine
 from ..engines.nvjpeg_engine import NvjpegEngine, nvjpeg_problem

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...beton.reader import BetonFile
+from ...store.reader import BetonFile
 from ..input_spec import InputSpec
 from ..plan.corruption import Corruption
 from ..plan.operations import OPERATIONS, SKIP

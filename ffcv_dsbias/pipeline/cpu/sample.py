@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...beton.reader import NO_CRC
-from ...beton.stored import RAW
 from ...kernels.crc import crc32
 from ...kernels.jit import kernel
 from ...kernels.native import allocate
 from ...kernels.resize import axis_filter, filter_span, resample
+from ...store.reader import NO_CRC
+from ...store.stored import RAW
 from ..plan.schema import NO_CORRUPTION
 from ..recipe import LAYERS
 from . import randaug

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ...beton.reader import BetonFile
 from ...common.errors import DsbError, require_choice, say_once
+from ...store.reader import BetonFile
 from ..cpu.sample import LoadSlot
 from ..runtime.batches import Batch, BatchMaker, MakeBatch
 from .ffcv_import import ffcv_problem

@@ -24,7 +24,7 @@ import torch
 from ffcv.pipeline import Compiler, PipelineSpec
 from ffcv.pipeline.operation import Operation
 
-from ...beton.reader import BetonFile
+from ...store.reader import BetonFile
 from ..runtime.batches import MAX_BATCHES_AHEAD, Batch, BatchMaker, MakeBatch
 from .turbojpeg import TurboJpeg
 

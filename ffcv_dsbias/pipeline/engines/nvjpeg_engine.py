@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...beton.reader import BetonFile
 from ...common.errors import DsbError
+from ...store.reader import BetonFile
 from ..cpu.sample import verify_and_cut
 from .portable_engine import PortableEngine
 

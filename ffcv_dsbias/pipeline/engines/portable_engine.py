@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import simplejpeg
 
-from ...beton.reader import BetonFile
 from ...kernels.native import SLACK
+from ...store.reader import BetonFile
 from ..cpu import sample
 from ..cpu.mix import take_pair, write_pair
 from ..cpu.sample import GOOD, ONE_CHANNEL, STILL_JPEG, UNDECODABLE, UNREADABLE, LoadSlot, render

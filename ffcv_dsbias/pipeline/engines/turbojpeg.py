@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...beton.reader import BetonFile
 from ...kernels.jit import kernel
 from ...kernels.native import allocate, call
+from ...store.reader import BetonFile
 from ..cpu.mix import take_pair, write_pair
 from ..cpu.sample import (
     GOOD,

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...beton.reader import NO_CRC
 from ...common.errors import require_choice
 from ...kernels.jit import as_int, kernel
+from ...store.reader import NO_CRC
 from ..recipe import CORRUPTIONS
 from .rng import CORRUPTION, derive, uniform
 from .schema import BLUR, JITTER, LOW_RES, NOISE, evaluation_length

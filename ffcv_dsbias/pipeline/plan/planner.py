@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...beton.reader import ENTRY
+from ...store.reader import ENTRY
 from ..input_spec import InputSpec
 from ..recipe import MIXING_GROUP
 from .corruption import Corruption

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...beton.reader import BetonFile
 from ...kernels.native import CACHE_LINE
+from ...store.reader import BetonFile
 from ..cpu.sample import FAULTS
 
 MAX_BATCHES_AHEAD = 4

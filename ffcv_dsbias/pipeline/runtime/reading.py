@@ -10,9 +10,9 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from ...beton.reader import BetonFile
 from ...kernels.jit import kernel
 from ...kernels.native import call
+from ...store.reader import BetonFile
 
 _IMAGES_AHEAD = 2048
 _MAX_PLANS_AHEAD = 16

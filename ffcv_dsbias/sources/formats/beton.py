@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...beton.manifest import MANIFEST, SPLITS
-from ...beton.reader import BetonFile
-from ...beton.source import Source
-from ...beton.stored import RAW
 from ...common.errors import DamagedFileError, DsbError, Unusable
+from ...store.manifest import MANIFEST, SPLITS
+from ...store.reader import BetonFile
+from ...store.source import Source
+from ...store.stored import RAW
 from ..items import Item, Listing
 from .base import Context
 

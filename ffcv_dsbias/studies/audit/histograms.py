@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...beton.phash import LEVEL_BINS, count_levels
-from ...beton.source import Source
-from ...beton.stored import RAW
 from ...selection.originals import Originals
+from ...store.phash import LEVEL_BINS, count_levels
+from ...store.source import Source
+from ...store.stored import RAW
 from ...writing.clean import sample_levels
 
 _BINS = 40

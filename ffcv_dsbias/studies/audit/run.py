@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...beton.source import open_sources, settings_mismatch
 from ...common.errors import DsbError, require_choice
 from ...common.workspace import VIEWS, StrPath, resolve_root, source_names, view_name
 from ...report.sections.audit import AUDIT_FILE
@@ -15,6 +14,7 @@ from ...report.write import write_report
 from ...selection.originals import Originals, connected
 from ...selection.patients import overlaps_of_sources
 from ...selection.subsets import matched
+from ...store.source import open_sources, settings_mismatch
 from .histograms import histograms
 from .metadata import MetadataClassifier, most_telling_field
 from .shortcut import label_shortcut

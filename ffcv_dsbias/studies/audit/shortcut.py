@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...beton.manifest import SPLITS
-from ...beton.source import Source
 from ...selection.class_matching import match_names
-from ...selection.labels import class_names
 from ...selection.patients import patient_numbers
+from ...store.labels import class_names
+from ...store.manifest import SPLITS
+from ...store.source import Source
 from ..compare.significance import LEVEL, accuracy_test
 
 FEWEST_PATIENTS = 5  # of a class, or images where there are no patients

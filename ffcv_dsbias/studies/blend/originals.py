@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm.auto import tqdm
 
-from ...beton.manifest import SPLITS
-from ...beton.reader import BetonFile
-from ...beton.source import Source, fingerprint, open_sources, settings_mismatch
 from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.workspace import source_folder
+from ...store.manifest import SPLITS
+from ...store.reader import BetonFile
+from ...store.source import Source, fingerprint, open_sources, settings_mismatch
 from ...writing.sizes import TooFew
 from ...writing.write import write
 

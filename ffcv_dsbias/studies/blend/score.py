@@ -8,8 +8,6 @@ import numpy as np
 from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import nn
 
-from ...beton.manifest import MANIFEST, Manifest
-from ...beton.source import Source
 from ...common.errors import DsbError
 from ...common.files import exclusive
 from ...config.loading import config_from
@@ -17,6 +15,8 @@ from ...config.schema import Config
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.device import find_device
 from ...report.sections.blend import BLEND_SCORES_FILE
+from ...store.manifest import MANIFEST, Manifest
+from ...store.source import Source
 from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
 from ...training.evaluation.predict import evaluating, outputs_of

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...beton.reader import BetonFile
-from ...beton.source import fingerprint
+from ...store.reader import BetonFile
+from ...store.source import fingerprint
 from ...training.evaluation.feature_cache import cached_features
 from .inputs import Side
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ...beton.reader import BetonFile
 from ...common.errors import DsbError
 from ...config.loading import changed
 from ...config.schema import Config
 from ...results.backbone_runs import find_backbone_run
+from ...store.reader import BetonFile
 from ..probe import probe_config
 from .appearance import SMALL_SIDE
 from .cache import Extract, features_of

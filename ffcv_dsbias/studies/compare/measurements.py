@@ -10,8 +10,8 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from ...beton.reader import BetonFile
 from ...common.host import allowed_cores, in_threads
+from ...store.reader import BetonFile
 from ...writing.encode import encode
 from .appearance import PROPERTIES, SMALL_SIDE, appearance
 from .cache import features_of

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...beton.source import Source
 from ...common.errors import say_once
 from ...config.schema import Config
 from ...selection.classes import Classes, open_run_sources
 from ...selection.originals import Originals, has_originals
+from ...store.source import Source
 from ...training.data.pictures import InputPictures
 
 

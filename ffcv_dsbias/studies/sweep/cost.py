@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import torch
 from tqdm.auto import tqdm
 
-from ...beton.source import open_sources
 from ...cluster.schema import SlurmConfig
 from ...common.errors import DsbError
 from ...common.workspace import view_name
@@ -15,6 +14,7 @@ from ...config.schedule import stages
 from ...config.schema import KEYS
 from ...results.metrics_file import read_metrics
 from ...results.run_folder import RunRecord
+from ...store.source import open_sources
 from ...training.distributed.world import device_of_rank
 from .plan import PlannedRun
 from .timing import Timing, check_and_time, model_alone

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...beton.source import open_sources
 from ...cluster.schema import SlurmConfig
 from ...cluster.slurm import batch_script
 from ...common.errors import DsbError, printable
 from ...report.text import align
 from ...sources.recipe import recipe_names
+from ...store.source import open_sources
 from .cost import Cost, project
 from .plan import PlannedRun
 from .slurm import RunJob

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...beton.source import Source
 from ...common.errors import DsbError
 from ...common.files import atomic_path, write_text
 from ...common.workspace import view_name
@@ -20,6 +19,7 @@ from ...config.schema import Config
 from ...results.identity import Experiment
 from ...results.run_folder import RunFolder, RunRecord
 from ...results.sweep_file import ESTIMATE
+from ...store.source import Source
 from .expand import SweepRow
 from .survey import Survey, SurveyedData
 

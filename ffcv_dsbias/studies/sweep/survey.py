@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...beton.source import open_sources
 from ...common.errors import DsbError
 from ...config.schema import Config
 from ...results.identity import code_fingerprint
 from ...selection.classes import Classes, open_run_sources
 from ...sources.recipe import load_recipe
+from ...store.source import open_sources
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ...beton.source import Source
 from ...common.errors import DsbError
+from ...store.source import Source
 from .draw import CLASSES, LEFT_LUNG, RIGHT_LUNG
 
 _FORMATS = ("PNG", "TIFF", "BMP", "GIF", "JPEG")

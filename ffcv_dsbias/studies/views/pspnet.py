@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ...beton.digest import sha256_of
-from ...beton.reader import BetonFile
-from ...beton.source import Source, fingerprint
 from ...common.errors import DsbError, import_extra
 from ...common.files import atomic_path, check_format_version
 from ...pipeline.device import find_device
+from ...store.digest import sha256_of
+from ...store.reader import BetonFile
+from ...store.source import Source, fingerprint
 
 FORMAT_VERSION = 1
 WEIGHTS = "pspnet_chestxray_best_model_4.pth"

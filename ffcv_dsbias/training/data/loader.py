@@ -12,9 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...beton.manifest import SPLITS
-from ...beton.reader import BetonFile
-from ...beton.source import Source, fingerprint, open_sources, settings_mismatch
 from ...common.errors import DsbError, require_choice, require_int
 from ...common.workspace import StrPath, resolve_root, source_names
 from ...pipeline.backends.select import LoaderOptions
@@ -24,7 +21,10 @@ from ...pipeline.recipe import CROP_AREA, LEVELS, MAX_RESOLUTION, MAX_SEED
 from ...pipeline.runtime.batches import Batch
 from ...pipeline.stream import Stream
 from ...pipeline.transforms.finish import BatchTransform, finish
-from ...selection.labels import class_names
+from ...store.labels import class_names
+from ...store.manifest import SPLITS
+from ...store.reader import BetonFile
+from ...store.source import Source, fingerprint, open_sources, settings_mismatch
 from .loader_input import input_config
 from .loader_ranks import RankShare
 from .split import corruption_of

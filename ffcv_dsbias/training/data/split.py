@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...beton.reader import BetonFile
 from ...config.schema import Config
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.plan.corruption import Corruption
 from ...pipeline.plan.planner import StreamSpec
 from ...pipeline.stream import Stream
 from ...selection.classes import Classes
+from ...store.reader import BetonFile
 
 
 class Split(Classes):

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from ...beton.local_copy import local_copy
-from ...beton.source import Source
 from ...common.errors import DsbError
+from ...store.local_copy import local_copy
+from ...store.source import Source
 
 
 def staged(sources: list[Source], stage_dir: str | None) -> list[Source]:

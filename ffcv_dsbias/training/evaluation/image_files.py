@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...beton.phash import perceptual_hashes
-from ...beton.reader import BetonFile
-from ...beton.writer import BetonWriter
 from ...common.errors import DsbError, Unusable
 from ...common.host import in_threads, worker_count
 from ...sources.items import Limits
+from ...store.phash import perceptual_hashes
+from ...store.reader import BetonFile
+from ...store.writer import BetonWriter
 from ...writing.encode import Storage, prepare
 from ...writing.worker import Sample
 from ...writing.workers import Workers

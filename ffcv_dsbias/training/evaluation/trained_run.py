@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...beton.source import open_sources
 from ...common.errors import DsbError, say_once
 from ...common.workspace import resolve_root
 from ...config.loading import changed
@@ -19,6 +18,7 @@ from ...results.backbone_runs import backbone_fingerprint
 from ...results.identity import changed_data
 from ...results.predictions import probabilities_of
 from ...results.run_folder import RunFolder
+from ...store.source import open_sources
 from ...writing.encode import Storage
 from ..data.split import Split, evaluation_stream
 from ..distributed.world import World

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ...beton.manifest import PIXEL_SETTINGS
-from ...beton.source import Source, open_sources
 from ...common.errors import DsbError
 from ...common.workspace import view_name
 from ...results.transfer import score_by_name
 from ...selection.class_matching import match_names
 from ...selection.classes import reopened
-from ...selection.labels import class_names
 from ...selection.originals import has_originals
 from ...selection.trained_images import TrainedImages
+from ...store.labels import class_names
+from ...store.manifest import PIXEL_SETTINGS
+from ...store.source import Source, open_sources
 from ..data.split import evaluation_stream
 from .image_folders import ImageFolders
 from .predict import predict

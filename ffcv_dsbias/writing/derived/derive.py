@@ -10,13 +10,13 @@ from typing import Any
 
 from PIL import Image
 
-from ...beton.manifest import FILES, SPLITS
-from ...beton.source import Source, open_sources
-from ...beton.stored import StoredImage
 from ...common.errors import DsbError, require_int
 from ...common.files import read_json, write_json
 from ...common.host import in_threads, worker_count
 from ...common.workspace import StrPath, resolve_root, source_folder
+from ...store.manifest import FILES, SPLITS
+from ...store.source import Source, open_sources
+from ...store.stored import StoredImage
 from ..encode import Storage
 from .files import Made
 from .fingerprint import Fingerprint, fingerprinted

@@ -12,10 +12,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from ...beton.digest import checksums_of
-from ...beton.manifest import SAMPLES, SPLITS, Manifest
-from ...beton.stored import RAW, StoredImage
-from ...beton.writer import BetonWriter
+from ...store.digest import checksums_of
+from ...store.manifest import SAMPLES, SPLITS, Manifest
+from ...store.stored import RAW, StoredImage
+from ...store.writer import BetonWriter
 
 
 class Made(NamedTuple):

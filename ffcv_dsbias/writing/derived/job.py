@@ -12,10 +12,10 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ...beton.manifest import SAMPLES, SPLITS, Manifest
-from ...beton.samples import save_samples
-from ...beton.source import Source
 from ...common.errors import DsbError
+from ...store.manifest import SAMPLES, SPLITS, Manifest
+from ...store.samples import save_samples
+from ...store.source import Source
 from ..space import require_space
 from ..staging import staged
 from .files import DerivedSource, Made, fill

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...beton.stored import MAX_SIDE, StoredImage
 from ...common.errors import DsbError, Unusable
 from ...sources.formats.dataset import image_from_array
+from ...store.stored import MAX_SIDE, StoredImage
 from ..clean import to_rgb
 from ..encode import Storage, prepare
 

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...beton.manifest import SAMPLES
-from ...beton.samples import save_samples
-from ...beton.stored import RAW
 from ...common.errors import DsbError, printable
 from ...common.files import write_json
 from ...common.stable_names import digest_of
 from ...sources.contents import Contents
+from ...store.manifest import SAMPLES
+from ...store.samples import save_samples
+from ...store.stored import RAW
 from ..assemble import Assembly, SegmentsGone
 from ..encode import Storage
 from ..journal import NO_RECORD, USABLE, Journal

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...beton.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
-from ...beton.samples import damaged_table
-from ...beton.source import Source
 from ...common.errors import DsbError
 from ...sources.items import Limits
+from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
+from ...store.samples import damaged_table
+from ...store.source import Source
 from ..table import LABEL
 
 _NOT_WITH_LIKE = {

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, Loader, train, write
-from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.pipeline.backends import select
 from ffcv_dsbias.pipeline.backends.cpu import CpuBackend
 from ffcv_dsbias.pipeline.backends.gpu import GpuAugmentBackend, GpuDecodeBackend
 from ffcv_dsbias.pipeline.engines import nvjpeg_engine
 from ffcv_dsbias.pipeline.plan.operations import POSTERIZE, SKIP
 from ffcv_dsbias.pipeline.plan.planner import StreamSpec
+from ffcv_dsbias.store.reader import BetonFile
 
 from support import batches, crash_at, flip_bit, open_stream
 

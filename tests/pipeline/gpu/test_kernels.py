@@ -157,7 +157,7 @@ import sys, torch, triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
-from ffcv_dsbias.beton.source import Source
+from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.pipeline.backends import select
 from ffcv_dsbias.pipeline.gpu import augment, launch, resize
 from ffcv_dsbias.pipeline.plan.planner import StreamSpec

@@ -8,7 +8,6 @@ from PIL import Image, ImageEnhance
 from scipy import ndimage, stats
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton.reader import BetonFile
 from ffcv_dsbias.pipeline.cpu import corrupt as on_cpu
 from ffcv_dsbias.pipeline.gpu.corrupt import corrupt
 from ffcv_dsbias.pipeline.plan.corruption import Corruption, colour_maps
@@ -16,6 +15,7 @@ from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.pipeline.plan.schema import blank_plan
 from ffcv_dsbias.pipeline.recipe import CORRUPTIONS
 from ffcv_dsbias.pipeline.runtime.side_stream import side_stream_for
+from ffcv_dsbias.store.reader import BetonFile
 
 from support import bicubic, fill_folder, levels, open_stream, padded
 

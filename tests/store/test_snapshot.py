@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.beton import snapshot
-from ffcv_dsbias.beton.held_file import HeldFile
-from ffcv_dsbias.beton.local_copy import local_copy
-from ffcv_dsbias.beton.source import Source, open_sources
+from ffcv_dsbias.store import snapshot
+from ffcv_dsbias.store.held_file import HeldFile
+from ffcv_dsbias.store.local_copy import local_copy
+from ffcv_dsbias.store.source import Source, open_sources
 
 from support import keys
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, Loader, write
-from ffcv_dsbias.beton.reader import BetonFile
+from ffcv_dsbias.store.reader import BetonFile
 
 from support import flip_bit
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..beton.manifest import SPLITS
-from ..beton.source import Source
 from ..common.errors import say_once
+from .manifest import SPLITS
+from .source import Source
 
 _MOST_CLASSES = 1 << 20  # larger numbers are ids, and a batch's shares of them would not fit
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import Loader, write
-from ffcv_dsbias.beton.reader import BetonFile
-from ffcv_dsbias.beton.source import Source, fingerprint, settings_mismatch
+from ffcv_dsbias.store.reader import BetonFile
+from ffcv_dsbias.store.source import Source, fingerprint, settings_mismatch
 
 from support import bicubic, fill_folder, levels, need_ffcv, picture, python, stored
 

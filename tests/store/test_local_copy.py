@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.beton.local_copy import local_copy
-from ffcv_dsbias.beton.source import Source
+from ffcv_dsbias.store.local_copy import local_copy
+from ffcv_dsbias.store.source import Source
 
 from support import flip_bit
 

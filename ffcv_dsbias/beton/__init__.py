@@ -1,1 +1,0 @@
-"""The stored format: FFCV files, the manifest and the samples table."""
