@@ -17,11 +17,11 @@ import torch
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.common.host import worker_count
 from ffcv_dsbias.config.loading import load_config, to_yaml
+from ffcv_dsbias.config.reference import ENGINES
 from ffcv_dsbias.config.schedule import stages
 from ffcv_dsbias.config.schema import Config
 from ffcv_dsbias.pipeline.backends.select import LoaderOptions
 from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
-from ffcv_dsbias.pipeline.recipe import ENGINES
 from ffcv_dsbias.training.components import RunComponents
 from ffcv_dsbias.training.distributed.world import World, joined
 from ffcv_dsbias.training.models.build import build_model

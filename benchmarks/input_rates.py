@@ -11,10 +11,10 @@ import torch
 from tqdm import tqdm
 
 from ffcv_dsbias import write
+from ffcv_dsbias.config.input_spec import CUES
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.schema import Config
 from ffcv_dsbias.pipeline.backends.select import LoaderOptions
-from ffcv_dsbias.pipeline.input_spec import CUES
 from ffcv_dsbias.pipeline.runtime.batches import MAX_BATCHES_AHEAD
 from ffcv_dsbias.pipeline.stream import Stream
 from ffcv_dsbias.selection.classes import open_run_sources

@@ -11,7 +11,7 @@ _MAX_DAMAGE_LINES = 20
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
-    from ..pipeline.recipe import LEVELS
+    from ..config.reference import LEVELS
 
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("name", metavar="NAME", nargs="?", help="Inspect this written source.")
@@ -53,7 +53,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     """Run `dsb inspect`."""
-    from ..pipeline.recipe import MAX_SEED
+    from ..config.reference import MAX_SEED
 
     _add_arguments(parser)
     args = parser.parse_args(words)

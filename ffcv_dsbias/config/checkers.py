@@ -10,8 +10,8 @@ from typing import Any
 import fastargs.validation
 
 from ..common.workspace import source_names
-from ..pipeline.input_spec import CUES, SIZED_CUES
-from ..pipeline.recipe import CORRUPTIONS
+from .input_spec import CUES, SIZED_CUES
+from .reference import CORRUPTIONS
 
 MATCHABLE = ("resolution", "quality", "aspect", "format", "bytes_per_pixel")
 _NO_LIMIT = 10**12

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ..common.workspace import VIEWS, view_name
-from ..pipeline.input_spec import InputSpec
-from ..pipeline.recipe import CROP_AREA, ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
 from .checkers import (
     Bool,
     Channels,
@@ -27,9 +25,11 @@ from .checkers import (
     TraitNames,
     WandbProject,
 )
+from .input_spec import InputSpec
 from .keys import Affects, ForProbes, InRecipe, key, keys_of
 from .model_code import names_a_function
 from .objectives import KINDS, PROTOCOLS, ObjectiveSpec, find_spec
+from .reference import CROP_AREA, ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
 
 IMAGENET_IMAGES = 1_281_167
 RANDOM_BACKBONE = "random"

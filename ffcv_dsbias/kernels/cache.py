@@ -26,6 +26,9 @@ _DIGEST_LENGTH = 16
 KERNEL_SOURCES = (
     "kernels",
     "pipeline",
+    "config/cues.py",
+    "config/input_spec.py",
+    "config/reference.py",
     "store/held_file.py",
     "store/layout.py",
     "store/reader.py",

@@ -10,11 +10,11 @@ import torch
 
 from ..common.errors import DsbError, say_once
 from ..common.host import loader_threads, worker_count
+from ..config.reference import MIXING_GROUP
 from ..store.reader import BetonFile
 from .backends.gpu import GpuDecodeBackend
 from .backends.select import LoaderOptions, select_backend
 from .plan.planner import Planner, StreamSpec
-from .recipe import MIXING_GROUP
 from .runtime.batches import MAX_BATCHES_AHEAD, Batch, BatchMaker
 from .runtime.reading import read_ahead
 from .transforms.apply import Transform

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..pipeline.recipe import EVAL_CROP, EVAL_RESIZE
+from ..config.reference import EVAL_CROP, EVAL_RESIZE
 from ..results.run_folder import RunRecord
 from ..selection.classes import Classes, reopened
 from ..store.reader import BetonFile

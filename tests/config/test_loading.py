@@ -1,10 +1,10 @@
 import pytest
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.config.input_spec import InputSpec
 from ffcv_dsbias.config.loading import load_config, to_yaml
 from ffcv_dsbias.config.paper_recipe import departures
 from ffcv_dsbias.config.schedule import learning_rate
-from ffcv_dsbias.pipeline.input_spec import InputSpec
 
 
 @pytest.mark.parametrize(("name", "arch"), [("rn50", "resnet50"), ("convnext", "convnext_tiny")])

@@ -47,7 +47,7 @@ def test_every_module_that_a_kernel_can_take_from_is_in_the_digest():
         ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__")
         for path in cache.kernel_source_files()
     }
-    assert "ffcv_dsbias.pipeline.recipe" in ours
+    assert "ffcv_dsbias.config.reference" in ours
     assert {name for name in ours - covered if not name.startswith("ffcv_dsbias.common")} == set()
 
 

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file
 
 from ffcv_dsbias import DsbError, train
+from ffcv_dsbias.config.input_spec import CUES, InputSpec
 from ffcv_dsbias.pipeline.backends import select
-from ffcv_dsbias.pipeline.input_spec import CUES, InputSpec
 from ffcv_dsbias.pipeline.plan.planner import StreamSpec
 from ffcv_dsbias.pipeline.runtime.side_stream import SideStream
 from ffcv_dsbias.training.objectives.classifier import Classifier

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...config.input_spec import InputSpec
 from ..cpu.sample import LoadSlot
 from ..engines.base import Engine
-from ..input_spec import InputSpec
 from ..runtime.batches import Batch, BatchMaker
 from ..runtime.side_stream import SideStream
 from ..transforms.apply import Transform

@@ -8,13 +8,13 @@ import torch
 
 from ...common.errors import DamagedFileError, DsbError, require_choice, say_once
 from ...common.host import worker_count
+from ...config.input_spec import InputSpec
+from ...config.reference import ENGINES
 from ...store.reader import BetonFile
 from ..device import first_line, is_out_of_memory, missing_build_tools
 from ..engines.base import open_engine
 from ..engines.nvjpeg_engine import NvjpegEngine, nvjpeg_problem
-from ..input_spec import InputSpec
 from ..plan.planner import StreamSpec
-from ..recipe import ENGINES
 from ..runtime.side_stream import side_stream_for
 from .base import Backend
 from .cpu import CpuBackend

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...config.input_spec import InputSpec
+from ...config.reference import LAYERS, STD
 from ...store.reader import BetonFile
-from ..input_spec import InputSpec
 from ..plan.corruption import Corruption
 from ..plan.operations import OPERATIONS, SKIP
 from ..plan.planner import Planner, StreamSpec
-from ..recipe import LAYERS, STD
 from ..runtime.batches import BatchMaker
 from ..runtime.side_stream import side_stream_for
 from .base import Backend

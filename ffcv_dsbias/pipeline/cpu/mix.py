@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ...config.reference import MEAN, STD
 from ...kernels.jit import kernel
 from ...kernels.native import CACHE_LINE, allocate, copy_bytes, take_slot
 from ...kernels.simd import convert, fence, load, multiply_add, store, store_past_cache
-from ..recipe import MEAN, STD
 
 # Normalisation as `level * scale + shift`, for a vector of 16 RGB pixels.
 _SCALE = np.tile(1 / (255 * np.array(STD)), 16).astype(np.float32)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...config.reference import LAYERS
 from ...kernels.crc import crc32
 from ...kernels.jit import kernel
 from ...kernels.native import allocate
@@ -11,7 +12,6 @@ from ...kernels.resize import axis_filter, filter_span, resample
 from ...store.reader import NO_CRC
 from ...store.stored import RAW
 from ..plan.schema import NO_CORRUPTION
-from ..recipe import LAYERS
 from . import randaug
 from .corrupt import corrupt, does_the_flip
 from .jpeg.cut import Box, cut

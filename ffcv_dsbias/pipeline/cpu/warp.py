@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ...config.reference import FILL
 from ...kernels.jit import inline_kernel, kernel
 from ...kernels.native import allocate, copy_bytes
 from ...kernels.simd import clip_to_byte, convert, load, multiply_add, pick, splat, store
-from ..recipe import FILL
 
 Matrix = tuple[float, float, float, float, float, float]
 """(a, b, c, d, e, f), by which output (x, y) is read at (ax + by + c, dx + ey + f)."""

@@ -6,8 +6,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ...config.reference import LAYERS, MEAN, STD
 from ..plan.operations import SKIP
-from ..recipe import LAYERS, MEAN, STD
 from ..runtime.side_stream import SideStream
 from . import params as columns
 from .launch import BLOCK, blocks, launch

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...config.reference import LAYERS
 from ...kernels.jit import kernel
 from ..cpu.randaug import is_geometric, matrix_of
-from ..recipe import LAYERS
 
 WIDTH = 10
 FLIP, OPERATION, ARGUMENT, GEOMETRIC, MATRIX = range(5)  # a layer's columns; the matrix takes six

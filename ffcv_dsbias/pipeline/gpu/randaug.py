@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
+from ...config.reference import FILL
 from ..plan import operations
-from ..recipe import FILL
 from . import params as columns
 from .pixels import blend, grey, read, to_byte
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.errors import require_choice
+from ...config.reference import CORRUPTIONS
 from ...kernels.jit import as_int, kernel
 from ...store.reader import NO_CRC
-from ..recipe import CORRUPTIONS
 from .rng import CORRUPTION, derive, uniform
 from .schema import BLUR, JITTER, LOW_RES, NOISE, evaluation_length
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ...config import reference as recipe
 from ...kernels.jit import kernel
-from .. import recipe
 from .operations import RULES
 from .rng import IMAGE_PLAN, MIXING, SAMPLE_SEED, below, beta, derive, normal, uniform
 

@@ -6,8 +6,8 @@ source goes through its images in a fresh order every time round.
 
 import numpy as np
 
+from ...config.reference import MIXING_GROUP
 from ...kernels.jit import as_int, kernel
-from ..recipe import MIXING_GROUP
 from .rng import EPOCH_ORDER, GROUP_ORDER, below, derive, scramble, shuffle
 
 _FEISTEL_ROUNDS = 8

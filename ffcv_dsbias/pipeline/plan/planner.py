@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...config.input_spec import InputSpec
+from ...config.reference import MIXING_GROUP
 from ...store.reader import ENTRY
-from ..input_spec import InputSpec
-from ..recipe import MIXING_GROUP
 from .corruption import Corruption
 from .draws import draw_augmentations, draw_mixing, draw_sample_seeds
 from .operations import SKIP

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..recipe import EVAL_CROP, EVAL_RESIZE, LAYERS
+from ...config.reference import EVAL_CROP, EVAL_RESIZE, LAYERS
 from .operations import SKIP
 
 # The values of the `corruption` field.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ...config.input_spec import InputSpec, corner_size
 from ...kernels.native import SLACK
 from ..cpu.mix import take_pair
 from ..cpu.sample import FAULTS, MAX_VIEWS, ONE_CHANNEL, LoadSlot
-from ..input_spec import InputSpec, corner_size
 from .cues import load_cue
 from .intensity import vary_intensity
 from .luma import to_grey

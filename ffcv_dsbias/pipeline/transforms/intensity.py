@@ -6,8 +6,8 @@ says nothing. The comments give MONAI's names.
 
 import numpy as np
 
+from ...config.input_spec import FULL_SIDE
 from ...kernels.jit import kernel
-from ..input_spec import FULL_SIDE
 from ..plan.rng import below, uniform
 from . import intensity_steps as steps
 from .planes import extremes, scale_and_shift, to_planes

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from ...config.input_spec import FULL_SIDE
 from ...kernels.jit import inline_kernel, kernel
-from ..input_spec import FULL_SIDE
 from ..plan.rng import uniform
 from .planes import convolve, copy, mean_and_std, to_planes
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ...config.reference import MEAN, STD
 from ...kernels.jit import kernel
 from ...kernels.native import CACHE_LINE
 from ...kernels.simd import fence, load, store_past_cache
-from ..recipe import MEAN, STD
 from .planes import copy, mean_and_std
 
 LEAST_STD = 1e-3

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from ..input_spec import InputSpec
+from ...config.input_spec import InputSpec
 from .normalise import imagenet_statistics
 
 

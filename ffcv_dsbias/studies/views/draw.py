@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from ...pipeline.input_spec import corner_size
+from ...config.input_spec import corner_size
 
 CLASSES = (  # in PSPNet's order
     "left clavicle",

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from ...common.errors import DsbError, require_choice, require_int
 from ...common.workspace import StrPath, resolve_root, source_names
+from ...config.reference import CROP_AREA, LEVELS, MAX_RESOLUTION, MAX_SEED
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.device import find_device
 from ...pipeline.plan.planner import StreamSpec
-from ...pipeline.recipe import CROP_AREA, LEVELS, MAX_RESOLUTION, MAX_SEED
 from ...pipeline.runtime.batches import Batch
 from ...pipeline.stream import Stream
 from ...pipeline.transforms.finish import BatchTransform, finish

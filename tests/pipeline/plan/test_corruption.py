@@ -8,12 +8,12 @@ from PIL import Image, ImageEnhance
 from scipy import ndimage, stats
 
 from ffcv_dsbias import DsbError, write
+from ffcv_dsbias.config.reference import CORRUPTIONS
 from ffcv_dsbias.pipeline.cpu import corrupt as on_cpu
 from ffcv_dsbias.pipeline.gpu.corrupt import corrupt
 from ffcv_dsbias.pipeline.plan.corruption import Corruption, colour_maps
 from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.pipeline.plan.schema import blank_plan
-from ffcv_dsbias.pipeline.recipe import CORRUPTIONS
 from ffcv_dsbias.pipeline.runtime.side_stream import side_stream_for
 from ffcv_dsbias.store.reader import BetonFile
 

@@ -8,8 +8,8 @@ from PIL import Image
 from scipy import stats
 
 from ffcv_dsbias import DsbError, write
+from ffcv_dsbias.config.input_spec import CUES, InputSpec
 from ffcv_dsbias.pipeline.cpu.sample import GOOD, ONE_CHANNEL
-from ffcv_dsbias.pipeline.input_spec import CUES, InputSpec
 from ffcv_dsbias.pipeline.plan.corruption import Corruption
 from ffcv_dsbias.pipeline.plan.planner import StreamSpec
 from ffcv_dsbias.pipeline.transforms.pictures import as_pictures

@@ -1,13 +1,10 @@
-"""How the model's input departs from the reference's normalised colour crop.
-
-The config package imports this module, so it must need neither torch nor Numba.
-"""
+"""How the model's input departs from the reference's normalised colour crop."""
 
 from dataclasses import dataclass
 
 from ..common.errors import DsbError, require_choice
-from .recipe import CROP_AREA
-from .transforms.cues import CUE_TABLE
+from .cues import CUE_TABLE
+from .reference import CROP_AREA
 
 CUES = tuple(CUE_TABLE)
 SIZED_CUES = tuple(name for name, cue in CUE_TABLE.items() if cue.default_size is not None)

@@ -1,7 +1,4 @@
-"""The reference recipe's constants, and the values that the loader's options take.
-
-The config package imports this module, so it must need neither torch nor Numba.
-"""
+"""The reference recipe's constants, and the values that the loader's options take."""
 
 ENGINES = ("auto", "ffcv", "portable", "nvjpeg")
 KERNELS = ("auto", "cpu", "triton")
@@ -22,7 +19,7 @@ CROP_AREA = (0.08, 1.0)
 CROP_RATIO = (3 / 4, 4 / 3)
 FLIP_PROBABILITY = 0.5
 
-# RandAugment, as timm's rand-m9-mstd0.5-inc1. Its operations are in plan/operations.py.
+# RandAugment, as timm's rand-m9-mstd0.5-inc1. Its operations are in loader/plan/operations.py.
 LAYERS = 2
 LAYER_PROBABILITY = 0.5
 MAGNITUDE = 9.0
