@@ -9,8 +9,8 @@ from .options import add_config, add_dry_run_and_launcher, parse_with_keys, prin
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     """Run `dsb train` with the words that follow the verb."""
-    from ..cluster.schema import SLURM_SECTION, slurm_settings
     from ..config.schema import SECTIONS
+    from ..slurm.schema import SLURM_SECTION, slurm_settings
 
     add_config(parser, SECTIONS | SLURM_SECTION, sweeps=False)
     add_dry_run_and_launcher(parser)

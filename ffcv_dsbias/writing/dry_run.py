@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from ..cluster.slurm import batch_script
 from ..common.errors import DsbError
+from ..slurm.cluster import batch_script
 from .job import WriteJob
 from .projection import Projection, project
 from .space import shown_size

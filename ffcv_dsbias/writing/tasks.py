@@ -17,12 +17,12 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..cluster.job import ENDED, Job
-from ..cluster.schema import SlurmConfig, slurm_settings
-from ..cluster.slurm import Cluster
-from ..cluster.watch import keep_going
 from ..common.errors import DsbError, require_int, say_once
 from ..common.files import exclusive, is_locked, write_bytes, write_text
+from ..slurm.cluster import Cluster
+from ..slurm.job import ENDED, Job
+from ..slurm.schema import SlurmConfig, slurm_settings
+from ..slurm.watch import keep_going
 
 Work = Callable[[Path], None]
 """Does a task's work in a folder, going on from whatever is there. It must pickle."""

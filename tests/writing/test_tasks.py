@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.cluster.slurm import Cluster
+from ffcv_dsbias.slurm.cluster import Cluster
 from ffcv_dsbias.sources.network import host_of
 from ffcv_dsbias.writing import sizes
 from ffcv_dsbias.writing.fetch_tasks import _rows_by_host
@@ -53,7 +53,7 @@ def jobs(monkeypatch):
             signal.signal(signal.SIGTERM, handler)
 
     monkeypatch.setattr(Cluster, "submit", submit)
-    monkeypatch.setattr("ffcv_dsbias.cluster.watch.time", type("", (), {"sleep": lambda _: None}))
+    monkeypatch.setattr("ffcv_dsbias.slurm.watch.time", type("", (), {"sleep": lambda _: None}))
     return submitted
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...cluster.schema import SlurmConfig
-from ...cluster.slurm import batch_script
 from ...common.errors import DsbError, printable
 from ...report.text import align
+from ...slurm.cluster import batch_script
+from ...slurm.schema import SlurmConfig
 from ...sources.recipe import recipe_names
 from ...store.source import open_sources
 from .cost import Cost, project

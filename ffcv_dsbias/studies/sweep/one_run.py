@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...cluster.schema import SlurmConfig
-from ...cluster.slurm import Cluster
 from ...common.errors import DsbError
 from ...config.schema import Config
 from ...results.run_folder import RunFolder, RunRecord
+from ...slurm.cluster import Cluster
+from ...slurm.schema import SlurmConfig
 from .plan import PlannedRun
 from .slurm import run_on_slurm
 from .survey import Survey

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...cluster.schema import SlurmConfig
-from ...cluster.slurm import Cluster
 from ...common.errors import DsbError, printable, require_choice, say_once
 from ...common.files import exclusive
 from ...common.workspace import StrPath
@@ -16,6 +14,8 @@ from ...report.tables import headline, records
 from ...report.write import write_report
 from ...results.run_folder import RunFolder
 from ...results.sweep_file import save_sweep
+from ...slurm.cluster import Cluster
+from ...slurm.schema import SlurmConfig
 from .expand import SweepRow, expand
 from .local import run_locally
 from .plan import PlannedRun, distinct, plan, register

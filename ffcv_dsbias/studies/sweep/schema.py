@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...cluster.schema import SLURM_SECTION
 from ...config.checkers import Bool, Choice, Int, Ints, Text
 from ...config.keys import key
+from ...slurm.schema import SLURM_SECTION
 
 
 @dataclass(frozen=True)

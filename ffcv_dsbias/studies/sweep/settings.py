@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...cluster.schema import SlurmConfig
 from ...common.errors import DsbError
 from ...common.workspace import StrPath, shipped
 from ...config.checkers import items_of
@@ -13,6 +12,7 @@ from ...config.keys import keys_of
 from ...config.layers import find_config, flatten, layers, merge
 from ...config.loading import sections_from
 from ...config.schema import KEYS, SECTIONS
+from ...slurm.schema import SlurmConfig
 from .schema import SWEEP_SECTIONS, SweepConfig
 
 _GRID = "sweep.grid"

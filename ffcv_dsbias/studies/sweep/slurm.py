@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from ...cluster.job import Job
-from ...cluster.schema import SlurmConfig
-from ...cluster.slurm import Cluster
-from ...cluster.watch import keep_going
+from ...slurm.cluster import Cluster
+from ...slurm.job import Job
+from ...slurm.schema import SlurmConfig
+from ...slurm.watch import keep_going
 from .local import Report
 from .plan import PlannedRun
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import submitit
 
-from ...cluster.job import MOST_IDLE_TURNS, TOO_SHORT
 from ...common.host import allowed_cores, loader_threads
 from ...results.run_folder import RunFolder
+from ...slurm.job import MOST_IDLE_TURNS, TOO_SHORT
 from .worker import attempt
 
 _SECONDS_FOR_THE_MAIN_RANK = 20

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from .cluster import Cluster
 from .job import ENDED, MOST_IDLE_TURNS, NOT_ITS_FAULT, TOO_SHORT, Job
-from .slurm import Cluster
 
 J = TypeVar("J", bound=Job)
 _LONGEST_PAUSE = 30
