@@ -13,10 +13,10 @@ from unittest import mock
 from large_images import images_in
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.images import workload
+from ffcv_dsbias.images.jpeg import open_plain
+from ffcv_dsbias.images.jpeg_encoding import to_jpeg
 from ffcv_dsbias.sources.items import Limits
-from ffcv_dsbias.writing import workload
-from ffcv_dsbias.writing.jpeg import open_plain
-from ffcv_dsbias.writing.jpeg_encoding import to_jpeg
 
 from common import PHOTOS, median_ratio, print_table, run, save
 

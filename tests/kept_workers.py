@@ -10,7 +10,7 @@ import sys
 import threading
 
 from ffcv_dsbias.common.host import end_process
-from ffcv_dsbias.writing import workers
+from ffcv_dsbias.images import workers
 
 MOST_KEPT = 16
 

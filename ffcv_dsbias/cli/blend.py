@@ -93,13 +93,13 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     _add_arguments(parser)
     args = parser.parse_args(words)
 
+    from ..images.encode import Storage
     from ..studies.blend.originals import (
         BlendOriginals,
         originals_from_folder,
         originals_from_sources,
     )
     from ..studies.blend.write import Blend, parse_alphas
-    from ..writing.encode import Storage
 
     side = require_int("--size", args.size, 1, 4096)
     root = resolve_root(args.root)

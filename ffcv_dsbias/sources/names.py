@@ -6,6 +6,7 @@ A file's kind is IMAGE, SIDECAR, UNKNOWN or a key of CONTAINERS.
 import re
 from collections.abc import Iterator
 
+from ..images.dicom.signature import is_dicom
 from .containers import CONTAINERS, TABLE
 
 IMAGE = "image"
@@ -21,17 +22,6 @@ _SUFFIXES = {
 _BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _BY_SUFFIX |= {suffix: kind for kind, row in CONTAINERS.items() for suffix in row.suffixes}
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
-# A DICOM file with no preamble starts with an element of group 2 or 8.
-_FIRST_DICOM_ELEMENT = re.compile(
-    rb"""
-    (DICM)? \x02\x00 .\x00 [A-Z]{2}  # the file meta
-    | \x08\x00 .\x00 [A-Z]{2}  # explicit types, little-endian
-    | \x00\x08 \x00. [A-Z]{2}  # explicit types, big-endian
-    | \x08\x00 .\x00 .\x00\x00\x00  # implicit types
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-
 # Containers that may hold images, and that no module reads.
 _UNOPENED = re.compile(
     r"\.(7z|rar|zst|lz4|arrow|tfrecords?|h5|hdf5|mdb|rec|lance|mds|z01|nii(\.gz)?|(zip|7z|tar|gz)\.0*1)$"
@@ -64,11 +54,6 @@ def kind_by_name(path: str) -> str:
     if name.startswith("yfcc100m_dataset"):  # which is published with no suffix
         return TABLE
     return _BY_SUFFIX.get(suffix, UNKNOWN) if dot else UNKNOWN
-
-
-def is_dicom(data: bytes) -> bool:
-    """Return whether it is DICOM. Ask first, as its preamble may be another format's header."""
-    return data[128:132] == b"DICM" or bool(_FIRST_DICOM_ELEMENT.match(data))
 
 
 def kind_by_content(start: bytes) -> str:

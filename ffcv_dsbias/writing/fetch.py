@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from ..common.errors import Unusable
 from ..common.host import until_one_fails
+from ..images.workers import Workers
 from ..sources.contents import Contents
 from ..sources.download import FORBIDDEN, ContactNeeded, Downloader, Outage
 from ..sources.items import Item
@@ -24,7 +25,6 @@ from .arrivals import Arrivals
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, JournalEntry
 from .ranking import items_of
-from .workers import Workers
 
 FetchTask = list[tuple[int, Item]]  # the id and the item of each candidate in one file
 # The most that one request to a worker holds.

@@ -15,15 +15,15 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from ..common.host import allowed_cores, seconds_between_progress
+from ..images.encode import Storage
+from ..images.workers import Workers
 from ..sources.contents import Contents
 from ..sources.network import Network
 from ..sources.schedule import limited_as
-from .encode import Storage
 from .fetch import Fetcher, are_urls, in_reading_order
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, records_since
 from .tasks import Tasks, folders_in, taken_over
-from .workers import Workers
 
 _WORTH_A_TASK = 1000  # candidates, once the first round has left only gaps to fill
 

@@ -22,9 +22,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..images.worker import Sample
 from ..store.writer import first_place, next_place
 from .journal import Journal, JournalEntry, Place, iter_fields
-from .worker import Sample
 
 _MOST_HELD_BYTES = 256 << 20
 _MOST_HELD_SECONDS = 20

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..common.errors import DsbError
+from ..images.encode import Storage
 from ..sources.classes import in_order
 from ..sources.containers import DATASET, PARQUET
 from ..sources.contents import Contents
@@ -20,7 +21,6 @@ from ..store.manifest import SAMPLES, SPLITS, Manifest
 from ..store.stored import RAW
 from .assemble import Assembly, SegmentsGone
 from .draw import Draw, Drawn, RankingTooShort
-from .encode import Storage
 from .fetch import Fetcher, is_loose, is_packed
 from .journal import USABLE, Journal
 from .means import Means

@@ -19,8 +19,8 @@ import pyarrow as pa
 
 from ..common.errors import DsbError
 from ..common.files import atomic_path, start_sync
+from ..images.worker import Sample
 from ..store.phash import LEVEL_BINS, count_levels, perceptual_hashes
-from .worker import Sample
 
 SECONDS_BETWEEN_COMMITS = 5
 SEGMENT_BYTES = 128 << 20

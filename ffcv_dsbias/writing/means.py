@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from ..images.encode import Storage
+from ..images.workers import Workers
 from ..sources.contents import Contents
 from ..sources.network import Network
-from .encode import Storage
 from .fetch import Fetcher
 from .fetch_tasks import DividedFetcher
 from .journal import Journal
 from .scan import Scan, ScanSpec
 from .scan_tasks import DividedScan
 from .tasks import Tasks
-from .workers import Workers
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ..common.stable_names import WORK_FORMAT, digest_of
+from ..images.encode import Storage
 from ..sources.contents import Contents
 from ..sources.volumes import outer_file
 from .assemble import discard_assembled
-from .encode import Storage
 from .journal import USABLE, Journal
 
 _POLICY_MARKER = "policy-2"

@@ -11,6 +11,7 @@ from typing import Any
 from ..common.errors import DsbError, printable, require_int
 from ..common.host import worker_count
 from ..common.workspace import StrPath, resolve_root, source_folder
+from ..images.encode import Storage
 from ..sources.filters import parse_filters
 from ..sources.in_memory import InMemory
 from ..sources.items import Columns, Limits
@@ -20,7 +21,6 @@ from ..sources.paths import is_remote
 from ..sources.recipe import load_recipe
 from ..store.manifest import Manifest
 from .dry_run import print_projection
-from .encode import Storage
 from .job import WriteJob
 from .like.job import LikeJob
 from .like.template import Template, refuse_with_like

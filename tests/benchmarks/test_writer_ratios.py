@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.writing.encode import Storage, prepare
+from ffcv_dsbias.images.encode import Storage, prepare
 
 from support import REPOSITORY, fill_folder, need_ffcv, picture
 

@@ -8,11 +8,11 @@ import pytest
 import simplejpeg
 from PIL import Image
 
+from ffcv_dsbias.images import jpeg, pixels, workload
 from ffcv_dsbias.kernels.jpeg import lanes
 from ffcv_dsbias.kernels.jpeg.codes import make_codes
 from ffcv_dsbias.kernels.jpeg.decoder import decode
 from ffcv_dsbias.kernels.jpeg.frame import TABLE_BYTES, read_frame
-from ffcv_dsbias.writing import jpeg, pixels, workload
 
 from support import real
 

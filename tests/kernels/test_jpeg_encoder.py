@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.writing import jpeg_encoding, workload
-from ffcv_dsbias.writing.jpeg_encoding import _by_kernel, _by_pillow, to_jpeg
+from ffcv_dsbias.images import jpeg_encoding, workload
+from ffcv_dsbias.images.jpeg_encoding import _by_kernel, _by_pillow, to_jpeg
 
 from support import picture, real
 

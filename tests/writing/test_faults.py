@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from ffcv_dsbias import DsbError, write
+from ffcv_dsbias.images import workers
 from ffcv_dsbias.sources.contents import Contents
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.store.writer import BetonWriter
-from ffcv_dsbias.writing import journal, scan, workers
+from ffcv_dsbias.writing import journal, scan
 
 from support import jpeg_of, keys, picture, rows, tar_of, tree
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...images.clean import sample_levels
 from ...selection.originals import Originals
 from ...store.phash import LEVEL_BINS, count_levels
 from ...store.source import Source
 from ...store.stored import RAW
-from ...writing.clean import sample_levels
 
 _BINS = 40
 _MAX_DECODED = 500  # images of each source, for its grey levels

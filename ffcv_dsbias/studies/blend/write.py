@@ -17,13 +17,13 @@ from tqdm.auto import tqdm
 from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT, spelled_as
+from ...images.encode import Storage, encode
 from ...report.sections.blend import BLEND_SCORES_FILE
 from ...report.write import PAGE
 from ...store.manifest import SAMPLES, SPLITS, Manifest
 from ...store.samples import save_samples
 from ...store.stored import RAW, StoredImage
 from ...writing.derived.files import DerivedSource, Made, fill
-from ...writing.encode import Storage, encode
 from ...writing.space import require_space
 from ...writing.staging import staged
 from .originals import BlendOriginals

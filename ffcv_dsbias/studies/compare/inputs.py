@@ -10,13 +10,13 @@ from pathlib import Path
 from ...common.errors import DsbError, did_you_mean, say_once
 from ...common.files import write_text
 from ...common.workspace import StrPath, source_folder
+from ...images.encode import Storage
 from ...sources.locate import our_folders
 from ...sources.paths import is_remote, open_location
 from ...sources.walk import Walk
 from ...store.manifest import MANIFEST, SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, settings_mismatch
-from ...writing.encode import Storage
 from ...writing.write import write_up_to
 
 _LISTING = "listing.sha256"

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from ...common.host import allowed_cores, in_threads
+from ...images.encode import encode
 from ...store.reader import BetonFile
-from ...writing.encode import encode
 from .appearance import PROPERTIES, SMALL_SIDE, appearance
 from .cache import features_of
 from .sample import Sample

@@ -15,13 +15,13 @@ from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT
 from ...common.workspace import VIEWS, source_folder, view_name
+from ...images.encode import Storage, encode
 from ...report.sections.anatomy import ANATOMY_FILE
 from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...store.reader import BetonFile
 from ...store.source import Source, open_sources
 from ...writing.derived.files import Made
 from ...writing.derived.job import deriving, manifest_of
-from ...writing.encode import Storage, encode
 from . import draw
 
 _MAPS = ("semantic", "contours")

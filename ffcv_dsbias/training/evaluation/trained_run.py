@@ -12,6 +12,7 @@ import torch
 from ...common.errors import DsbError, say_once
 from ...common.workspace import resolve_root
 from ...config.loading import changed
+from ...images.encode import Storage
 from ...pipeline.backends.select import LoaderOptions
 from ...pipeline.device import find_device
 from ...results.backbone_runs import backbone_fingerprint
@@ -19,7 +20,6 @@ from ...results.identity import changed_data
 from ...results.predictions import probabilities_of
 from ...results.run_folder import RunFolder
 from ...store.source import open_sources
-from ...writing.encode import Storage
 from ..data.split import Split, evaluation_stream
 from ..distributed.world import World
 from ..models.weights import load_weights

@@ -14,10 +14,10 @@ from ...common.errors import DsbError, require_int
 from ...common.files import read_json, write_json
 from ...common.host import in_threads, worker_count
 from ...common.workspace import StrPath, resolve_root, source_folder
+from ...images.encode import Storage
 from ...store.manifest import FILES, SPLITS
 from ...store.source import Source, open_sources
 from ...store.stored import StoredImage
-from ..encode import Storage
 from .files import Made
 from .fingerprint import Fingerprint, fingerprinted
 from .job import DeriveJob, deriving, manifest_of

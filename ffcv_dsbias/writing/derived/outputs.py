@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from ...common.errors import DsbError, Unusable
+from ...images.clean import to_rgb
+from ...images.encode import Storage, prepare
 from ...sources.formats.dataset import image_from_array
 from ...store.stored import MAX_SIDE, StoredImage
-from ..clean import to_rgb
-from ..encode import Storage, prepare
 
 _ROUNDING = 1e-3  # by which a float may lie outside 0 to 1
 _ACCEPTED = (

@@ -16,12 +16,12 @@ import pyarrow as pa
 from ...common.errors import DsbError, printable
 from ...common.files import write_json
 from ...common.stable_names import digest_of
+from ...images.encode import Storage
 from ...sources.contents import Contents
 from ...store.manifest import SAMPLES
 from ...store.samples import save_samples
 from ...store.stored import RAW
 from ..assemble import Assembly, SegmentsGone
-from ..encode import Storage
 from ..journal import NO_RECORD, USABLE, Journal
 from ..means import Means
 from ..scan import ScanSpec

@@ -10,9 +10,9 @@ from PIL import Image, ImageOps
 
 from ffcv_dsbias import write
 from ffcv_dsbias.common.errors import Unusable
+from ffcv_dsbias.images import encode, jpeg
+from ffcv_dsbias.images.clean import clean
 from ffcv_dsbias.store.manifest import Manifest
-from ffcv_dsbias.writing import encode, jpeg
-from ffcv_dsbias.writing.clean import clean
 
 from support import jpeg_of, keys, picture, real, rows, segment
 

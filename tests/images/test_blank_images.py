@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ffcv_dsbias.images.clean import clean
 from ffcv_dsbias.store.phash import count_levels
 from ffcv_dsbias.writing.artefact_warnings import blank_warnings
-from ffcv_dsbias.writing.clean import clean
 from ffcv_dsbias.writing.journal import RECORD
 
 from support import jpeg_of, picture, real

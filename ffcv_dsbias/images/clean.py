@@ -9,8 +9,9 @@ from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import TiffImageFile
 
 from ..common.errors import DsbError, Unusable
-from ..sources.names import is_dicom
-from . import damage, dicom, jpeg, jpeg2000, png, tiff
+from . import damage, jpeg, jpeg2000, png, tiff
+from .dicom.frame import open_dicom
+from .dicom.signature import is_dicom
 
 # Named, so that no file's content can reach a plugin that runs a program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
@@ -98,7 +99,7 @@ def _decode(data: bytes, max_pixels: int) -> _Decoded:
 
 def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
     if is_dicom(data):
-        return dicom.open_dicom(data, max_pixels), "DICOM"
+        return open_dicom(data, max_pixels), "DICOM"
     image = Image.open(io.BytesIO(data), formats=_FORMATS)
     if image.width * image.height > max_pixels:
         raise Unusable("too_large")

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias.common.errors import Unusable
+from ffcv_dsbias.images import pixels, png, workload
+from ffcv_dsbias.images.encode import Storage, prepare
 from ffcv_dsbias.kernels import native
-from ffcv_dsbias.writing import pixels, png, workload
-from ffcv_dsbias.writing.encode import Storage, prepare
 
 from support import bicubic, jpeg_of, picture
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.common.errors import Unusable
-from ffcv_dsbias.writing.clean import clean
+from ffcv_dsbias.images.clean import clean
 
 tifffile = pytest.importorskip("tifffile")
 RGB = np.random.default_rng(0).integers(0, 256, (32, 32, 3))

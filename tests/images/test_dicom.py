@@ -10,7 +10,7 @@ from PIL import Image
 
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.common.errors import Unusable
-from ffcv_dsbias.writing.clean import clean
+from ffcv_dsbias.images.clean import clean
 
 from support import jpeg_of, picture, real
 

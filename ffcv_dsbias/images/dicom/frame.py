@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..common.errors import DsbError, Unusable
-from . import damage
-from .dicom_display import display
+from ...common.errors import DsbError, Unusable
+from .. import damage
+from .display import display
 
 _PREAMBLE_BYTES = 128
 _PREFIX = b"DICM"

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias.common.errors import Unusable
-from ffcv_dsbias.writing import damage, jpeg
-from ffcv_dsbias.writing.clean import clean
+from ffcv_dsbias.images import damage, jpeg
+from ffcv_dsbias.images.clean import clean
 
 from support import jpeg_of, picture, real, segment
 

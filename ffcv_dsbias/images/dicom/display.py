@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.errors import Unusable
+from ...common.errors import Unusable
 
 _MOST_BITS_FOR_A_TABLE = 16
 _YBR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]])

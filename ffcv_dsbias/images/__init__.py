@@ -1,0 +1,1 @@
+"""Turns a file's bytes into a stored image, in worker processes."""

@@ -1,0 +1,1 @@
+"""Recognises, decodes and displays DICOM files."""
