@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 
 from ..common.errors import Unusable
 from ..common.host import until_one_fails
+from ..download.arrivals import Arrivals
+from ..download.downloader import FORBIDDEN, ContactNeeded, Downloader, Outage
+from ..download.network import Network
+from ..download.schedule import SKIPPED_HOST, THROTTLED, Throttled
 from ..images.workers import Workers
 from ..sources.contents import Contents
-from ..sources.download import FORBIDDEN, ContactNeeded, Downloader, Outage
 from ..sources.items import Item
-from ..sources.network import Network
-from ..sources.schedule import SKIPPED_HOST, THROTTLED, Throttled
-from .arrivals import Arrivals
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, JournalEntry
 from .ranking import items_of

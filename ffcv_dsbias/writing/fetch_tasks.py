@@ -15,11 +15,11 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from ..common.host import allowed_cores, seconds_between_progress
+from ..download.network import Network
+from ..download.schedule import limited_as
 from ..images.encode import Storage
 from ..images.workers import Workers
 from ..sources.contents import Contents
-from ..sources.network import Network
-from ..sources.schedule import limited_as
 from .fetch import Fetcher, are_urls, in_reading_order
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, records_since

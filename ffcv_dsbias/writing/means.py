@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from ..download.network import Network
 from ..images.encode import Storage
 from ..images.workers import Workers
 from ..sources.contents import Contents
-from ..sources.network import Network
 from .fetch import Fetcher
 from .fetch_tasks import DividedFetcher
 from .journal import Journal

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..download.host_loss import host_loss
 from ..sources.containers import CONTAINERS
 from ..sources.items import A_TABLE, EITHER_SPLIT
 from ..store.manifest import SPLITS
 from .artefact_warnings import artefact_warnings, blank_warnings
 from .draw import Drawn
-from .host_loss import host_loss
 from .progress import FOLDER, URLS
 from .reading import split_warnings, table_warnings
 from .reasons import main_cause

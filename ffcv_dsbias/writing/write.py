@@ -11,12 +11,12 @@ from typing import Any
 from ..common.errors import DsbError, printable, require_int
 from ..common.host import worker_count
 from ..common.workspace import StrPath, resolve_root, source_folder
+from ..download.network import Network
 from ..images.encode import Storage
 from ..sources.filters import parse_filters
 from ..sources.in_memory import InMemory
 from ..sources.items import Columns, Limits
 from ..sources.locate import SLURM_LOGS, choose_path, is_dataset, open_all_images, open_source
-from ..sources.network import Network
 from ..sources.paths import is_remote
 from ..sources.recipe import load_recipe
 from ..store.manifest import Manifest

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ffcv_dsbias import DsbError, write
+from ffcv_dsbias.download.network import host_of
 from ffcv_dsbias.slurm.cluster import Cluster
-from ffcv_dsbias.sources.network import host_of
 from ffcv_dsbias.writing import sizes
 from ffcv_dsbias.writing.fetch_tasks import _rows_by_host
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..common.errors import Unusable
 from ..common.host import until_one_fails
-from ..sources.download import Downloader
+from .downloader import Downloader
 
 Arrival = tuple[int, bytes | Unusable]  # a URL's id, and its content or failure
 _POLL_SECONDS = 0.5

@@ -1,4 +1,4 @@
-from ffcv_dsbias.writing.host_loss import describe_hosts, host_loss
+from ffcv_dsbias.download.host_loss import describe_hosts, host_loss
 
 
 def loss(**hosts):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..common.errors import printable
-from ..sources.network import host_of
+from .network import host_of
 
 _HOSTS_RECORDED = 20
 _HOSTS_SHOWN = 3

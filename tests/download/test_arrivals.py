@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from ffcv_dsbias.common.errors import DsbError, Unusable
-from ffcv_dsbias.writing.arrivals import Arrivals
+from ffcv_dsbias.download.arrivals import Arrivals
 
 
 class Downloads:

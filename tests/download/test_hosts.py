@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.sources import hosts, wikimedia
-from ffcv_dsbias.sources.client import Client
-from ffcv_dsbias.sources.network import Network
+from ffcv_dsbias.download import hosts, wikimedia
+from ffcv_dsbias.download.client import Client
+from ffcv_dsbias.download.network import Network
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.writing.fetch import Fetcher
 from ffcv_dsbias.writing.journal import Journal, JournalEntry
@@ -99,7 +99,7 @@ def test_a_resumed_job_without_the_flag_fetches_what_was_skipped(tmp_path, serve
 def test_a_host_that_turns_out_to_be_major_loses_nothing_from_when_it_was_minor(
     tmp_path, server, monkeypatch
 ):
-    monkeypatch.setattr("ffcv_dsbias.sources.schedule._LOOKAHEAD", 1)
+    monkeypatch.setattr("ffcv_dsbias.download.schedule._LOOKAHEAD", 1)
     urls, options = listed(tmp_path, [server], 20)
     ban = {"status": 429, "Retry_After": 3600}
     guard(server, lambda _: ban if len(server.requests) == 1 else None)
@@ -171,7 +171,7 @@ print(write("a", path=sys.argv[1], root=sys.argv[2], n=180, n_val=0, allow_priva
 def test_a_soft_limit_on_open_files_is_raised():
     code = """
 import resource
-from ffcv_dsbias.sources.descriptors import budget_connections
+from ffcv_dsbias.download.descriptors import budget_connections
 resource.setrlimit(resource.RLIMIT_NOFILE, (40, 1000))
 print(*budget_connections(64, 0), resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 64 + 512)
 """

@@ -5,10 +5,11 @@ import time
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.sources import addresses, download, hosts, schedule
-from ffcv_dsbias.sources.download import Downloader
-from ffcv_dsbias.sources.headers import opts_out
-from ffcv_dsbias.sources.network import Network
+from ffcv_dsbias.download import addresses, hosts, schedule
+from ffcv_dsbias.download import downloader as download
+from ffcv_dsbias.download.downloader import Downloader
+from ffcv_dsbias.download.headers import opts_out
+from ffcv_dsbias.download.network import Network
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.writing.ranking import rank_of
 

@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.sources import schedule as scheduling
-from ffcv_dsbias.sources.client import Kind, Reply
-from ffcv_dsbias.sources.network import Network, host_of
-from ffcv_dsbias.sources.schedule import Schedule, Throttled
+from ffcv_dsbias.download import schedule as scheduling
+from ffcv_dsbias.download.client import Kind, Reply
+from ffcv_dsbias.download.network import Network, host_of
+from ffcv_dsbias.download.schedule import Schedule, Throttled
 
 IMAGE = Reply(Kind.SERVED, b"image")
 REFUSED = Reply(Kind.REFUSED, "http_429")

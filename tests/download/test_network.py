@@ -1,7 +1,7 @@
 import pytest
 
 from ffcv_dsbias import DsbError, __version__
-from ffcv_dsbias.sources.network import Network
+from ffcv_dsbias.download.network import Network
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Fetches lists of URLs politely."""
