@@ -16,7 +16,7 @@ from ffcv_dsbias import DsbError
 from ffcv_dsbias.images import workload
 from ffcv_dsbias.images.jpeg import open_plain
 from ffcv_dsbias.images.jpeg_encoding import to_jpeg
-from ffcv_dsbias.sources.items import Limits
+from ffcv_dsbias.readers.items import Limits
 
 from common import PHOTOS, median_ratio, print_table, run, save
 

@@ -34,7 +34,7 @@ def test_the_wheel_holds_one_package_and_finds_its_configs_from_any_folder(tmp_p
     code = """
 import sys
 sys.path.insert(0, sys.argv[1])
-from ffcv_dsbias.sources.recipe import load_recipe
+from ffcv_dsbias.readers.recipe import load_recipe
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.common.workspace import shipped
 print(load_config("rn50_ycd", {}).model.arch, load_recipe("wit").id, shipped("train").parents[1])

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from ffcv_dsbias.common.stable_names import digest_of, spelled_as
-from ffcv_dsbias.sources.contents import Contents
-from ffcv_dsbias.sources.filters import Filter
-from ffcv_dsbias.sources.items import Columns, Limits
-from ffcv_dsbias.sources.location import Local
-from ffcv_dsbias.sources.recipe import Recipe
-from ffcv_dsbias.sources.splits import Layout, Place
+from ffcv_dsbias.readers.contents import Contents
+from ffcv_dsbias.readers.items import Columns, Limits
+from ffcv_dsbias.readers.places.local import Local
+from ffcv_dsbias.readers.recipe import Recipe
+from ffcv_dsbias.readers.splits import Layout, Place
+from ffcv_dsbias.readers.tables.filters import Filter
 from ffcv_dsbias.studies.blend.write import Blend
 from ffcv_dsbias.writing.progress import Unit
 from ffcv_dsbias.writing.work_folder import claim_scan_file

@@ -222,8 +222,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     options = _options_in(parser, words)
     root = resolve_root(options.get("root"))
 
+    from ..readers.locate import path_among_several
     from ..report.source_text import describe_counts, describe_origin, describe_workspace
-    from ..sources.locate import path_among_several
     from ..store.manifest import Manifest
     from ..writing.like.template import Template, refuse_with_like
     from ..writing.request import AlreadyWritten

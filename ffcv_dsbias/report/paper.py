@@ -14,8 +14,8 @@ from ..config.layers import flatten
 from ..config.loading import config_from, config_in
 from ..config.paper_recipe import DEFINING_KEYS, differences
 from ..config.schema import Config
-from ..sources.recipe import load_recipe
-from ..sources.text_table import clean_cell, read_text_table, tidy
+from ..readers.recipe import load_recipe
+from ..readers.tables.text import clean_cell, read_text_table, tidy
 from .cells import count_span
 
 _FAILED = "fail"

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..common.errors import DsbError, printable
 from ..download.host_loss import describe_hosts
-from ..sources.recipe import load_recipe, recipe_names
+from ..readers.recipe import load_recipe, recipe_names
 from ..store.manifest import SPLITS, Manifest
 from ..store.reader import BetonFile
 from ..store.source import Source

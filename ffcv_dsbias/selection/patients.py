@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..readers.patients import patient_id
 from ..results.patient_overlap import PatientOverlap
-from ..sources.patients import patient_id
 from ..store.manifest import SPLITS
 from ..store.source import Source
 from .classes import Classes

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ..sources.patients import patient_id
+from ..readers.patients import patient_id
 from .fetch import is_loose, is_packed
 from .in_place import InPlace
 from .journal import NO_RECORD, USABLE, Journal

@@ -20,8 +20,8 @@ from ..download.downloader import FORBIDDEN, ContactNeeded, Downloader, Outage
 from ..download.network import Network
 from ..download.schedule import SKIPPED_HOST, THROTTLED, Throttled
 from ..images.workers import Workers
-from ..sources.contents import Contents
-from ..sources.items import Item
+from ..readers.contents import Contents
+from ..readers.items import Item
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, JournalEntry
 from .ranking import items_of

@@ -19,7 +19,7 @@ from ..download.network import Network
 from ..download.schedule import limited_as
 from ..images.encode import Storage
 from ..images.workers import Workers
-from ..sources.contents import Contents
+from ..readers.contents import Contents
 from .fetch import Fetcher, are_urls, in_reading_order
 from .in_place import InPlace
 from .journal import NO_RECORD, Journal, records_since

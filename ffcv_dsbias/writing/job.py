@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from ..common.errors import DsbError
 from ..images.encode import Storage
-from ..sources.classes import in_order
-from ..sources.containers import DATASET, PARQUET
-from ..sources.contents import Contents
-from ..sources.items import EITHER_SPLIT
+from ..readers.classes import in_order
+from ..readers.containers import DATASET, PARQUET
+from ..readers.contents import Contents
+from ..readers.items import EITHER_SPLIT
 from ..store.manifest import SAMPLES, SPLITS, Manifest
 from ..store.stored import RAW
 from .assemble import Assembly, SegmentsGone

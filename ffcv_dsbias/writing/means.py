@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..download.network import Network
 from ..images.encode import Storage
 from ..images.workers import Workers
-from ..sources.contents import Contents
+from ..readers.contents import Contents
 from .fetch import Fetcher
 from .fetch_tasks import DividedFetcher
 from .journal import Journal

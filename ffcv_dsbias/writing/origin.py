@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..download.host_loss import host_loss
-from ..sources.containers import CONTAINERS
-from ..sources.items import A_TABLE, EITHER_SPLIT
+from ..readers.containers import CONTAINERS
+from ..readers.items import A_TABLE, EITHER_SPLIT
 from ..store.manifest import SPLITS
 from .artefact_warnings import artefact_warnings, blank_warnings
 from .draw import Drawn

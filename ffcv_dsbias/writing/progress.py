@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..common.stable_names import spelled_as
-from ..sources.items import PASSED_OVER, LeftOut
-from ..sources.splits import Layout, Place
+from ..readers.items import PASSED_OVER, LeftOut
+from ..readers.splits import Layout, Place
 
 FOLDER = "folder"  # a unit's kind, beside those of the containers
 URLS = "urls"  # the layout of the items that are URLs

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..common.errors import DsbError
-from ..sources.contents import Contents
-from ..sources.items import EITHER_SPLIT, Item
+from ..readers.contents import Contents
+from ..readers.items import EITHER_SPLIT, Item
 from .draw import with_spares
 from .fetch import are_urls, in_reading_order, is_loose, is_packed
 from .job import WriteJob

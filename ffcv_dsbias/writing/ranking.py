@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..sources.items import EITHER_SPLIT, Item
-from ..sources.patients import patient_id
+from ..readers.items import EITHER_SPLIT, Item
+from ..readers.patients import patient_id
 from ..store.manifest import SPLITS
 
 # Names are bytes, since a file's need not be Unicode.

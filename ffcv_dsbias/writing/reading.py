@@ -5,10 +5,10 @@ import statistics
 from collections import Counter
 
 from ..common.errors import DsbError, printable
-from ..sources.classes import in_order, name_classes
-from ..sources.contents import Contents
-from ..sources.items import EITHER_SPLIT
-from ..sources.splits import Layout, ignored_shapes, read_layout
+from ..readers.classes import in_order, name_classes
+from ..readers.contents import Contents
+from ..readers.items import EITHER_SPLIT
+from ..readers.splits import Layout, ignored_shapes, read_layout
 from .progress import URLS, Progress, by_split
 
 _CLASSES_SHOWN = 8

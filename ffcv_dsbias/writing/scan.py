@@ -11,16 +11,16 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from ..common.host import seconds_between_progress, until_one_fails
-from ..sources import names
-from ..sources.containers import CONTAINERS, PARQUET, TABLE
-from ..sources.contents import Contents
-from ..sources.formats.base import OnlyATable
-from ..sources.formats.table import holds_images
-from ..sources.items import A_TABLE, NOT_AN_IMAGE, Item, LeftOut, Listing
-from ..sources.location import FolderEntry
-from ..sources.splits import shape_of, shape_of_unit
-from ..sources.streams import is_damage
-from ..sources.walk import Walk, no_image
+from ..readers import names
+from ..readers.containers import CONTAINERS, PARQUET, TABLE
+from ..readers.contents import Contents
+from ..readers.formats.base import OnlyATable
+from ..readers.formats.table import holds_images
+from ..readers.items import A_TABLE, NOT_AN_IMAGE, Item, LeftOut, Listing
+from ..readers.places.local import FolderEntry
+from ..readers.places.streams import is_damage
+from ..readers.splits import shape_of, shape_of_unit
+from ..readers.walk import Walk, no_image
 from .progress import FINISHED, FOLDER, URLS, Progress, Tally, Unit
 from .ranking import End, Ranking, rank_of
 from .reading import layout_of

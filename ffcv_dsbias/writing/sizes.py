@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..common.errors import DsbError
-from ..sources.items import EITHER_SPLIT
-from ..sources.locate import how_to_get
+from ..readers.items import EITHER_SPLIT
+from ..readers.locate import how_to_get
 from .draw import Drawn
 from .reasons import main_cause, remedies
 from .scan import Scan

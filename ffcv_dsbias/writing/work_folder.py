@@ -7,8 +7,8 @@ import numpy as np
 
 from ..common.stable_names import WORK_FORMAT, digest_of
 from ..images.encode import Storage
-from ..sources.contents import Contents
-from ..sources.volumes import outer_file
+from ..readers.contents import Contents
+from ..readers.places.volumes import outer_file
 from .assemble import discard_assembled
 from .journal import USABLE, Journal
 

@@ -13,12 +13,12 @@ from ..common.host import worker_count
 from ..common.workspace import StrPath, resolve_root, source_folder
 from ..download.network import Network
 from ..images.encode import Storage
-from ..sources.filters import parse_filters
-from ..sources.in_memory import InMemory
-from ..sources.items import Columns, Limits
-from ..sources.locate import SLURM_LOGS, choose_path, is_dataset, open_all_images, open_source
-from ..sources.paths import is_remote
-from ..sources.recipe import load_recipe
+from ..readers.items import Columns, Limits
+from ..readers.locate import SLURM_LOGS, choose_path, is_dataset, open_all_images, open_source
+from ..readers.places.in_memory import InMemory
+from ..readers.places.paths import is_remote
+from ..readers.recipe import load_recipe
+from ..readers.tables.filters import parse_filters
 from ..store.manifest import Manifest
 from .dry_run import print_projection
 from .job import WriteJob

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.sources import webdataset
-from ffcv_dsbias.sources.items import Columns, Limits
-from ffcv_dsbias.sources.locate import open_source
+from ffcv_dsbias.readers.formats import webdataset
+from ffcv_dsbias.readers.items import Columns, Limits
+from ffcv_dsbias.readers.locate import open_source
 from ffcv_dsbias.store.source import Source
 
 from support import (

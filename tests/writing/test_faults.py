@@ -10,7 +10,7 @@ import pytest
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.images import workers
-from ffcv_dsbias.sources.contents import Contents
+from ffcv_dsbias.readers.contents import Contents
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.store.writer import BetonWriter
 from ffcv_dsbias.writing import journal, scan

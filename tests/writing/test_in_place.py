@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.sources.contents import Contents
+from ffcv_dsbias.readers.contents import Contents
 from ffcv_dsbias.store import writer
 from ffcv_dsbias.store.reader import BetonFile
 from ffcv_dsbias.store.source import Source

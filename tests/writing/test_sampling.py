@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.sources.items import Item
+from ffcv_dsbias.readers.items import Item
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.writing.ranking import End, Ranking, items_of, rank_of
 

@@ -11,9 +11,9 @@ from ...common.errors import DsbError, did_you_mean, say_once
 from ...common.files import write_text
 from ...common.workspace import StrPath, source_folder
 from ...images.encode import Storage
-from ...sources.locate import our_folders
-from ...sources.paths import is_remote, open_location
-from ...sources.walk import Walk
+from ...readers.locate import our_folders
+from ...readers.places.paths import is_remote, open_location
+from ...readers.walk import Walk
 from ...store.manifest import MANIFEST, SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, settings_mismatch

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import false_discovery_control, rankdata
 
 from ...common.errors import DsbError
-from ...sources.text_table import text_lines
+from ...readers.tables.text import text_lines
 from .cross_validation import deal_folds
 from .significance import LEVEL, auroc, excess_test
 

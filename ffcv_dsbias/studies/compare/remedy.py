@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from ...sources.locate import choose_path
-from ...sources.paths import is_remote
+from ...readers.locate import choose_path
+from ...readers.places.paths import is_remote
 from .inputs import Side
 from .ladder import Ladder
 from .measurements import Measurements, traces_at

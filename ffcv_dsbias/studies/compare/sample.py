@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from ...common.errors import DsbError
+from ...readers.patients import patient_id
 from ...selection.originals import Originals, connected, equal_neighbours
-from ...sources.patients import patient_id
 from ..audit.metadata import metadata_fields
 from .inputs import Side
 from .significance import LEVEL, accuracy_test

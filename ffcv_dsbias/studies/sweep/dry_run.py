@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...common.errors import DsbError, printable
+from ...readers.recipe import recipe_names
 from ...report.text import align
 from ...slurm.cluster import batch_script
 from ...slurm.schema import SlurmConfig
-from ...sources.recipe import recipe_names
 from ...store.source import open_sources
 from .cost import Cost, project
 from .plan import PlannedRun

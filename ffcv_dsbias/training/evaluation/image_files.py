@@ -15,7 +15,7 @@ from ...common.host import in_threads, worker_count
 from ...images.encode import Storage, prepare
 from ...images.worker import Sample
 from ...images.workers import Workers
-from ...sources.items import Limits
+from ...readers.items import Limits
 from ...store.phash import perceptual_hashes
 from ...store.reader import BetonFile
 from ...store.writer import BetonWriter

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...common.errors import DsbError
+from ...readers import names
+from ...readers.containers import CONTAINERS, TABLE
+from ...readers.places.local import Local
+from ...readers.walk import Walk
 from ...selection.class_matching import match_names
-from ...sources import names
-from ...sources.containers import CONTAINERS, TABLE
-from ...sources.location import Local
-from ...sources.walk import Walk
 
 NO_FOLDER = "(other files)"
 

@@ -10,7 +10,7 @@ from PIL import Image
 from ...common.errors import DsbError, Unusable
 from ...images.clean import to_rgb
 from ...images.encode import Storage, prepare
-from ...sources.formats.dataset import image_from_array
+from ...readers.formats.dataset import image_from_array
 from ...store.stored import MAX_SIDE, StoredImage
 
 _ROUNDING = 1e-3  # by which a float may lie outside 0 to 1

@@ -17,7 +17,7 @@ from ...common.errors import DsbError, printable
 from ...common.files import write_json
 from ...common.stable_names import digest_of
 from ...images.encode import Storage
-from ...sources.contents import Contents
+from ...readers.contents import Contents
 from ...store.manifest import SAMPLES
 from ...store.samples import save_samples
 from ...store.stored import RAW

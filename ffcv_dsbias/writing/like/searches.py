@@ -8,9 +8,9 @@ import itertools
 
 import pyarrow as pa
 
-from ...sources.contents import Contents
-from ...sources.items import Item
-from ...sources.names import endings
+from ...readers.contents import Contents
+from ...readers.items import Item
+from ...readers.names import endings
 
 _UNKNOWN_SIZE = 0
 _NO_FILE = -1

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...common.errors import DsbError
-from ...sources.items import Limits
+from ...readers.items import Limits
 from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...store.samples import damaged_table
 from ...store.source import Source

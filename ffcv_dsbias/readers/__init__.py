@@ -1,0 +1,1 @@
+"""Lists a dataset's original images as keys, and reads their bytes."""

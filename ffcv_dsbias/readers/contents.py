@@ -1,0 +1,207 @@
+"""A source's files, whatever their containers: lists the images in one, and reads them."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..common.errors import DsbError, Unusable, say_once
+from . import names
+from .classes import class_path
+from .containers import CONTAINERS, TABLE
+from .formats.load import container_module
+from .items import Columns, Item, LeftOut, Limits, Listing
+from .listings import KeptListing
+from .patients import Patients
+from .places.local import Local
+from .places.streams import is_damage
+from .recipe import Recipe
+from .splits import NO_SPLIT, Layout, Shape, is_sure, shape_of, shape_of_unit, usual_place
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Where a source's files lie, and all that decides which of their images may be drawn."""
+
+    location: Local
+    recipe: Recipe
+    limits: Limits
+    columns: Columns
+    patients: Patients | None = None
+    keeps_split: bool = False  # the roots are train/NAME and val/NAME
+    classes: bool = False  # each image is labelled by its shard, or else its folder
+    may_draw_val: bool = False  # with classes, from a training split that has no validation split
+    listings: Path | None = None  # the folder in which the shards' listings are kept
+    # A scan finds out these two.
+    layout: Layout = field(default_factory=Layout)
+    lost: Mapping[str, str] = field(default_factory=dict)  # why a file or archive cannot be read
+
+    @property
+    def takes_both_splits(self) -> bool:
+        """Whether the dataset's training and validation splits are both kept as they are."""
+        return self.keeps_split or self.classes
+
+    @property
+    def only_split(self) -> str | None:
+        """The one split of the dataset that this source takes, if it takes only one."""
+        return None if self.takes_both_splits else self.recipe.split
+
+    @property
+    def reads_splits(self) -> bool:
+        """Whether the splits that paths name make a difference."""
+        return self.classes or self.only_split is not None
+
+    def kind_of(self, key: str) -> str:
+        """Return a file's kind. One that --path itself names is a table if it is nothing else."""
+        if self.location.only_kind:
+            return self.location.only_kind
+        kind = names.kind_by_name(key)
+        is_the_source = self.location.roots == [(key, False)] and not names.is_unopened(key)
+        if kind == names.UNKNOWN or (is_the_source and kind == names.SIDECAR):
+            try:
+                with self.location.open(key) as stream:
+                    kind = names.kind_by_content(stream.read(names.SNIFFED_BYTES))
+            except OSError as error:
+                raise self._cannot_read(key, error) from None
+        return TABLE if is_the_source and kind == names.UNKNOWN else kind
+
+    def is_other_split(self, key: str, is_folder: bool) -> bool:
+        """Return whether a folder or a container is of a split that this source does not take."""
+        shape = shape_of_unit(key, is_folder)
+        split = usual_place(shape).split
+        if self.classes:  # a folder called "test" may be a class
+            return split == "test" and is_sure(shape)
+        return self.only_split is not None and split not in ("", self.only_split)
+
+    def is_better_name(self, link: str, target: str) -> bool:
+        """Return whether a link says which split a file is in, and the file's own path does not."""
+        link_split, target_split = (
+            usual_place(shape_of_unit(key, is_folder=True)).split for key in (link, target)
+        )
+        return self.reads_splits and bool(link_split) and not target_split
+
+    def is_unwanted(self, key: str) -> bool:
+        """Return whether the recipe leaves a path out."""
+        return bool(self.recipe.leave_out and re.search(self.recipe.leave_out, key))
+
+    def class_path(self, item: Item) -> str:
+        """Return the folders that name an image's class, or ""."""
+        place = self.layout.place_of(shape_of(item.key, item.file))
+        return class_path(item, place.part, self.layout.classes_first)
+
+    def admit(self, item: Item, shape: Shape = "") -> Item | LeftOut:
+        """Return the item with its patient and its split, or the reason why it cannot be drawn."""
+        if self.reads_splits:
+            split = self.layout.place_of(shape).split
+            if split == NO_SPLIT:
+                return LeftOut("no_split", example=item.key)
+            if split == "test" or (split and self.only_split not in (None, split)):
+                return LeftOut("other_split", example=item.key)
+            if self.classes and not self.layout.draws_val:
+                item = item._replace(split=split)
+        if self.keeps_split and item.file:
+            item = item._replace(split=item.key.partition("/")[0])
+        entry: Item | LeftOut = item
+        if self.patients and item.file:
+            entry = self.patients.label(item, self.layout.any_extension)
+        if self.classes and isinstance(entry, Item) and not self._has_class(entry):
+            return LeftOut("no_class", example=item.key)
+        return entry
+
+    def _has_class(self, item: Item) -> bool:
+        has_folders = item.file and not self.columns.label
+        return bool(item.label or (has_folders and self.class_path(item)))
+
+    def list(self, file: str, kind: str, cursor: int) -> Listing:
+        """List a container's images from `cursor` on, without opening it if its listing is kept."""
+        kept = self.kept_listing(file, kind)
+        if kept and (listing := kept.read(cursor)):
+            return listing
+        listing = self._list(file, kind, cursor)
+        return kept.keeping(listing) if kept and not cursor else listing
+
+    def kept_listing(self, file: str, kind: str) -> KeptListing | None:
+        """Return the place of a container's listing, or None if it is not to be kept."""
+        if not (self.listings and CONTAINERS[kind].keeps_listing):
+            return None
+        version = self.location.version(file)
+        if version is None:
+            if self.location.remote and self.location.size(file):
+                say_once(
+                    f"{self.location.base} gives neither a time nor an ETag for its shards, so "
+                    "their listings are not kept, and each new sample reads them through."
+                )
+            return None
+        rules = self.classes, self.columns.label, bool(self.patients), self.limits.nesting
+        return KeptListing(self.listings, file, (self.location.path(file), rules), version)
+
+    def _list(self, file: str, kind: str, cursor: int) -> Listing:
+        """List a container by reading it. Damage ends that with a warning."""
+        try:
+            yield from container_module(kind).list_images(self, file, cursor)
+        except Exception as error:
+            if not is_damage(error) and not isinstance(error, sqlite3.DatabaseError):
+                if isinstance(error, OSError):
+                    raise self._cannot_read(file, error) from None
+                raise
+            reason = str(error).strip().partition("\n")[0]
+            warning = f"{file} is truncated or damaged ({reason}). What could be read is used."
+            yield LeftOut("damaged_shard", warning, file), cursor
+
+    def read(self, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+        """Yield each item's bytes, or the reason to skip it.
+
+        The items must be of one file, in the order of `place`.
+        """
+        losses = [self.loss_of(item.key) for item in items]
+        outcomes = self._read([item for item, loss in zip(items, losses, strict=True) if not loss])
+        for loss in losses:
+            yield Unusable(loss) if loss else next(outcomes)
+
+    def loss_of(self, key: str) -> str | None:
+        """Return the reason to skip an image that the scan has found to be lost, or None."""
+        while self.lost and key:
+            if key in self.lost:
+                return self.lost[key]
+            key = key.rpartition("/")[0]
+        return None
+
+    def _read(self, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
+        file = items[0].file
+        if not items[0].place:
+            yield self._read_whole(file)
+            return
+        kind = self.kind_of(file)
+        if kind not in CONTAINERS:
+            raise DsbError(
+                f"{self.location.path(file)} has changed since it was listed. Run this again."
+            )
+        done = 0
+        try:
+            for outcome in container_module(kind).read_images(self, items):
+                done += 1
+                yield outcome
+        except Exception as error:
+            if not is_damage(error):
+                if isinstance(error, OSError):
+                    raise self._cannot_read(file, error) from None
+                raise
+            yield from [Unusable("unreadable")] * (len(items) - done)
+
+    def _read_whole(self, file: str) -> bytes | Unusable:
+        try:
+            data = self.location.read(file, self.limits.bytes)
+        except PermissionError:
+            return Unusable("no_permission")
+        except OSError as error:
+            raise self._cannot_read(file, error) from None
+        return Unusable("too_large") if data is None else data
+
+    def _cannot_read(self, file: str, error: OSError) -> DsbError:
+        """Return the error for a fault of the disk, which must not pass for a bad image."""
+        return DsbError(
+            f"Cannot read {self.location.path(file)} ({error.strerror or error}). Check that its "
+            "disk is there and that it may be read, or move it out of the source. Then run this "
+            "again to go on."
+        )

@@ -1,0 +1,142 @@
+"""From a source's name to its files."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ..common.errors import DsbError
+from ..common.files import read_yaml
+from ..common.workspace import StrPath
+from .contents import Contents
+from .items import Columns, Limits
+from .patients import Patients
+from .places.in_memory import InMemory
+from .places.local import Local
+from .places.paths import is_remote, open_location
+from .recipe import Recipe, load_recipe
+
+# The workspace may lie inside the source, and these folders of it hold files that we made.
+_LISTINGS = "listings"
+SLURM_LOGS = "slurm"
+_OUR_FOLDERS = (
+    _LISTINGS,
+    SLURM_LOGS,
+    "beton",
+    "sheets",
+    "demo",
+    "runs",
+    "audits",
+    "anatomy",
+    "comparisons",
+    "features",
+)
+
+
+def our_folders(root: Path) -> list[Path]:
+    """Return the folders of a workspace that are never listed as part of a source."""
+    return [root / folder for folder in _OUR_FOLDERS]
+
+
+def how_to_get(name: str, recipe: Recipe) -> str:
+    """Return the sentences that say which layouts a dataset may have, and where to get it."""
+    if not recipe.title:
+        return f"A source may be {recipe.layouts}."
+    return f"For {name}, --path takes {recipe.layouts}. {recipe.get}".strip()
+
+
+def choose_path(root: Path, name: str, path: StrPath | None) -> tuple[str, str]:
+    """Return where to look for a source, and the words that say why there.
+
+    It is `path`, else where ROOT/sources.yaml says, else ROOT/raw/NAME.
+    """
+    if path == "":
+        raise DsbError("--path is empty. Give the folder that holds the images.")
+    if path is not None:
+        return os.fspath(path), "given by --path"
+    listing = root / "sources.yaml"
+    paths = read_yaml(listing) if listing.is_file() else {}
+    if name not in paths:
+        return str(root / "raw" / name), f"as neither --path nor {listing} gives another place"
+    listed = paths[name]
+    if not isinstance(listed, str) or not listed:
+        raise DsbError(f"{listing} must give one path for {name}, as in `{name}: /data/x`.")
+    if not is_remote(listed):
+        listed = str(root / Path(listed).expanduser())
+    return listed, f"given by {listing}"
+
+
+def _find(root: Path, name: str, path: StrPath | None, recipe: Recipe) -> Local:
+    where, why = choose_path(root, name, path)
+    location = open_location(where, our_folders(root))
+    if location is None:
+        raise DsbError(
+            f"Looked for the images of {name} in {where} ({why}), but it does not exist. "
+            + how_to_get(name, recipe)
+        )
+    return location
+
+
+def has_papers_layout(location: Local, name: str) -> bool:
+    """Return whether a location is a folder that holds train/NAME and val/NAME."""
+    whole = location.roots == [("", True)] and not location.base.startswith("http")
+    return whole and all(location.is_folder(f"{split}/{name}") for split in ("train", "val"))
+
+
+def is_dataset(path: object) -> bool:
+    """Return whether what was given for a path is an object that holds images."""
+    return path is not None and not isinstance(path, str | os.PathLike)
+
+
+def open_source(
+    root: Path,
+    name: str,
+    path: StrPath | Any | None,
+    table: StrPath | None,
+    columns: Columns,
+    limits: Limits,
+    classes: bool = False,
+) -> Contents:
+    """Find a source's files and read its tables of patients. No image is listed yet."""
+    recipe = load_recipe(name, root)
+    if is_dataset(path):
+        if table or recipe.patients or columns.file or columns.patient:
+            raise DsbError(
+                f"A dataset's images have no file names, so no table can give {name} its patients. "
+                "Give the folder of the files, or drop the table and use a name with no recipe."
+            )
+        return Contents(InMemory(path), recipe, limits, columns, classes=classes)
+    location = _find(root, name, path, recipe)
+    keeps_split = not classes and has_papers_layout(location, name)
+    if keeps_split:
+        location.roots = [(f"train/{name}", True), (f"val/{name}", True)]
+    patients = None
+    if table or (recipe.patients and not keeps_split):
+        patients = Patients(location, recipe, os.fspath(table) if table else None, columns)
+    elif columns.file or columns.patient:
+        raise DsbError("--file-column and --patient-column need --table, the file that has them.")
+    return Contents(
+        location, recipe, limits, columns, patients, keeps_split, classes, listings=root / _LISTINGS
+    )
+
+
+def open_all_images(
+    root: Path, name: str, path: StrPath | Any | None, url_column: str | None, limits: Limits
+) -> Contents:
+    """Find a source's files, of which every image counts, whatever a recipe or a table says."""
+    recipe = load_recipe(name, root)
+    location = InMemory(path) if is_dataset(path) else _find(root, name, path, recipe)
+    columns = Columns(url=url_column)
+    return Contents(location, Recipe(recipe.id), limits, columns, listings=root / _LISTINGS)
+
+
+def path_among_several(path: str | None, name: str) -> str | None:
+    """Return one source's path, where one --path is given for several.
+
+    That holds either the paper's layout or a folder for each source.
+    """
+    if not path:
+        return path
+    location = open_location(path)
+    if location and has_papers_layout(location, name):
+        return path
+    return f"{path.rstrip('/')}/{name}"

@@ -1,0 +1,1 @@
+"""Opens files where they lie: on a disk, on a server, in an archive or in memory."""

@@ -1,0 +1,87 @@
+"""From a path, a glob, a brace range or a URL to the files that it names."""
+
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from braceexpand import braceexpand
+
+from ...common.errors import DsbError
+from ..names import is_hidden
+from .local import FolderEntry, Local
+from .remote import Remote, is_remote_folder, options_for, reaching
+
+_PATTERN = re.compile(r"[*?\[{]")
+
+
+def is_remote(path: str) -> bool:
+    """Return whether a path is a URL."""
+    return re.match(r"[A-Za-z][\w+.-]+://", path) is not None
+
+
+def open_location(path: str, left_out: Sequence[Path] = ()) -> Local | None:
+    """Return the files that a path, glob, brace range or URL names, or None if there are none."""
+    if is_remote(path):
+        with reaching(path):
+            return _open_remote(path)
+    path = Path(path).expanduser().absolute().as_posix()
+    if Path(path).is_dir():
+        return Local(path, [("", True)], left_out)
+    literal = Path(path).exists()
+    base, patterns = _split(path, literal)
+    keys = set()
+    for pattern in patterns:
+        if literal or Path(base, pattern).exists():
+            keys.add(pattern)
+        elif glob.has_magic(pattern):
+            matches = glob.iglob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
+            keys.update(Path(match).as_posix() for match in matches)
+        elif len(patterns) > 1:
+            raise DsbError(f"{base}/{pattern} does not exist. Narrow the range in braces.")
+    roots = _outermost([(key, Path(base, key).is_dir()) for key in keys])
+    return Local(base, roots, left_out) if roots else None
+
+
+def _open_remote(url: str) -> Remote | None:
+    import fsspec
+
+    protocol = url.partition("://")[0]
+    system = fsspec.filesystem(protocol, **options_for(protocol))
+    system.invalidate_cache()  # fsspec keeps its instances, and what they have listed
+    literal = not re.search(r"[*\[{]", url)
+    if literal and (url.endswith("/") or is_remote_folder(system, url)):
+        return Remote(system, url.rstrip("/"), [("", True)])
+    base, patterns = _split(url, literal)
+    key_start = len(system._strip_protocol(base).rstrip("/")) + 1
+    roots = []
+    for pattern in patterns:
+        if literal or not glob.has_magic(pattern):
+            roots.append((pattern, False))
+        else:
+            for name, info in system.glob(f"{base}/{pattern}", detail=True).items():
+                roots.append((name[key_start:].rstrip("/"), info["type"] == "directory"))
+    return Remote(system, base, _outermost(roots)) if roots else None
+
+
+def _split(path: str, literal: bool) -> tuple[str, list[str]]:
+    """Return the folder before any pattern, and the rest with its braces expanded."""
+    first = None if literal else _PATTERN.search(path)
+    cut = path.rfind("/", 0, first.start() if first else len(path))
+    base = path[:cut] or "/"
+    rest = path[cut + 1 :]
+    try:
+        return base, [rest] if literal else list(braceexpand(rest))
+    except ValueError:
+        raise DsbError(f"{path} has unbalanced braces. Write a range as {{000..099}}.") from None
+
+
+def _outermost(roots: list[FolderEntry]) -> list[FolderEntry]:
+    """Drop the roots that lie inside others, as `**` matches a folder and what is in it."""
+    visible = {(key.rstrip("/"), is_folder) for key, is_folder in roots if not is_hidden(key)}
+    folders = {key for key, is_folder in visible if is_folder}
+
+    def is_inner(key: str) -> bool:
+        return any(parent.as_posix() in folders for parent in Path(key).parents)
+
+    return sorted((key, is_folder) for key, is_folder in visible if not is_inner(key))

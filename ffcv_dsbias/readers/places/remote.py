@@ -1,0 +1,210 @@
+"""The files of a source that fsspec reaches."""
+
+import io
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any, BinaryIO
+
+from ...common.errors import DsbError
+from ...common.host import in_threads
+from ..containers import CONTAINERS
+from ..names import kind_by_name
+from .local import FILE, FOLDER, FolderEntry, Local
+from .ranges import RangedFile, ReadRange
+
+_LARGEST_WITHOUT_RANGES = 8 << 20
+_CONNECTIONS = 64
+# What the file systems call the things that change with a file, from the surest on.
+_VALIDATORS = (
+    "etag",
+    "content-md5",
+    "blob_id",
+    "last-modified",
+    "lastmodified",
+    "mtime",
+    "created",
+)
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    """Turn a fault of the network into DsbError, so that it cannot pass for a damaged image."""
+    try:
+        yield
+    except ImportError as error:
+        raise DsbError(
+            f"{url} needs a package that is not installed ({error}). "
+            "Run `pip install '.[remote]'` in a checkout."
+        ) from None
+    except DsbError:
+        raise
+    except Exception as error:  # each backend has errors of its own
+        raise DsbError(
+            f"Cannot read {url} ({type(error).__name__}: {error}). Check the path, the network "
+            "and your credentials, and run this again to go on."
+        ) from None
+
+
+class _Stream(io.RawIOBase):
+    """An fsspec file of unknown length, whose faults are DsbErrors."""
+
+    def __init__(self, file: Any, url: str) -> None:
+        self._file = file
+        self._url = url
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def readinto(self, buffer: Any) -> int:
+        with reaching(self._url):
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        with reaching(self._url):
+            return self._file.seek(offset, whence)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class Remote(Local):
+    """Files that an fsspec file system reaches."""
+
+    remote = True
+
+    def __init__(self, system: Any, base: str, roots: Sequence[FolderEntry]) -> None:
+        super().__init__(base, roots)
+        self._system = system
+        self._infos: dict[str, dict[str, Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_infos": {}}  # a task may start much later, and asks for itself
+
+    def is_folder(self, key: str) -> bool:
+        with reaching(self.path(key)):
+            return is_remote_folder(self._system, self.path(key))
+
+    def open(self, key: str) -> BinaryIO:
+        if self._info(key).get("size") is not None:
+            return RangedFile(self._range_reader(key), self.size(key), reads_ahead=True)
+        url = self.path(key)
+        with reaching(url):
+            return io.BufferedReader(_Stream(self._system.open(url, "rb"), url))
+
+    def open_ranged(self, key: str) -> RangedFile:
+        return RangedFile(self._range_reader(key), self.size(key))
+
+    def _range_reader(self, key: str) -> ReadRange:
+        url = self.path(key)
+        size = self.size(key)
+
+        def read_range(start: int, stop: int) -> bytes:
+            with reaching(url):
+                data = self._system.cat_file(url, start=start, end=stop)
+            self._count(len(data))
+            if len(data) == stop - start:
+                return data
+            if len(data) == size <= _LARGEST_WITHOUT_RANGES:  # such a server sends it all
+                return data[start:stop]
+            raise DsbError(
+                f"{url} gave {len(data):,} bytes when asked for {stop - start:,}. If it has just "
+                "changed, run this again. If its server does not serve ranges, download it."
+            )
+
+        return read_range
+
+    def read(self, key: str, most: int) -> bytes | None:
+        url = self.path(key)
+        with reaching(url):
+            if (self._system.size(url) or 0) > most:
+                return None
+            data = self._system.cat_file(url)
+        self._count(len(data))
+        return data if len(data) <= most else None
+
+    def size(self, key: str) -> int:
+        size = self._info(key).get("size")
+        if size is None:
+            raise DsbError(
+                f"Cannot read {self.path(key)}, as it is gone or its server does not tell its "
+                "size. Check the path, or download it, and run this again."
+            )
+        return size
+
+    def version(self, key: str) -> str | None:
+        info = self._info(key)
+        validator = next((info[name] for name in _VALIDATORS if info.get(name)), None)
+        return None if validator is None else f"{info.get('size')} {validator}"
+
+    def stamp(self, key: str) -> int:
+        if not _is_shard(key):
+            return 0  # asking would cost a request for each image
+        return zlib.crc32(str(self.version(key) or self._info(key).get("size")).encode())
+
+    def look_up(self, keys: Iterable[str]) -> None:
+        for _ in in_threads(self._info, zip(filter(_is_shard, keys)), _CONNECTIONS):
+            pass
+
+    def _info(self, key: str) -> dict[str, Any]:
+        """Return a file's size and validators, or nothing if it is gone. It is asked for once."""
+        if key not in self._infos:
+            with reaching(self.path(key)):
+                found = _info_of(self._system, self.path(key))
+            wanted = ("size", *_VALIDATORS)
+            self._infos[key] = {k.lower(): v for k, v in found.items() if k.lower() in wanted}
+        return self._infos[key]
+
+    def entries(self, key: str) -> Iterator[tuple[str, str]]:
+        with reaching(self.path(key)):
+            listed = self._system.ls(self.path(key), detail=True)
+        folder = self._system._strip_protocol(self.path(key)).rstrip("/")
+        for entry in listed:
+            parent, _, name = entry["name"].rstrip("/").rpartition("/")
+            if parent == folder and "?" not in name:
+                kind = FOLDER if entry["type"] == "directory" else FILE
+                yield f"{key}/{name}" if key else name, kind
+
+
+def _is_shard(key: str) -> bool:
+    return kind_by_name(key) in CONTAINERS
+
+
+def _info_of(system: Any, url: str) -> dict[str, Any]:
+    try:
+        return system.info(url)
+    except FileNotFoundError as error:  # which HTTP also raises when the network is down
+        if error.__cause__ and getattr(error.__cause__, "status", None) != HTTPStatus.NOT_FOUND:
+            raise
+        return {}
+
+
+def is_remote_folder(system: Any, url: str) -> bool:
+    """Return whether a URL names a folder."""
+    if url.startswith(("http://", "https://")):  # fsspec would download a shard to find out
+        return "." not in url.rpartition("/")[2] or url.count("/") == 2
+    return system.isdir(url)
+
+
+def options_for(protocol: str) -> dict[str, Any]:
+    """Return fsspec's options: HTTP follows the proxy settings, and S3 needs no credentials."""
+    import fsspec
+
+    if protocol in ("http", "https"):
+        return {"client_kwargs": {"trust_env": True}}
+    if protocol not in ("s3", "s3a"):
+        return {}
+    configured = fsspec.config.conf.get("s3", {})
+    client = {"max_pool_connections": _CONNECTIONS, **configured.get("config_kwargs", {})}
+    options: dict[str, Any] = {"config_kwargs": client}
+    if not {"anon", "key", "profile"} & set(configured):
+        import botocore.session
+
+        options["anon"] = botocore.session.get_session().get_credentials() is None
+    return options

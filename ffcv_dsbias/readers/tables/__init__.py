@@ -1,0 +1,1 @@
+"""Finds, reads and filters tables of URLs, labels and patients."""

@@ -1,0 +1,98 @@
+"""Conditions on a table's rows, such as view=PA,AP or age>18."""
+
+import math
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from ...common.errors import DsbError
+from ...common.stable_names import spelled_as
+from .text import clean_cell
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CELLS_SHOWN = 8
+# A column's name may hold < or >, so the first "=" settles it where there is one.
+_WITH_EQUALS = re.compile(r"([^=]*?)([!<>=]?=)(.*)", re.DOTALL)
+_WITHOUT_EQUALS = re.compile(r"(.*?)([<>~]| contains )(.*)", re.DOTALL)
+
+
+@spelled_as("Filter", "column values relation")
+class Filter(NamedTuple):
+    """A condition on one column. With "~" a cell must contain one of the values."""
+
+    column: str
+    values: tuple[str, ...]
+    relation: str = "="
+
+    def test(self) -> Callable[[str], bool]:
+        """Return the function that says whether a cell meets the condition."""
+        if self.relation in _ORDERS:
+            compare, bound = _ORDERS[self.relation], _number(self.values[0])
+            return lambda cell: compare(_number(cell), bound)
+        if self.relation == "~":
+            parts = list(map(_folded, self.values))
+            return lambda cell: any(part in _folded(cell) for part in parts)
+        values = set(map(_value, self.values))
+        return lambda cell: (_value(cell) in values) == (self.relation == "=")
+
+    def doubt(self, cells: Collection[str]) -> str:
+        """Return a warning if a column's distinct cells suggest a mistake, or else ""."""
+        if self.relation in _ORDERS:
+            texts = [cell for cell in cells if _folded(cell) and math.isnan(_number(cell))]
+            if not texts:
+                return ""
+            return f"--filter leaves out the rows whose {self.column} is no number: {_some(texts)}."
+        relation = "~" if self.relation == "~" else "="
+        tests = {value: Filter(self.column, (value,), relation).test() for value in self.values}
+        absent = [value for value, test in tests.items() if not any(map(test, cells))]
+        if not absent:
+            return ""
+        return (
+            f"--filter names {_some(absent)}, which no row has as its {self.column}. The rows have "
+            f"{_some(cells)}."
+        )
+
+
+def _some(cells: Collection[str]) -> str:
+    shown = ", ".join(repr(cell[:40]) for cell in sorted(cells)[:_CELLS_SHOWN])
+    return shown + (" and more" if len(cells) > _CELLS_SHOWN else "")
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", clean_cell(cell)).casefold()
+
+
+def _value(cell: str) -> str:
+    """Return a value as it is compared. pandas writes 1 as 1.0 in a column with gaps."""
+    return _folded(cell).removesuffix(".0")
+
+
+def _number(cell: str) -> float:
+    """Return a cell's number, or else NaN, which is neither less nor greater than any."""
+    try:
+        return float(_folded(cell))
+    except ValueError:
+        return math.nan
+
+
+def parse_filters(texts: Sequence[str] | str) -> tuple[Filter, ...]:
+    """Parse one or more filters, or say what forms they may have."""
+    return tuple(map(_parse, map(str, [texts] if isinstance(texts, str) else texts)))
+
+
+def _parse(text: str) -> Filter:
+    match = _WITH_EQUALS.fullmatch(text) or _WITHOUT_EQUALS.fullmatch(text)
+    if not match or not match[1].strip():
+        raise DsbError(
+            "--filter must be COLUMN=VALUE[,VALUE...], as in view=PA,AP, or have one of != ~ < > "
+            f"<= >= in place of the =, not {text!r}. In a shell, put it in quotes."
+        )
+    column, relation, values = match.groups()
+    relation = relation.replace(" contains ", "~").replace("==", "=")
+    if relation in _ORDERS and math.isnan(_number(values)):
+        raise DsbError(f"--filter {text!r} needs one number after {relation}, as in age>18.5.")
+    if relation == "~" and not all(map(_folded, values.split(","))):
+        raise DsbError(f"--filter {text!r} needs some text to look for, as in finding~mass.")
+    return Filter(column.strip(), tuple(values.split(",")), relation)

@@ -1,1 +1,0 @@
-"""Where images come from, as keys and bytes."""
