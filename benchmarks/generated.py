@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ffcv_dsbias.common.host import allowed_cores
-from ffcv_dsbias.writing.job import SYNTHETIC_MARKER
+from ffcv_dsbias.writer.job import SYNTHETIC_MARKER
 
 _SIZES = (500, 375), (375, 500), (500, 333), (666, 500)
 

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from .training.data.dataset import Dataset
     from .training.data.loader import Loader
     from .training.run import train
-    from .writing.derived.derive import derive
-    from .writing.write import write
+    from .writer.derived.derive import derive
+    from .writer.write import write
 
 __all__ = [
     "Dataset",
@@ -36,11 +36,11 @@ _MODULE_OF = {
     "Loader": ".training.data.loader",
     "audit": ".studies.audit.run",
     "compare": ".studies.compare.run",
-    "derive": ".writing.derived.derive",
+    "derive": ".writer.derived.derive",
     "load_run": ".studies.load_run",
     "sweep": ".studies.sweep.run",
     "train": ".training.run",
-    "write": ".writing.write",
+    "write": ".writer.write",
 }
 
 

@@ -10,8 +10,8 @@ from ffcv_dsbias.readers.recipe import Recipe
 from ffcv_dsbias.readers.splits import Layout, Place
 from ffcv_dsbias.readers.tables.filters import Filter
 from ffcv_dsbias.studies.blend.write import Blend
-from ffcv_dsbias.writing.progress import Unit
-from ffcv_dsbias.writing.work_folder import claim_scan_file
+from ffcv_dsbias.writer.scan.progress import Unit
+from ffcv_dsbias.writer.work_folder import claim_scan_file
 
 
 def test_a_renamed_class_is_spelled_as_before_and_a_new_field_counts_once_it_is_set():

@@ -225,9 +225,9 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     from ..readers.locate import path_among_several
     from ..report.source_text import describe_counts, describe_origin, describe_workspace
     from ..store.manifest import Manifest
-    from ..writing.like.template import Template, refuse_with_like
-    from ..writing.request import AlreadyWritten
-    from ..writing.write import write
+    from ..writer.like.template import Template, refuse_with_like
+    from ..writer.request import AlreadyWritten
+    from ..writer.write import write
 
     if options.get("list"):
         print(describe_workspace(root))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..common.workspace import shipped, source_folder
 from ..training.run import train
-from ..writing.write import write
+from ..writer.write import write
 from .synthetic import PLANTED, generate
 
 RUN = Path("runs", "demo")

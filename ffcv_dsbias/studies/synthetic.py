@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from ..writing.job import SYNTHETIC_MARKER
+from ..writer.job import SYNTHETIC_MARKER
 
 Effect = Callable[[Image.Image, np.random.Generator], Image.Image]
 

@@ -11,7 +11,7 @@ from ffcv_dsbias.download.downloader import Downloader
 from ffcv_dsbias.download.headers import opts_out
 from ffcv_dsbias.download.network import Network
 from ffcv_dsbias.store.manifest import Manifest
-from ffcv_dsbias.writing.ranking import rank_of
+from ffcv_dsbias.writer.scan.ranking import rank_of
 
 from servers import Server
 from support import jpeg_of, keys, picture
@@ -66,9 +66,7 @@ def test_a_ranking_that_runs_out_is_scanned_again_and_nothing_is_fetched_twice(
     urls, options = listed(tmp_path, server, 60)
     for url in urls[:20]:
         del server.files[url.removeprefix(server.url)]
-    monkeypatch.setattr(
-        "ffcv_dsbias.writing.sizes.Sizes.to_keep", lambda *_: {"train": 4, "val": 4}
-    )
+    monkeypatch.setattr("ffcv_dsbias.writer.sizes.Sizes.to_keep", lambda *_: {"train": 4, "val": 4})
     assert keys(write("a", n=3, n_val=1, **options)) == [*urls[20:23], urls[-1]]
     assert len(set(server.paths())) == len(server.paths())
 
@@ -224,7 +222,7 @@ def test_a_proxy_is_used_though_it_is_private_and_targets_are_still_checked(serv
 
 def test_an_outage_stops_the_job_and_costs_no_url(tmp_path, server, monkeypatch):
     monkeypatch.setattr(download, "_OUTAGE", 5)
-    monkeypatch.setattr("ffcv_dsbias.writing.staging._WORTH_KEEPING", 0)
+    monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
     urls, options = listed(tmp_path, server, 40)
     files, server.files = (
         server.files,
@@ -239,7 +237,7 @@ def test_an_outage_stops_the_job_and_costs_no_url(tmp_path, server, monkeypatch)
 def test_an_outage_forgets_only_its_own_failures(tmp_path, server, monkeypatch):
     monkeypatch.setattr(download, "_OUTAGE", 3)
     monkeypatch.setattr(schedule, "_TRIES", 1)
-    monkeypatch.setattr("ffcv_dsbias.writing.staging._WORTH_KEEPING", 0)
+    monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
     urls, options = listed(tmp_path, server, 40)
     paths = [url.removeprefix(server.url) for url in urls]
     files = server.files | dict.fromkeys(paths[1:8:2], lambda r: r.connection.shutdown(2))

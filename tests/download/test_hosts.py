@@ -15,9 +15,9 @@ from ffcv_dsbias.download import hosts, wikimedia
 from ffcv_dsbias.download.client import Client
 from ffcv_dsbias.download.network import Network
 from ffcv_dsbias.store.manifest import Manifest
-from ffcv_dsbias.writing.fetch import Fetcher
-from ffcv_dsbias.writing.journal import Journal, JournalEntry
-from ffcv_dsbias.writing.ranking import rank_of
+from ffcv_dsbias.writer.fetch.fetcher import Fetcher
+from ffcv_dsbias.writer.fetch.journal import Journal, JournalEntry
+from ffcv_dsbias.writer.scan.ranking import rank_of
 
 from servers import Server
 from support import jpeg_of, keys, picture, python
@@ -27,7 +27,7 @@ from support import jpeg_of, keys, picture, python
 def _short_waits_and_kept_work(monkeypatch):
     monkeypatch.setattr(hosts, "FIRST_PAUSE", 0.001)
     monkeypatch.setattr(hosts, "LONGEST_PAUSE", 0.01)
-    monkeypatch.setattr("ffcv_dsbias.writing.staging._WORTH_KEEPING", 0)
+    monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from PIL import Image
 
 from ffcv_dsbias.images.clean import clean
 from ffcv_dsbias.store.phash import count_levels
-from ffcv_dsbias.writing.artefact_warnings import blank_warnings
-from ffcv_dsbias.writing.journal import RECORD
+from ffcv_dsbias.writer.assemble.artefact_warnings import blank_warnings
+from ffcv_dsbias.writer.fetch.journal import RECORD
 
 from support import jpeg_of, picture, real
 

@@ -89,7 +89,7 @@ def test_a_disk_that_goes_away_stops_the_job_until_it_is_back(tmp_path, monkeypa
         return real(*arguments)
 
     monkeypatch.setattr(Local, "read", read)
-    monkeypatch.setattr("ffcv_dsbias.writing.staging._WORTH_KEEPING", 0)
+    monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
     with pytest.raises(DsbError, match=r"Cannot read .* run this again"):
         write_small(data, tmp_path)
     (tmp_path / "unmounted").rename(disk)

@@ -17,8 +17,8 @@ from ...common.workspace import source_folder
 from ...store.manifest import SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, fingerprint, open_sources, settings_mismatch
-from ...writing.sizes import TooFew
-from ...writing.write import write
+from ...writer.sizes import TooFew
+from ...writer.write import write
 
 _MIN_SAMPLE = 2000  # images taken from a folder, however few blends are wanted
 

@@ -23,9 +23,9 @@ from ...report.write import PAGE
 from ...store.manifest import SAMPLES, SPLITS, Manifest
 from ...store.samples import save_samples
 from ...store.stored import RAW, StoredImage
-from ...writing.derived.files import DerivedSource, Made, fill
-from ...writing.space import require_space
-from ...writing.staging import staged
+from ...writer.derived.files import DerivedSource, Made, fill
+from ...writer.space import require_space
+from ...writer.staging import staged
 from .originals import BlendOriginals
 from .pairs import draw_pairs
 

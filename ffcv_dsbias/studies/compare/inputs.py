@@ -17,7 +17,7 @@ from ...readers.walk import Walk
 from ...store.manifest import MANIFEST, SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, settings_mismatch
-from ...writing.write import write_up_to
+from ...writer.write import write_up_to
 
 _LISTING = "listing.sha256"
 _LONGEST_STEM = 60

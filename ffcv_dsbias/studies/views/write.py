@@ -20,8 +20,8 @@ from ...report.sections.anatomy import ANATOMY_FILE
 from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...store.reader import BetonFile
 from ...store.source import Source, open_sources
-from ...writing.derived.files import Made
-from ...writing.derived.job import deriving, manifest_of
+from ...writer.derived.files import Made
+from ...writer.derived.job import deriving, manifest_of
 from . import draw
 
 _MAPS = ("semantic", "contours")

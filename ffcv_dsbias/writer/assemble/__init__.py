@@ -1,0 +1,1 @@
+"""Turns the journal into a source's .beton files, samples table and manifest."""

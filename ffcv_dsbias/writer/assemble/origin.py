@@ -1,0 +1,129 @@
+"""The manifest's `origin`: what was found in a source, apart from where it lay."""
+
+import os
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...download.host_loss import host_loss
+from ...readers.containers import CONTAINERS
+from ...readers.items import A_TABLE, EITHER_SPLIT
+from ...store.manifest import SPLITS
+from ..fetch.draw import Drawn
+from ..reasons import main_cause
+from ..scan.progress import FOLDER, URLS
+from ..scan.reading import split_warnings, table_warnings
+from ..scan.scanner import Scan
+from .artefact_warnings import artefact_warnings, blank_warnings
+
+_KEYS_FOR_VARIANT = 5000  # from each end of the ranking
+_TOP_REPEATS = 5
+
+
+def describe_origin(
+    scan: Scan,
+    drawn: Drawn,
+    records: dict[str, np.ndarray],
+    items: dict[str, pa.Table],
+    class_warnings: list[str],
+) -> dict[str, Any]:
+    """Return the manifest's `origin`. `records` and `items` are those of the drawn images."""
+    contents = scan.contents
+    progress = scan.progress
+    all_records = np.concatenate(list(records.values()))
+    keys: list[str] = []
+    for end in scan.ranking.ends.values():
+        keys += map(os.fsdecode, end.table()["key"][:_KEYS_FOR_VARIANT].to_pylist())
+    passed_over = progress.passed_over + Counter({A_TABLE: scan.unread_tables})
+    listed = {reason: progress.examples.get(reason) for reason in progress.left_out}
+    examples = {reason: shown for reason, shown in listed.items() if shown}
+    examples |= drawn.examples(scan.ranking)
+    hosts, host_warnings = _hosts(scan, drawn)
+    warnings = [
+        *progress.warnings,
+        *split_warnings(contents, progress),
+        *class_warnings,
+        *table_warnings(contents, progress),
+        *_loss_warnings(scan, drawn, examples),
+        *host_warnings,
+        *blank_warnings(all_records),
+        *(
+            []
+            if contents.classes and not contents.columns.label
+            else artefact_warnings(all_records)
+        ),
+    ]
+    return {
+        "layouts": sorted(map(_layout_name, progress.layouts)),
+        "variant": contents.recipe.variant_of(keys),
+        "split_by": _split_by(scan, items),
+        "shards": scan.subset,
+        "left_out": dict(sorted(progress.left_out.items())),
+        "passed_over": dict(sorted(passed_over.items())),
+        "examples": dict(sorted(examples.items())),
+        "hosts": hosts,
+        "patient_table": contents.patients.identity() if contents.patients else None,
+        "top_repeats": _top_repeats(drawn, records, items),
+        "grey_levels": all_records["levels"].sum(axis=0).tolist(),
+        "warnings": warnings,
+    }
+
+
+def _hosts(scan: Scan, drawn: Drawn) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return what a download lost on each host, and the warnings about that."""
+    if URLS not in scan.progress.layouts:
+        return [], []
+    urls: list[str] = []
+    for split in SPLITS:
+        tried = scan.ranking.ends[split].table()["key"][: len(drawn.outcomes[split])]
+        urls += map(os.fsdecode, tried.to_pylist())
+    return host_loss(urls, [reason for split in SPLITS for reason in drawn.outcomes[split]])
+
+
+def _loss_warnings(scan: Scan, drawn: Drawn, examples: dict[str, list[str]]) -> list[str]:
+    """Warn if most images were lost to one cause that nobody asked for, or any to damage."""
+    progress = scan.progress
+    failed = drawn.skips - Counter(listed_twice=drawn.skips["listed_twice"])
+    unasked = Counter({reason: progress.left_out[reason] for reason in ("no_class", "no_patient")})
+    causes = [
+        main_cause(failed, drawn.written, examples),
+        main_cause(unasked, progress.found.total(), examples),
+    ]
+    if failed["damaged"] and not (causes[0] and "as damaged" in causes[0]):
+        causes.append(
+            "Images that were altered on the disk or on the way are not stored: "
+            f"{failed['damaged']:,}, such as {', '.join(examples['damaged'])}."
+        )
+    return [cause for cause in causes if cause]
+
+
+def _layout_name(kind: str) -> str:
+    if kind == FOLDER:
+        return "image files"
+    if kind == URLS:
+        return "urls"
+    return CONTAINERS[kind].layout
+
+
+def _split_by(scan: Scan, items: dict[str, pa.Table]) -> str:
+    if not scan.progress.found[EITHER_SPLIT]:
+        return "the dataset"
+    has_patients = any(len(table) and table["group"][0].as_py() for table in items.values())
+    return "patient" if has_patients else "image"
+
+
+def _top_repeats(
+    drawn: Drawn, records: dict[str, np.ndarray], items: dict[str, pa.Table]
+) -> list[dict[str, Any]]:
+    """Describe the stored images of which the most copies were skipped."""
+    commonest = sorted(drawn.repeats, key=lambda digest: (-drawn.repeats[digest], digest))
+    repeats = []
+    for digest in commonest[:_TOP_REPEATS]:
+        for split in SPLITS:
+            for index in np.flatnonzero(records[split]["sha256"] == np.void(digest)).tolist():
+                key = items[split]["key"][index].as_py().decode(errors="backslashreplace")
+                copies = drawn.repeats[digest]
+                repeats.append({"key": key, "sha256": digest.hex(), "copies_skipped": copies})
+    return repeats

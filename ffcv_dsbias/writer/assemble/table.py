@@ -1,0 +1,63 @@
+"""Turns the drawn images' records into the samples table."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...store.manifest import SAMPLES, SPLITS
+from ...store.samples import SCHEMA, save_samples
+
+LABEL = pa.field("label", pa.string())
+"""The column that a source with class labels has besides the others."""
+_ROWS_AT_ONCE = 100_000
+
+
+def save_table(
+    partial: Path,
+    records: dict[str, np.ndarray],
+    items: dict[str, pa.Table],
+    classes: list[str],
+    labels: dict[str, np.ndarray],
+) -> dict[str, Any]:
+    """Save the samples table, and return its checksums. With `classes` it has a column of them."""
+
+    def parts() -> Iterator[dict[str, Any]]:
+        for split in SPLITS:
+            for start in range(0, len(records[split]), _ROWS_AT_ONCE):
+                rows = records[split][start : start + _ROWS_AT_ONCE]
+                columns = _columns(split, start, rows, items[split].slice(start, len(rows)))
+                if classes:
+                    numbers = labels[split][start : start + len(rows)]
+                    columns[LABEL.name] = [classes[number] for number in numbers]
+                yield columns
+
+    return save_samples(partial / SAMPLES, parts(), SCHEMA.append(LABEL) if classes else SCHEMA)
+
+
+def _columns(split: str, start: int, records: np.ndarray, items: pa.Table) -> dict[str, Any]:
+    groups = items["group"].to_pylist()
+    return {
+        "split": [split] * len(records),
+        "index": np.arange(start, start + len(records)),
+        "key": _as_text(items["key"]),
+        "sha256": [digest.hex() for digest in records["sha256"].tolist()],
+        "width": records["width"].astype(np.int64),
+        "height": records["height"].astype(np.int64),
+        "bytes": records["bytes"].astype(np.int64),
+        "crc": records["crc"].astype(np.int64),
+        "phash": records["phash"].tolist(),
+        "format": records["format"].astype(str),
+        "jpeg_quality": [quality or None for quality in records["jpeg_quality"].tolist()],
+        "group": [group.decode(errors="backslashreplace") or None for group in groups],
+    }
+
+
+def _as_text(names: pa.ChunkedArray) -> Any:
+    """Decode a column of names. Bytes that are no UTF-8 are shown as escapes."""
+    try:
+        return names.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return [name.decode(errors="backslashreplace") for name in names.to_pylist()]

@@ -1,0 +1,1 @@
+"""Reads and prepares the ranked images, and keeps each outcome in a journal."""

@@ -1,0 +1,210 @@
+"""One source's way from its files to a finished folder: scan, draw, assemble."""
+
+import functools
+import os
+import sys
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..common.errors import DsbError
+from ..images.encode import Storage
+from ..readers.classes import in_order
+from ..readers.containers import DATASET, PARQUET
+from ..readers.contents import Contents
+from ..readers.items import EITHER_SPLIT
+from ..store.manifest import SAMPLES, SPLITS, Manifest
+from ..store.stored import RAW
+from .assemble.assembly import Assembly, SegmentsGone
+from .assemble.origin import describe_origin
+from .assemble.table import save_table
+from .fetch.draw import Draw, Drawn, RankingTooShort
+from .fetch.fetcher import Fetcher, is_loose, is_packed
+from .fetch.journal import USABLE, Journal
+from .means import Means
+from .scan.progress import URLS
+from .scan.ranking import items_of
+from .scan.reading import Classes, describe_found
+from .scan.scanner import Scan, ScanSpec
+from .sizes import Sizes, too_few
+from .space import Watch
+from .work_folder import claim_journal_folder, claim_scan_file, forget_older_policy
+
+SYNTHETIC_MARKER = ".synthetic"
+"""A file of this name in a source's folder marks its images, and results from them, as made up."""
+_NO_TABLE = "{} has no table to act on. Give one with --table and --file-column, or drop the flag."
+_RESCAN_FACTOR = 3  # how many times more candidates a second scan keeps
+
+
+@dataclass(frozen=True)
+class WriteJob:
+    """The checked settings of one call of `write`."""
+
+    name: str
+    contents: Contents
+    storage: Storage
+    sizes: Sizes
+    seed: int
+    shards: int | None
+    means: Means
+
+    def run(self, work: Path, partial: Path) -> None:
+        """Write the source's files into `partial`. `work` holds what an earlier call got done."""
+        folder = claim_journal_folder(
+            work, partial, self.contents, self.seed, self.storage, self.means.network.allow_private
+        )
+        scan_file = claim_scan_file(folder, self.contents, self.shards)
+        journal = Journal(folder)
+        forget_older_policy(folder, journal)
+        keep = self.sizes.to_keep(self.contents.takes_both_splits)
+        spec = ScanSpec(self.contents, self.seed, keep, scan_file, self.shards)
+        scan = self.means.scan(spec)
+        contents = scan.contents
+        _refuse_idle_options(scan)
+        found_classes = Classes(scan.progress)
+        if scan.progress.found:
+            line = describe_found(self.name, contents, scan.progress, found_classes.names)
+            print(line, file=sys.stderr)
+        with self.means.fetcher(contents, self.storage, journal) as fetcher:
+            while True:
+                try:
+                    drawn, wanted = self._draw(scan, journal, fetcher, [folder, partial])
+                    records = {split: journal.records[drawn.records[split]] for split in SPLITS}
+                    assembly = Assembly(records, journal, folder, partial)
+                    break
+                except RankingTooShort:
+                    keep = {
+                        split: None if end.keep is None else _RESCAN_FACTOR * end.keep
+                        for split, end in scan.ranking.ends.items()
+                    }
+                    scan = self.means.scan(replace(spec, keep=keep))
+                except SegmentsGone:
+                    pass  # the next draw fetches their images again
+        items = {
+            split: scan.ranking.ends[split].table().take(np.array(drawn.positions[split], int))
+            for split in SPLITS
+        }
+        classes, labels = _labels(contents, found_classes, items)
+        checksums = assembly.write(labels)
+        stored_raw = sum(int((rows["mode"] == RAW).sum()) for rows in records.values())
+        found = scan.progress.found.total()
+        Manifest(
+            name=self.name,
+            label_kind="class" if classes else "source",
+            label=-1 if classes else contents.recipe.id,
+            classes=classes,
+            synthetic=Path(contents.location.path(SYNTHETIC_MARKER)).exists(),
+            settings={
+                **self.storage.settings(),
+                "seed": self.seed,
+                "classes": contents.classes,
+                "n": self.sizes.n,
+                "n_val": wanted["val"],
+            },
+            counts={
+                **{split: len(records[split]) for split in SPLITS},
+                "stored_raw": stored_raw,
+                "found": found,
+                "not_drawn": found - drawn.written - drawn.skips.total(),
+            },
+            skips=dict(sorted(drawn.skips.items())),
+            origin=describe_origin(scan, drawn, records, items, found_classes.warnings),
+            checksums={**checksums, SAMPLES: save_table(partial, records, items, classes, labels)},
+        ).save(partial)
+
+    def _draw(
+        self, scan: Scan, journal: Journal, fetcher: Fetcher, folders: list[Path]
+    ) -> tuple[Drawn, dict[str, int]]:
+        """Return the drawn images and the sizes that were aimed at, or raise if too few exist."""
+        listed = scan.progress.found.copy()
+        train = scan.ranking.ends["train"]
+        shared = listed[EITHER_SPLIT] > 0
+        if shared and train.whole:  # a URL may be listed many times
+            listed[EITHER_SPLIT] = len(train.table())
+        listed_twice = scan.progress.found.total() - listed.total()
+        wanted = self.sizes.wanted(listed, self.contents.takes_both_splits)
+        need = self.sizes.fewest(wanted, fixed=not shared)
+        have = {"train": listed[EITHER_SPLIT] + listed["train"], "val": listed["val"]}
+        if listed.total() < sum(need.values()) or (not shared and _falls_short(have, need)):
+            raise too_few(self.name, scan, have, need, Drawn())
+
+        for end in scan.ranking.ends.values():
+            fetcher.forget_outdated(end.table())
+        in_bulk = self.means.tasks is not None
+        total = sum(wanted.values())
+        copied = wanted["val"] if is_loose(train.table()) and not in_bulk else total
+        out_of_order = in_bulk or is_packed(train.table())
+        with closing(Watch(self.name, folders, total, copied, out_of_order)) as watch:
+            watch.resume(journal.records)
+            fetch = functools.partial(fetcher.fetch, watch=watch)
+            drawn = Draw(scan.ranking, journal, fetch, shared, in_bulk).run(wanted)
+            if shared and drawn.skips and self.sizes.n is None and self.sizes.n_val is None:
+                # Now that the usable images are known, validation takes its share of those.
+                usable = Counter({EITHER_SPLIT: listed.total() - drawn.skips.total()})
+                wanted["val"] = self.sizes.wanted(usable, keeps_split=False)["val"]
+                wanted["train"] = listed.total() - wanted["val"]
+                need = self.sizes.fewest(wanted, fixed=False)
+                drawn = Draw(scan.ranking, journal, fetch, shared, in_bulk).run(wanted)
+        have = {split: len(drawn.records[split]) for split in SPLITS}
+        if _falls_short(have, need):
+            journal.forget(journal.records["outcome"] != USABLE)  # they may be mended, or be back
+            raise too_few(self.name, scan, have, need, drawn)
+        if listed_twice and self.sizes.n is None:  # with --n, repeats cannot all be counted
+            drawn.skips["listed_twice"] = listed_twice
+        return drawn, wanted
+
+
+def _refuse_idle_options(scan: Scan) -> None:
+    """Raise DsbError if an option that narrows the sample had no table to act on."""
+    columns = scan.contents.columns
+    layouts = scan.progress.layouts.keys()
+    has_columns = scan.contents.patients or layouts & {URLS, PARQUET, DATASET}
+    if columns.label and layouts and not has_columns:
+        raise DsbError(_NO_TABLE.format("--label-column"))
+    if URLS in layouts or not scan.progress.found:
+        return
+    if columns.url:
+        raise DsbError(
+            "--url-column is given, but the source holds images, so no list of URLs is read. "
+            "Point --path at the list, or drop the flag."
+        )
+    if columns.filters and not scan.contents.patients:
+        raise DsbError(_NO_TABLE.format("--filter"))
+
+
+def _labels(
+    contents: Contents, found: Classes, items: dict[str, pa.Table]
+) -> tuple[list[str], dict[str, np.ndarray]]:
+    """Return the class names, if the source has classes, and each split's labels."""
+    if not contents.classes:
+        return [], {split: np.full(len(items[split]), contents.recipe.id) for split in SPLITS}
+    both = pa.concat_tables(items[split] for split in SPLITS)
+    image_classes = [
+        label.decode() or _as_text(found.of_path[contents.class_path(item)])
+        for label, item in zip(both["label"].to_pylist(), items_of(both), strict=True)
+    ]
+    classes = in_order(image_classes)
+    if len(classes) < 2:
+        remedy = "Give a folder for each class, shards of several classes, or --label-column."
+        if contents.columns.label:
+            remedy = "Check --label-column and any --filter."
+        raise DsbError(
+            f"All the images are labelled {classes[0]!r}, so there is only one class. {remedy}"
+        )
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = np.array([numbers[name] for name in image_classes])
+    n_train = len(items["train"])
+    return classes, {"train": labels[:n_train], "val": labels[n_train:]}
+
+
+def _as_text(name: str) -> str:
+    """Return a file's name with the bytes that are no UTF-8 shown as escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _falls_short(have: dict[str, int], need: dict[str, int]) -> bool:
+    return any(have[split] < need[split] for split in SPLITS)

@@ -1,0 +1,185 @@
+"""What a scan's counts say of a source's splits and classes, and what had to be assumed."""
+
+import dataclasses
+import statistics
+from collections import Counter
+
+from ...common.errors import DsbError, printable
+from ...readers.classes import in_order, name_classes
+from ...readers.contents import Contents
+from ...readers.items import EITHER_SPLIT
+from ...readers.splits import Layout, ignored_shapes, read_layout
+from .progress import URLS, Progress, by_split
+
+_CLASSES_SHOWN = 8
+_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?")
+_STRAY_FACTOR = 10  # a class of one image, where the usual one has this many, may be a stray
+
+
+def layout_of(contents: Contents, progress: Progress) -> Layout:
+    """Return the layout by which a source should be read, now that all its paths are known."""
+    layout = Layout()
+    if contents.reads_splits:
+        layout = read_layout(progress.shapes, contents.only_split, contents.classes)
+    left_out = progress.left_out
+    matched = progress.found or left_out["filtered"] or left_out["no_patient"]
+    no_name_matches = bool(left_out["not_in_table"] and not matched)
+    lacks_val = contents.may_draw_val and set(progress.found) == {"train"}
+    return dataclasses.replace(
+        layout,
+        any_extension=progress.layout.any_extension or no_name_matches,
+        draws_val=progress.layout.draws_val or lacks_val,
+    )
+
+
+def splits_found(contents: Contents, progress: Progress) -> Counter[str]:
+    """Return the number of listed images in each of the dataset's splits, and in none."""
+    if set(progress.found) - {EITHER_SPLIT} and not contents.classes:  # by its lists
+        return progress.found
+    layout = read_layout(progress.shapes, contents.only_split, contents.classes)
+    splits = Counter[str]()
+    for shape, count in progress.shapes.items():
+        splits[layout.place_of(shape).split] += count
+    return splits
+
+
+def split_warnings(contents: Contents, progress: Progress) -> list[str]:
+    """Return what was assumed about the splits."""
+    if not contents.reads_splits:
+        return _pooling_warnings(contents, progress)
+    warnings = []
+    layout = progress.layout
+    if progress.left_out["no_split"]:
+        warnings.append(
+            "Images that lie outside the dataset's splits are left out: "
+            f"{progress.left_out['no_split']:,}, such as {progress.examples['no_split'][0]}."
+        )
+    if any(place == ("train", -1) for place in layout.places.values()):
+        warnings.append("The images outside the validation split are taken for training.")
+    ignored = [progress.examples[shape][0] for shape in ignored_shapes(progress.shapes, layout)]
+    if ignored:
+        warnings.append(
+            f"The path {min(ignored)} has a word for a split, which is taken for a part of a name, "
+            "as the paths beside it suggest. If it is a split, put the splits into folders called "
+            "train, val and test."
+        )
+    if layout.draws_val and splits_found(contents, progress)["val"]:
+        warnings.append(
+            "All of the dataset's validation images are left out, so validation is drawn from its "
+            "training split."
+        )
+    if contents.classes and not layout.draws_val and set(progress.found) == {"train"}:
+        warnings.append(
+            "The dataset has no validation split. --n-val draws one from its training split."
+        )
+    return warnings
+
+
+def _pooling_warnings(contents: Contents, progress: Progress) -> list[str]:
+    splits = splits_found(contents, progress)
+    if not progress.found[EITHER_SPLIT] or len(splits) == 1 or not {"val", "test"} & set(splits):
+        return []
+    return [
+        f"The dataset's own splits are pooled ({_list_splits(splits)}), so its held-out images "
+        "may be drawn for training. To take one split, point --path at it, or put `split: train` "
+        "into a recipe."
+    ]
+
+
+def table_warnings(contents: Contents, progress: Progress) -> list[str]:
+    """Return what was assumed about a table."""
+    patients = contents.patients
+    if not patients:
+        return []
+    if URLS in progress.layouts:
+        return ["--table is not applied to a list of URLs. --filter acts on the list's columns."]
+    warnings = list(patients.filter_warnings)
+    if progress.layout.any_extension and progress.found:
+        warnings.append("The table names the images with another extension, which is ignored.")
+    splits = patients.table_splits
+    if len(splits) > 1 and progress.found[EITHER_SPLIT]:
+        warnings.append(
+            f"The table's own splits are pooled ({', '.join(sorted(splits.values()))}), so its "
+            "held-out images may be drawn for training. To take one split, name it with --filter."
+        )
+    return warnings
+
+
+class Classes:
+    """The classes of all the images that a scan found.
+
+    Attributes:
+        of_path: The class that each class path stands for.
+        sizes: For each split, the number of images of each class.
+        warnings: What was assumed.
+    """
+
+    def __init__(self, progress: Progress) -> None:
+        paths = by_split(progress.class_paths)
+        self.of_path, self.warnings = name_classes(paths)
+        self.sizes = by_split(progress.labels)
+        for split, counts in paths.items():
+            for path, count in counts.items():
+                self.sizes.setdefault(split, Counter())[self.of_path[path]] += count
+        self._compare_splits()
+        self._look_for_strays()
+        self._look_for_slips(in_order(n for of in by_split(progress.labels).values() for n in of))
+
+    @property
+    def names(self) -> list[str]:
+        """All the classes, in order."""
+        return in_order(name for counts in self.sizes.values() for name in counts)
+
+    def _compare_splits(self) -> None:
+        train, val = (set(self.sizes.get(split, ())) for split in ("train", "val"))
+        if not train or val <= train:
+            return
+        if not val & train:
+            raise DsbError(
+                f"The validation images' classes ({_list_classes(in_order(val))}) are none of the "
+                f"training images' ({_list_classes(in_order(train))}). Sort them into folders of "
+                "the same names, give --label-column, or point --path at the training split alone."
+            )
+        only_val = _list_classes(in_order(val - train))
+        self.warnings.append(f"Some classes have no training images: {only_val}.")
+
+    def _look_for_slips(self, labels: list[str]) -> None:
+        """Warn of labels that may stand for a missing value, or for another label."""
+        spellings = Counter(label.casefold() for label in labels)
+        odd = [n for n in labels if spellings[n.casefold()] > 1 or n.casefold() in _MISSING]
+        if odd:
+            self.warnings.append(
+                "Some labels look like missing values, or differ only in case, and each is taken "
+                f"for a class: {_list_classes(odd)}. If they are none, correct or empty them."
+            )
+
+    def _look_for_strays(self) -> None:
+        totals = sum(self.sizes.values(), Counter[str]())
+        single = in_order(name for name, count in totals.items() if count == 1)
+        if single and statistics.median(totals.values()) >= _STRAY_FACTOR:
+            self.warnings.append(
+                f"Some classes have only one image: {_list_classes(single)}. If they are strays, "
+                "move them out of the source."
+            )
+
+
+def describe_found(name: str, contents: Contents, progress: Progress, classes: list[str]) -> str:
+    """Return a line on the images, splits and classes that a scan found."""
+    parts = [f"{name}: found {progress.found.total():,} images"]
+    splits = splits_found(contents, progress)
+    if set(splits) - {EITHER_SPLIT}:
+        parts.append(f"the dataset's splits: {_list_splits(splits)}")
+    if classes:
+        parts.append(f"{len(classes):,} classes: {_list_classes(classes)}")
+    return printable("; ".join(parts))
+
+
+def _list_splits(splits: Counter[str]) -> str:
+    named = [f"{splits[split]:,} {split}" for split in ("train", "val", "test") if splits[split]]
+    others = splits.total() - sum(splits[split] for split in ("train", "val", "test"))
+    return ", ".join([*named, f"{others:,} in none"] if others else named)
+
+
+def _list_classes(names: list[str]) -> str:
+    more = len(names) - _CLASSES_SHOWN
+    return ", ".join(names[:_CLASSES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,78 @@
+"""Names the files of an unfinished write, so that only the same job takes them up."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from ..common.stable_names import WORK_FORMAT, digest_of
+from ..images.encode import Storage
+from ..readers.contents import Contents
+from ..readers.places.volumes import outer_file
+from .assemble.assembly import discard_assembled
+from .fetch.journal import USABLE, Journal
+
+_POLICY_MARKER = "policy-2"
+
+
+class _Verbatim(str):
+    """Text that goes into a digest without quotes."""
+
+    __repr__ = str.__str__
+
+
+# Stands for the layout of a journal's records.
+_RECORD = _Verbatim(
+    "dtype([('id', '<u8'), ('stamp', '<u4'), ('outcome', 'S20'), ('sha256', 'V32'), "
+    "('bytes', '<u8'), ('width', '<u4'), ('height', '<u4'), ('format', 'S8'), "
+    "('jpeg_quality', 'u1'), ('padded', '?'), ('dim', '?'), ('phash', 'V32'), "
+    "('levels', 'u1', (32,)), ('mode', 'u1'), ('stored_width', '<u2'), ('stored_height', '<u2'), "
+    "('crc', '<u4'), ('segment', '<u4'), ('offset', '<u8'), ('size', '<u4')])"
+)
+
+
+def claim_journal_folder(
+    work: Path, partial: Path, contents: Contents, seed: int, storage: Storage, allow_private: bool
+) -> Path:
+    """Return the folder for a job's journal, and delete what any other job left.
+
+    Its name covers all that decides a candidate's outcome.
+    """
+    settings = contents.location.base, seed, storage, contents.limits, allow_private
+    folder = work / digest_of(WORK_FORMAT, _RECORD, *settings)
+    for other in set(work.iterdir()) - {folder}:
+        shutil.rmtree(other)
+    if not folder.exists():
+        discard_assembled(partial)
+        folder.mkdir()
+    return folder
+
+
+def forget_older_policy(folder: Path, journal: Journal) -> None:
+    """Forget the outcomes that the first release left, and that would now be different.
+
+    It stored some DICOM and TIFF files nearly blank, and counted a missing disk as bad images.
+    """
+    marker = folder / _POLICY_MARKER
+    if not marker.exists():
+        records = journal.records
+        is_deep = np.isin(records["format"], [b"DICOM", b"TIFF"])
+        journal.forget(is_deep | (records["outcome"] != USABLE))
+        marker.touch()
+
+
+def claim_scan_file(folder: Path, contents: Contents, shards: int | None) -> Path:
+    """Return the file in `folder` for a job's scan, and delete any other scan.
+
+    Its name covers all that decides which candidates are listed.
+    """
+    tables = contents.patients.files if contents.patients else []
+    stamps = [
+        (location.path(key), location.stamp(outer_file(location, key))) for location, key in tables
+    ]
+    rules = contents.recipe, contents.columns, contents.classes, contents.may_draw_val
+    name = digest_of(contents.location.roots, rules, stamps, shards)
+    file = folder / f"{name}.scan"
+    for other in set(folder.glob("*.scan")) - {file}:
+        other.unlink()
+    return file

@@ -1,1 +1,0 @@
-"""Sample a source, prepare its images and store them."""
