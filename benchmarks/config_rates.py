@@ -20,8 +20,8 @@ from ffcv_dsbias.config.loading import load_config, to_yaml
 from ffcv_dsbias.config.reference import ENGINES
 from ffcv_dsbias.config.schedule import stages
 from ffcv_dsbias.config.schema import Config
-from ffcv_dsbias.pipeline.backends.select import LoaderOptions
-from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.backends.select import LoaderOptions
+from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.training.components import RunComponents
 from ffcv_dsbias.training.distributed.world import World, joined
 from ffcv_dsbias.training.models.build import build_model
@@ -70,7 +70,7 @@ def _loaders(
 
 def _augmentation_milliseconds(components: RunComponents, options: LoaderOptions) -> float:
     """Return the GPU's own time to augment 256 images, with the launches queued in advance."""
-    from ffcv_dsbias.pipeline.gpu.augment import augment
+    from ffcv_dsbias.loader.gpu.augment import augment
 
     backend = components.train.selection.backend
     times = []

@@ -14,11 +14,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ffcv_dsbias import write
-from ffcv_dsbias.pipeline.backends.select import LoaderOptions
-from ffcv_dsbias.pipeline.device import find_device
-from ffcv_dsbias.pipeline.plan.corruption import Corruption
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.stream import Stream
+from ffcv_dsbias.loader.backends.select import LoaderOptions
+from ffcv_dsbias.loader.device import find_device
+from ffcv_dsbias.loader.plan.corruption import Corruption
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.stream import Stream
 from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.studies.sweep.settings import load_settings
 

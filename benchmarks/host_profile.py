@@ -17,9 +17,9 @@ from ffcv_dsbias import write
 from ffcv_dsbias.kernels import resize
 from ffcv_dsbias.kernels.crc import crc32
 from ffcv_dsbias.kernels.native import SLACK, allocate
-from ffcv_dsbias.pipeline.cpu.jpeg.cut import cut
-from ffcv_dsbias.pipeline.cpu.jpeg.decode import decode
-from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
+from ffcv_dsbias.loader.cpu.jpeg.cut import cut
+from ffcv_dsbias.loader.cpu.jpeg.decode import decode
+from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.store.reader import BetonFile
 
 from common import PHOTOS, print_table, require_folder, run, save

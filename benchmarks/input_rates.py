@@ -14,9 +14,9 @@ from ffcv_dsbias import write
 from ffcv_dsbias.config.input_spec import CUES
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.schema import Config
-from ffcv_dsbias.pipeline.backends.select import LoaderOptions
-from ffcv_dsbias.pipeline.runtime.batches import MAX_BATCHES_AHEAD
-from ffcv_dsbias.pipeline.stream import Stream
+from ffcv_dsbias.loader.backends.select import LoaderOptions
+from ffcv_dsbias.loader.runtime.batches import MAX_BATCHES_AHEAD
+from ffcv_dsbias.loader.stream import Stream
 from ffcv_dsbias.selection.classes import open_run_sources
 from ffcv_dsbias.training.data.split import Split
 

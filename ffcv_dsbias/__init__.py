@@ -6,12 +6,12 @@ from .common.errors import DsbError
 from .common.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from .loader.dataset import Dataset
+    from .loader.loader import Loader
     from .studies.audit.run import audit
     from .studies.compare.run import compare
     from .studies.load_run import load_run
     from .studies.sweep.run import sweep
-    from .training.data.dataset import Dataset
-    from .training.data.loader import Loader
     from .training.run import train
     from .writer.derived.derive import derive
     from .writer.write import write
@@ -32,8 +32,8 @@ __all__ = [
 
 # Imported on first use, so that `dsb --help` and the writer do not wait for torch.
 _MODULE_OF = {
-    "Dataset": ".training.data.dataset",
-    "Loader": ".training.data.loader",
+    "Dataset": ".loader.dataset",
+    "Loader": ".loader.loader",
     "audit": ".studies.audit.run",
     "compare": ".studies.compare.run",
     "derive": ".writer.derived.derive",

@@ -16,10 +16,10 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from ffcv_dsbias.pipeline.engines import nvjpeg_engine
-from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
-from ffcv_dsbias.pipeline.gpu import augment, launch, resize
-from ffcv_dsbias.pipeline.runtime.side_stream import side_stream_for
+from ffcv_dsbias.loader.engines import nvjpeg_engine
+from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.gpu import augment, launch, resize
+from ffcv_dsbias.loader.runtime.side_stream import side_stream_for
 
 from triton_interpreter import speed_up_interpreter
 

@@ -22,11 +22,11 @@ from ffcv_dsbias import Loader, train, write
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.config.loading import config_from
 from ffcv_dsbias.kernels.native import allocate
-from ffcv_dsbias.pipeline.backends.select import LoaderOptions
-from ffcv_dsbias.pipeline.device import find_device
-from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
-from ffcv_dsbias.pipeline.plan.operations import OPERATIONS
-from ffcv_dsbias.pipeline.stream import Stream
+from ffcv_dsbias.loader.backends.select import LoaderOptions
+from ffcv_dsbias.loader.device import find_device
+from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.plan.operations import OPERATIONS
+from ffcv_dsbias.loader.stream import Stream
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.store.reader import BetonFile
 from ffcv_dsbias.store.source import open_sources

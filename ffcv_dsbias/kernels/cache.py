@@ -25,7 +25,7 @@ _DIGEST_LENGTH = 16
 # Every folder and module whose functions a kernel calls, or whose constants it takes.
 KERNEL_SOURCES = (
     "kernels",
-    "pipeline",
+    "loader",
     "config/cues.py",
     "config/input_spec.py",
     "config/reference.py",

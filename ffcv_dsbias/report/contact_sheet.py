@@ -31,11 +31,11 @@ def augmented_images(
     name: str, file: BetonFile, count: int, level: str, seed: int
 ) -> list[Image.Image]:
     """Return the images of one training batch, with their normalisation undone."""
-    from ..pipeline.backends.select import LoaderOptions  # these bring in Numba and torch
-    from ..pipeline.device import find_device
-    from ..pipeline.plan.planner import StreamSpec
-    from ..pipeline.stream import Stream
-    from ..pipeline.transforms.pictures import as_pictures
+    from ..loader.backends.select import LoaderOptions  # these bring in Numba and torch
+    from ..loader.device import find_device
+    from ..loader.plan.planner import StreamSpec
+    from ..loader.stream import Stream
+    from ..loader.transforms.pictures import as_pictures
 
     stream_spec = StreamSpec(count, _TILE, level, seed)
     stream = Stream({name: file}, stream_spec, LoaderOptions(find_device("cpu"), "portable"))

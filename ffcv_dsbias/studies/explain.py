@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ..common.errors import DsbError, import_extra
 from ..common.files import atomic_path
-from ..pipeline.transforms.pictures import as_pictures
+from ..loader.transforms.pictures import as_pictures
 from ..report.sections.gradcam import GRADCAM_FILE, MAPS
 from ..training.data.split import evaluation_stream
 from ..training.evaluation.trained_run import TrainedRun

@@ -10,8 +10,8 @@ import torch
 from ..common.version import VERSION
 from ..config.paper_recipe import departures
 from ..config.schema import Config
-from ..pipeline.backends.select import LoaderOptions
-from ..pipeline.stream import Stream
+from ..loader.backends.select import LoaderOptions
+from ..loader.stream import Stream
 from ..results.identity import code_fingerprint
 from ..results.run_folder import RunRecord
 from ..selection.classes import open_run_sources

@@ -13,7 +13,7 @@ from ..common.host import seconds_between_progress
 from ..common.signals import Dropped, StopRequest
 from ..config.schedule import learning_rate, stages
 from ..config.schema import Config
-from ..pipeline.stream import Stream
+from ..loader.stream import Stream
 from ..results.run_folder import RunFolder
 from .checkpointer import Checkpointer
 from .evaluation.predict import Outcome

@@ -11,7 +11,7 @@ from support import REPOSITORY, python
 
 CODE = """
 import numpy as np
-from ffcv_dsbias.pipeline.plan.rng import scramble
+from ffcv_dsbias.loader.plan.rng import scramble
 print(scramble(np.uint64(1)), len(scramble.stats.cache_hits))
 """
 

@@ -99,7 +99,7 @@ def test_our_kernels_compile_and_stock_ffcv_runs_in_one_process(root, tmp_path, 
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     code = """
 import sys, zlib, numpy as np
-from ffcv_dsbias.pipeline.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.kernels.crc import crc32
 from ffcv_dsbias.kernels.native import allocate
 ffcv_problem()

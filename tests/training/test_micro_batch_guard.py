@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import DsbError, train
-from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
+from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.store.reader import ENTRY
 from ffcv_dsbias.training.distributed import shard
 

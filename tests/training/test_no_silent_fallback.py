@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 from torch._dynamo.backends.common import aot_autograd
 
 from ffcv_dsbias import DsbError, sweep, train
-from ffcv_dsbias.pipeline import device
-from ffcv_dsbias.pipeline.engines import nvjpeg_engine
+from ffcv_dsbias.loader import device
+from ffcv_dsbias.loader.engines import nvjpeg_engine
 from ffcv_dsbias.studies.sweep import worker
 from ffcv_dsbias.training import cpu_speed, run
 from ffcv_dsbias.training.compile_check import wrong_gradient

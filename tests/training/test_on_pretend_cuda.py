@@ -11,9 +11,9 @@ from safetensors.torch import load_file
 
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.config.input_spec import CUES, InputSpec
-from ffcv_dsbias.pipeline.backends import select
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.runtime.side_stream import SideStream
+from ffcv_dsbias.loader.backends import select
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.runtime.side_stream import SideStream
 from ffcv_dsbias.training.objectives.classifier import Classifier
 
 from support import REPOSITORY, crash_at, dsb, fill_folder, flags_of, open_stream
@@ -101,7 +101,7 @@ def test_the_start_up_check_passes_and_its_fallbacks_reach_the_device(
     stream = open_stream(root, spec, cuda, "portable", dtype=torch.bfloat16)
     assert stream.selection.backend.kernels == "triton" and not notices.text
     for module in ("augment", "resize"):
-        monkeypatch.setattr(f"ffcv_dsbias.pipeline.gpu.{module}.launch", lambda *_, **__: 1 / 0)
+        monkeypatch.setattr(f"ffcv_dsbias.loader.gpu.{module}.launch", lambda *_, **__: 1 / 0)
     monkeypatch.setattr("shutil.which", lambda _: None)
     monkeypatch.delenv("CC", raising=False)
     stream = open_stream(root, spec, cuda, "nvjpeg", dtype=torch.bfloat16)
@@ -125,7 +125,7 @@ def test_a_run_keeps_its_decoder_or_says_that_it_cannot(on_gpu, monkeypatch, not
     options = on_gpu | {"training.steps": 4, "augment.level": "none"}
     record = options["run.dir"] / "run.json"
     # The pixels do not matter here, and the interpreter is slow to resize them.
-    monkeypatch.setattr("ffcv_dsbias.pipeline.gpu.resize.launch", lambda *_, **__: None)
+    monkeypatch.setattr("ffcv_dsbias.loader.gpu.resize.launch", lambda *_, **__: None)
     crash_at(monkeypatch, 3, options | {"data.engine": "nvjpeg"})
     before = record.read_text()
     with pytest.raises(DsbError, match="began with nvJPEG"):

@@ -12,8 +12,8 @@ from ...common.errors import DsbError
 from ...common.files import exclusive
 from ...config.loading import config_from
 from ...config.schema import Config
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.device import find_device
+from ...loader.backends.select import LoaderOptions
+from ...loader.device import find_device
 from ...report.sections.blend import BLEND_SCORES_FILE
 from ...store.manifest import MANIFEST, Manifest
 from ...store.source import Source

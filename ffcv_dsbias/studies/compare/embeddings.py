@@ -99,7 +99,7 @@ def through_model(
     """Return what calls `function` on a file's images, shown as in the config's validation."""
 
     def extract(file: BetonFile, bar: tqdm, positions: range) -> np.ndarray:
-        from ...pipeline.backends.select import LoaderOptions  # which a warm cache never needs
+        from ...loader.backends.select import LoaderOptions  # which a warm cache never needs
         from ...training.data.split import evaluation_stream
         from ...training.distributed.world import World
         from ...training.evaluation.predict import outputs_of

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ...common.errors import DsbError, WeightsUnavailable, require_int, say_once
 from ...common.workspace import StrPath, resolve_root
-from ...pipeline.device import find_device
+from ...loader.device import find_device
 from ...report.notebook import WithReport
 from ...report.sections.compare import COMPARE_FILE, save_pictures
 from ...report.write import write_report

@@ -28,7 +28,7 @@ def visible_gpus(device: str) -> list[str]:
     """Return the GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
     import torch
 
-    from ...pipeline.device import resolve_auto
+    from ...loader.device import resolve_auto
 
     if resolve_auto(device) == "cpu":
         return []

@@ -13,8 +13,8 @@ from ...common.host import allowed_cores, loader_threads
 from ...config.loading import changed
 from ...config.schedule import stages
 from ...config.schema import Config
-from ...pipeline.runtime.batches import MAX_BATCHES_AHEAD
-from ...pipeline.stream import Stream
+from ...loader.runtime.batches import MAX_BATCHES_AHEAD
+from ...loader.stream import Stream
 from ...results.run_folder import RunFolder
 from ...training.components import RunComponents
 from ...training.cpu_speed import timed_batch_size

@@ -14,7 +14,7 @@ from PIL import Image
 
 from ...common.errors import DsbError, import_extra
 from ...common.files import atomic_path, check_format_version
-from ...pipeline.device import find_device
+from ...loader.device import find_device
 from ...store.digest import sha256_of
 from ...store.reader import BetonFile
 from ...store.source import Source, fingerprint

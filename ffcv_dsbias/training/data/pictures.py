@@ -4,9 +4,9 @@ from contextlib import closing
 
 from PIL import Image
 
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.device import find_device
-from ...pipeline.transforms.pictures import as_pictures
+from ...loader.backends.select import LoaderOptions
+from ...loader.device import find_device
+from ...loader.transforms.pictures import as_pictures
 from ...selection.classes import Classes
 from .split import evaluation_stream
 

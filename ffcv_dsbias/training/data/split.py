@@ -3,10 +3,10 @@
 import numpy as np
 
 from ...config.schema import Config
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.plan.corruption import Corruption
-from ...pipeline.plan.planner import StreamSpec
-from ...pipeline.stream import Stream
+from ...loader.backends.select import LoaderOptions
+from ...loader.input_config import corruption_of
+from ...loader.plan.planner import StreamSpec
+from ...loader.stream import Stream
 from ...selection.classes import Classes
 from ...store.reader import BetonFile
 
@@ -62,12 +62,3 @@ def evaluation_stream(
         config.input_spec(training=False),
     )
     return Stream(files, spec, options)
-
-
-def corruption_of(config: Config, split: str, options: LoaderOptions) -> Corruption | None:
-    """Return the corruption that a config gives a split, if any."""
-    data = config.data
-    whole = data.fit == "whole"
-    return Corruption.parse(
-        data.corruption, data.resolution, split, whole, options.corrupts_by_offset
-    )

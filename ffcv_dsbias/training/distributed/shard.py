@@ -9,8 +9,8 @@ import torch
 
 from ...common.errors import DsbError, say_once
 from ...config.schema import TrainingConfig
-from ...pipeline.device import first_line, is_out_of_memory
-from ...pipeline.plan.order import sources_of_slots
+from ...loader.device import first_line, is_out_of_memory
+from ...loader.plan.order import sources_of_slots
 from ..trainable import Trainable
 from ..trial import trial_pass
 from .batch_norm import batch_norms

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import math
 import os
 import sys
 from collections.abc import Iterator
@@ -18,7 +17,8 @@ from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, say_once
 from ...config.schema import Config
-from ...pipeline.device import find_device, resolve_auto
+from ...loader.device import find_device, resolve_auto
+from ...loader.ranks import shard
 
 T = TypeVar("T")
 RENDEZVOUS = "DSB_RENDEZVOUS"
@@ -27,16 +27,6 @@ _PATIENCE = timedelta(hours=24)  # for a node that is copying its data
 
 class RankLost(DsbError):
     """Another process failed, so this error is only the echo of its own."""
-
-
-def shard(count: int, rank: int, world_size: int, unit: int = 1) -> range:
-    """Return a rank's run of range(count), in whole units. It is empty if they run out."""
-    units = math.ceil(count / unit)
-
-    def start_of(rank: int) -> int:
-        return min(math.ceil(units * rank / world_size) * unit, count)
-
-    return range(start_of(rank), start_of(rank + 1))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
-from ...pipeline.stream import Stream
+from ...loader.stream import Stream
 from ...results.scoring import score
 from ..distributed.world import World
 from ..precision import Precision

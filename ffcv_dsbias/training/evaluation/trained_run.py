@@ -13,8 +13,8 @@ from ...common.errors import DsbError, say_once
 from ...common.workspace import resolve_root
 from ...config.loading import changed
 from ...images.encode import Storage
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.device import find_device
+from ...loader.backends.select import LoaderOptions
+from ...loader.device import find_device
 from ...results.backbone_runs import backbone_fingerprint
 from ...results.identity import changed_data
 from ...results.predictions import probabilities_of

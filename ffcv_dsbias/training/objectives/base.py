@@ -8,8 +8,8 @@ from timm.optim import param_groups_weight_decay
 from torch import Tensor, nn
 
 from ...config.schema import Config
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.stream import Stream
+from ...loader.backends.select import LoaderOptions
+from ...loader.stream import Stream
 from ...results.run_folder import RunFolder
 from ..data.split import Split
 from ..distributed.shard import RankShard, in_micro_batches

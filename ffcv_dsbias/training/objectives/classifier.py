@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...config.schedule import stages
-from ...pipeline.stream import Stream
+from ...loader.stream import Stream
 from ..data.split import Split
 from ..evaluation.predict import Outcome, predict
 from ..models.build import model_for, pretrained_weights

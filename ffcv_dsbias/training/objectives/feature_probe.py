@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...common.files import atomic_path
-from ...pipeline.stream import Stream
+from ...loader.stream import Stream
 from ...results.run_folder import RunFolder
 from ...results.scoring import score
 from ..data.split import Split

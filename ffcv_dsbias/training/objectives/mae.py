@@ -9,7 +9,7 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from ...common.errors import DsbError
-from ...pipeline.stream import Stream
+from ...loader.stream import Stream
 from ..evaluation.predict import outputs_of
 from ..models.vit_encoder import sine_positions, xavier
 from .pretraining import Pretraining

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from ...common.errors import DsbError
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.stream import Stream
+from ...loader.backends.select import LoaderOptions
+from ...loader.stream import Stream
 from ..data.split import Split, evaluation_stream
 from ..distributed.shard import RankShard
 from ..stopping import until_stopped

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import DsbError
-from ...pipeline.stream import Stream
+from ...loader.stream import Stream
 from ..data.split import Split
 from ..evaluation.predict import Outcome, evaluating
 from ..models.build import model_for

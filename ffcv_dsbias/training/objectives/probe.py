@@ -10,7 +10,7 @@ from timm.optim import Lars
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ...pipeline.stream import Stream
+from ...loader.stream import Stream
 from ..data.split import Split
 from ..evaluation.predict import Outcome, evaluating, outputs_of
 from ..models.probe_heads import ProbeHeads

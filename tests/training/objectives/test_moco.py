@@ -8,8 +8,8 @@ from torchvision.transforms.v2 import functional as vision
 
 from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.config.input_spec import InputSpec
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.transforms import apply, moco
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.transforms import apply, moco
 from ffcv_dsbias.results.metrics_file import read_metrics
 from ffcv_dsbias.training.objectives.moco import JointBatchNorm
 

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 
 from ffcv_dsbias import DsbError, Loader, write
 from ffcv_dsbias.config.loading import load_config
-from ffcv_dsbias.pipeline.backends.select import LoaderOptions
+from ffcv_dsbias.loader.backends.select import LoaderOptions
 from ffcv_dsbias.selection.classes import open_run_sources
 from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.training.data.split import Split

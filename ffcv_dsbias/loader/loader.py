@@ -12,22 +12,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...common.errors import DsbError, require_choice, require_int
-from ...common.workspace import StrPath, resolve_root, source_names
-from ...config.reference import CROP_AREA, LEVELS, MAX_RESOLUTION, MAX_SEED
-from ...pipeline.backends.select import LoaderOptions
-from ...pipeline.device import find_device
-from ...pipeline.plan.planner import StreamSpec
-from ...pipeline.runtime.batches import Batch
-from ...pipeline.stream import Stream
-from ...pipeline.transforms.finish import BatchTransform, finish
-from ...store.labels import class_names
-from ...store.manifest import SPLITS
-from ...store.reader import BetonFile
-from ...store.source import Source, fingerprint, open_sources, settings_mismatch
-from .loader_input import input_config
-from .loader_ranks import RankShare
-from .split import corruption_of
+from ..common.errors import DsbError, require_choice, require_int
+from ..common.workspace import StrPath, resolve_root, source_names
+from ..config.reference import CROP_AREA, LEVELS, MAX_RESOLUTION, MAX_SEED
+from ..store.labels import class_names
+from ..store.manifest import SPLITS
+from ..store.reader import BetonFile
+from ..store.source import Source, fingerprint, open_sources, settings_mismatch
+from .backends.select import LoaderOptions
+from .device import find_device
+from .input_config import corruption_of, input_config
+from .plan.planner import StreamSpec
+from .ranks import RankShare
+from .runtime.batches import Batch
+from .stream import Stream
+from .transforms.finish import BatchTransform, finish
 
 _MAX_BATCH_SIZE = 1 << 20
 _MAX_START_STEP = 1 << 40

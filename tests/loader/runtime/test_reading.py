@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from ffcv_dsbias import write
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.runtime import reading
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.runtime import reading
 
 from support import fill_folder, open_stream
 

@@ -7,8 +7,8 @@ from scipy import stats
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.config.cues import CUE_TABLE, Cue
 from ffcv_dsbias.config.input_spec import CUES, InputSpec
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.transforms.cues import load_cue
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.transforms.cues import load_cue
 
 from support import open_stream, picture, real
 

@@ -1,12 +1,14 @@
-"""Checks the Loader's input options as the config keys of the same names."""
+"""From the Loader's input options to a config, and from a config to its corruption."""
 
 import re
 from typing import Any
 
-from ...common.errors import DsbError
-from ...config.conflicts import input_conflicts
-from ...config.loading import sections_from
-from ...config.schema import KEYS, SECTIONS, Config
+from ..common.errors import DsbError
+from ..config.conflicts import input_conflicts
+from ..config.loading import sections_from
+from ..config.schema import KEYS, SECTIONS, Config
+from .backends.select import LoaderOptions
+from .plan.corruption import Corruption
 
 _SECTION = re.compile(r"\b(data|augment)\.(?=[a-z])")
 
@@ -25,3 +27,12 @@ def input_config(**options: Any) -> Config:
     except DsbError as error:
         raise DsbError(_SECTION.sub("", str(error))) from None
     return config
+
+
+def corruption_of(config: Config, split: str, options: LoaderOptions) -> Corruption | None:
+    """Return the corruption that a config gives a split, if any."""
+    data = config.data
+    whole = data.fit == "whole"
+    return Corruption.parse(
+        data.corruption, data.resolution, split, whole, options.corrupts_by_offset
+    )

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from ffcv_dsbias import Loader
-from ffcv_dsbias.pipeline.backends.gpu import GpuDecodeBackend
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.runtime.side_stream import SideStream
+from ffcv_dsbias.loader.backends.gpu import GpuDecodeBackend
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.runtime.side_stream import SideStream
 
 from support import batches, levels, need_ffcv, open_stream
 

@@ -9,12 +9,12 @@ from scipy import ndimage, stats
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.config.reference import CORRUPTIONS
-from ffcv_dsbias.pipeline.cpu import corrupt as on_cpu
-from ffcv_dsbias.pipeline.gpu.corrupt import corrupt
-from ffcv_dsbias.pipeline.plan.corruption import Corruption, colour_maps
-from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
-from ffcv_dsbias.pipeline.plan.schema import blank_plan
-from ffcv_dsbias.pipeline.runtime.side_stream import side_stream_for
+from ffcv_dsbias.loader.cpu import corrupt as on_cpu
+from ffcv_dsbias.loader.gpu.corrupt import corrupt
+from ffcv_dsbias.loader.plan.corruption import Corruption, colour_maps
+from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
+from ffcv_dsbias.loader.plan.schema import blank_plan
+from ffcv_dsbias.loader.runtime.side_stream import side_stream_for
 from ffcv_dsbias.store.reader import BetonFile
 
 from support import bicubic, fill_folder, levels, open_stream, padded
@@ -155,7 +155,7 @@ def test_the_gpus_operations_give_the_cpus_pixels(root, text, device):
 
 
 def test_the_gpu_backend_corrupts_once(root, triton_device, monkeypatch):
-    monkeypatch.setattr("ffcv_dsbias.pipeline.backends.select.check", lambda *_: 0.0)
+    monkeypatch.setattr("ffcv_dsbias.loader.backends.select.check", lambda *_: 0.0)
     stream_spec = StreamSpec(4, 12, "crop", 0, Corruption.parse("noise:0.3", 12, "train"))
     actual, expected = (
         levels(

@@ -13,8 +13,8 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, Loader, write
-from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
-from ffcv_dsbias.pipeline.runtime import batches as batch_making
+from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
+from ffcv_dsbias.loader.runtime import batches as batch_making
 
 from support import batches, need_ffcv, open_stream, python
 
@@ -144,7 +144,7 @@ try:
 except DsbError as error:
     print(error)
 next(iter(Loader("a", sys.argv[1], batch_size=2, resolution=8)))
-assert "ffcv_dsbias.pipeline.gpu" not in sys.modules
+assert "ffcv_dsbias.loader.gpu" not in sys.modules
 """
     done = python(code, root)
     assert done.stdout.startswith("portable portable\n") and "'.[ffcv]'" in done.stdout
@@ -187,7 +187,7 @@ def test_the_loader_names_a_bad_argument(root, options, message):
 def test_a_steps_parts_keep_to_the_memory_budget(root, monkeypatch, micro_batch, side, rows):
     stream = open_stream(root, StreamSpec(4096, side, "full", 0), torch.device("cpu"), "portable")
     monkeypatch.setattr(stream, "run", lambda plans, size, **_: (plans, size))
-    monkeypatch.setattr("ffcv_dsbias.pipeline.stream._as_pairs", lambda made: made)
+    monkeypatch.setattr("ffcv_dsbias.loader.stream._as_pairs", lambda made: made)
     plans, size = stream.training(0, micro_batch)
     ahead = max(len(plan) for plan in islice(plans, 40)) * stream._batches_ahead(size)
     assert size == rows and (ahead * side * side * 12 <= 300e6 or micro_batch == 999)

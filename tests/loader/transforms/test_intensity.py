@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import stats
 
-from ffcv_dsbias.pipeline.transforms import intensity_steps as steps
-from ffcv_dsbias.pipeline.transforms.intensity import vary_intensity
-from ffcv_dsbias.pipeline.transforms.planes import extremes, mean_and_std, scale_and_shift
+from ffcv_dsbias.loader.transforms import intensity_steps as steps
+from ffcv_dsbias.loader.transforms.intensity import vary_intensity
+from ffcv_dsbias.loader.transforms.planes import extremes, mean_and_std, scale_and_shift
 
 from support import picture
 

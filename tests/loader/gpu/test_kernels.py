@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from ffcv_dsbias import write
-from ffcv_dsbias.pipeline.cpu import randaug
-from ffcv_dsbias.pipeline.gpu.params import params_of
-from ffcv_dsbias.pipeline.plan.operations import GEOMETRIC, OPERATIONS
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.plan.schema import blank_plan
-from ffcv_dsbias.pipeline.runtime.side_stream import side_stream_for
+from ffcv_dsbias.loader.cpu import randaug
+from ffcv_dsbias.loader.gpu.params import params_of
+from ffcv_dsbias.loader.plan.operations import GEOMETRIC, OPERATIONS
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.plan.schema import blank_plan
+from ffcv_dsbias.loader.runtime.side_stream import side_stream_for
 
 from support import levels, open_stream, padded, picture, python, real, timm_argument
 
@@ -20,7 +20,7 @@ CPU = torch.device("cpu")
 
 
 def augmented(images, plan, device, dtype=torch.float32):
-    from ffcv_dsbias.pipeline.gpu.augment import augment
+    from ffcv_dsbias.loader.gpu.augment import augment
 
     pixels = torch.tensor(np.stack(images), device=device)
     return augment(pixels, plan, len(plan), dtype, side_stream_for(device)).permute(0, 3, 1, 2)
@@ -74,7 +74,7 @@ def test_half_precision_is_written_directly(triton_device, dtype):
 @pytest.fixture
 def unchecked(monkeypatch):
     """The start-up check is slow in the interpreter, and has tests of its own."""
-    monkeypatch.setattr("ffcv_dsbias.pipeline.backends.select.check", lambda *_: 0.0)
+    monkeypatch.setattr("ffcv_dsbias.loader.backends.select.check", lambda *_: 0.0)
 
 
 def triton_stream(root, stream_spec, device, engine, **options):
@@ -142,7 +142,7 @@ def test_the_launches_do_not_grow_with_the_batch(
 ):
     launched = []
     for module in ("augment", "resize"):
-        name = f"ffcv_dsbias.pipeline.gpu.{module}.launch"
+        name = f"ffcv_dsbias.loader.gpu.{module}.launch"
         monkeypatch.setattr(name, lambda kernel, *_, **__: launched.append(kernel))
     for size in (16, 700):
         launched.clear()
@@ -158,10 +158,10 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 from ffcv_dsbias.store.source import Source
-from ffcv_dsbias.pipeline.backends import select
-from ffcv_dsbias.pipeline.gpu import augment, launch, resize
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.stream import Stream
+from ffcv_dsbias.loader.backends import select
+from ffcv_dsbias.loader.gpu import augment, launch, resize
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.stream import Stream
 from pathlib import Path
 
 def build(kernel, grid, *tensors, **constants):

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, Loader, train, write
-from ffcv_dsbias.pipeline.backends import select
-from ffcv_dsbias.pipeline.backends.cpu import CpuBackend
-from ffcv_dsbias.pipeline.backends.gpu import GpuAugmentBackend, GpuDecodeBackend
-from ffcv_dsbias.pipeline.engines import nvjpeg_engine
-from ffcv_dsbias.pipeline.plan.operations import POSTERIZE, SKIP
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
+from ffcv_dsbias.loader.backends import select
+from ffcv_dsbias.loader.backends.cpu import CpuBackend
+from ffcv_dsbias.loader.backends.gpu import GpuAugmentBackend, GpuDecodeBackend
+from ffcv_dsbias.loader.engines import nvjpeg_engine
+from ffcv_dsbias.loader.plan.operations import POSTERIZE, SKIP
+from ffcv_dsbias.loader.plan.planner import StreamSpec
 from ffcv_dsbias.store.reader import BetonFile
 
 from support import batches, crash_at, flip_bit, open_stream
@@ -115,7 +115,7 @@ def test_kernels_that_do_not_compile_give_way_to_the_cpus_unless_insisted_on(
     root, as_on_a_gpu, monkeypatch, notices
 ):
     for module in ("augment", "resize"):
-        monkeypatch.setattr(f"ffcv_dsbias.pipeline.gpu.{module}.launch", lambda *_, **__: 1 / 0)
+        monkeypatch.setattr(f"ffcv_dsbias.loader.gpu.{module}.launch", lambda *_, **__: 1 / 0)
     stream = open_stream(root, SMALL, as_on_a_gpu, "nvjpeg")
     assert stream.selection.backend.kernels == "cpu" and stream.engine.name != "nvjpeg"
     assert "failed the start-up check" in stream.selection.reason and "ZeroDivision" in notices.text

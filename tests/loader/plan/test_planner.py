@@ -11,9 +11,9 @@ from timm.data.auto_augment import rand_augment_transform
 from timm.data.mixup import Mixup, cutmix_bbox_and_lam
 from timm.data.transforms import RandomResizedCropAndInterpolation
 
-from ffcv_dsbias.pipeline.plan.operations import OPERATIONS, SKIP
-from ffcv_dsbias.pipeline.plan.order import permute
-from ffcv_dsbias.pipeline.plan.planner import Planner, StreamSpec
+from ffcv_dsbias.loader.plan.operations import OPERATIONS, SKIP
+from ffcv_dsbias.loader.plan.order import permute
+from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.store.reader import ENTRY
 
 UNLIKELY = 1e-3

@@ -6,8 +6,8 @@ import simplejpeg
 from PIL import Image
 
 from ffcv_dsbias.kernels.native import SLACK
-from ffcv_dsbias.pipeline.cpu.jpeg.cut import cut
-from ffcv_dsbias.pipeline.cpu.jpeg.decode import decode
+from ffcv_dsbias.loader.cpu.jpeg.cut import cut
+from ffcv_dsbias.loader.cpu.jpeg.decode import decode
 
 from support import decoded, jpeg_of, padded, picture, real
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ffcv_dsbias.pipeline.backends.self_check import KERNEL_LIMIT
-from ffcv_dsbias.pipeline.cpu import randaug
-from ffcv_dsbias.pipeline.plan.operations import INVERT, OPERATIONS
+from ffcv_dsbias.loader.backends.self_check import KERNEL_LIMIT
+from ffcv_dsbias.loader.cpu import randaug
+from ffcv_dsbias.loader.plan.operations import INVERT, OPERATIONS
 
 from support import padded, picture, timm_argument, timm_operation
 

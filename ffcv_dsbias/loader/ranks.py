@@ -1,14 +1,24 @@
-"""Which images of each batch one rank's Loader makes."""
+"""Which images of each batch one rank makes."""
 
+import math
 import warnings
 
 import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
-from ...common.errors import DsbError, require_int
-from ..distributed.world import shard
+from ..common.errors import DsbError, require_int
 
 _MAX_WORLD_SIZE = 1 << 20
+
+
+def shard(count: int, rank: int, world_size: int, unit: int = 1) -> range:
+    """Return a rank's run of range(count), in whole units. It is empty if they run out."""
+    units = math.ceil(count / unit)
+
+    def start_of(rank: int) -> int:
+        return min(math.ceil(units * rank / world_size) * unit, count)
+
+    return range(start_of(rank), start_of(rank + 1))
 
 
 class RankShare:

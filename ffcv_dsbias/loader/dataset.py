@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 import torch.utils.data
 from PIL import Image
 
-from ...common.errors import DsbError, require_choice
-from ...common.workspace import StrPath, resolve_root
-from ...store.held_file import HeldFile
-from ...store.labels import class_names
-from ...store.manifest import SPLITS
-from ...store.source import Source, open_sources
+from ..common.errors import DsbError, require_choice
+from ..common.workspace import StrPath, resolve_root
+from ..store.held_file import HeldFile
+from ..store.labels import class_names
+from ..store.manifest import SPLITS
+from ..store.source import Source, open_sources
 
 
 class Dataset(torch.utils.data.Dataset[tuple[Any, int]]):

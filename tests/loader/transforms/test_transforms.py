@@ -9,10 +9,10 @@ from scipy import stats
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.config.input_spec import CUES, InputSpec
-from ffcv_dsbias.pipeline.cpu.sample import GOOD, ONE_CHANNEL
-from ffcv_dsbias.pipeline.plan.corruption import Corruption
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
-from ffcv_dsbias.pipeline.transforms.pictures import as_pictures
+from ffcv_dsbias.loader.cpu.sample import GOOD, ONE_CHANNEL
+from ffcv_dsbias.loader.plan.corruption import Corruption
+from ffcv_dsbias.loader.plan.planner import StreamSpec
+from ffcv_dsbias.loader.transforms.pictures import as_pictures
 from ffcv_dsbias.store.reader import BetonFile
 
 from support import bicubic, fill_folder, flip_bit, levels, open_stream, stored

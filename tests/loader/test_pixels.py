@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from ffcv_dsbias import Loader, write
-from ffcv_dsbias.pipeline.plan.operations import GEOMETRIC, SKIP
-from ffcv_dsbias.pipeline.plan.planner import StreamSpec
+from ffcv_dsbias.loader.plan.operations import GEOMETRIC, SKIP
+from ffcv_dsbias.loader.plan.planner import StreamSpec
 
 from support import (
     STD,

@@ -1,0 +1,1 @@
+"""Makes batches from .beton files: order, plan, decode, augment."""

@@ -1,1 +1,0 @@
-"""From .beton files to batches: order, plan, decode, augment."""
