@@ -12,9 +12,9 @@ from ..common.errors import DsbError
 from ..results.metrics_file import read_metrics
 from ..results.predictions import load_predictions
 from ..results.run_folder import RunFolder, RunRecord
-from ..results.scoring import score
 from ..results.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
 from ..results.transfer import load_transfer
+from ..stats.scoring import score
 from .paper import PaperFigures
 from .same_data import SameData
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common.errors import DamagedFileError
 from ..common.files import read_json, write_json
-from .scoring import balanced_accuracy
+from ..stats.scoring import balanced_accuracy
 
 FORMAT_VERSION = 1
 _FIELDS = {"target", "accuracy", "ci95", "only_in_target", "warnings"}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
 
-from ...results.scoring import score
 from ...selection.originals import Originals
+from ...stats.scoring import score
+from ...stats.trees import fit_trees
 
 _MAX_TRAIN_IMAGES = 60_000  # of all the sources together
 _MIN_TRAIN_IMAGES = 5  # of each source
@@ -29,21 +29,6 @@ def metadata_fields(originals: Originals) -> dict[str, np.ndarray]:
         "jpeg_quality": originals.trait("quality"),
         "bytes_per_pixel": originals.trait("bytes_per_pixel"),
     }
-
-
-def fit_trees(features: np.ndarray, labels: np.ndarray, rounds: int = 40) -> Any:
-    """Return gradient-boosted trees in which each class weighs the same."""
-    smallest_class = np.bincount(labels).min()
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.2,
-        max_iter=rounds,
-        min_samples_leaf=min(max(smallest_class // 10, 2), 20),
-        l2_regularization=1.0,
-        early_stopping=False,
-        class_weight="balanced",
-        random_state=0,
-    )
-    return model.fit(features, labels)
 
 
 class MetadataClassifier:

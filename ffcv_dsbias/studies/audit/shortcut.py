@@ -7,10 +7,10 @@ import numpy as np
 
 from ...selection.class_matching import match_names
 from ...selection.patients import patient_numbers
+from ...stats.significance import LEVEL, accuracy_test
 from ...store.labels import class_names
 from ...store.manifest import SPLITS
 from ...store.source import Source
-from ..compare.significance import LEVEL, accuracy_test
 
 FEWEST_PATIENTS = 5  # of a class, or images where there are no patients
 _FOLDS = 5

@@ -8,7 +8,7 @@ from ...report.cells import p_text
 from ...report.sections.audit import FIELD_NAMES
 from ...results.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
-from ..compare.significance import LEVEL
+from ...stats.significance import LEVEL
 from .shortcut import FEWEST_PATIENTS
 
 _SLIGHT_LEAD = 0.2  # of the way from chance to 100%

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ...stats.significance import LEVEL, holm
 from .ladder import Ladder
-from .significance import LEVEL, holm
 
 CAUSE_LEVEL = 0.01
 """A cause is named at a stricter level than a difference, so that `both` is seldom a fluke."""

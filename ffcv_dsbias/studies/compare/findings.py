@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from ...stats.significance import LEVEL, auroc, excess_test, holm
 from ..audit.metadata import most_telling_field
 from .appearance import PROPERTIES
 from .ladder import Ladder
 from .sample import Sample
-from .significance import LEVEL, auroc, excess_test, holm
 
 
 def telling_properties(sample: Sample, appearance: np.ndarray) -> list[dict[str, Any]]:

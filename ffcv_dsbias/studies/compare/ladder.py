@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...training.evaluation.linear import LinearHead
-from ..audit.metadata import fit_trees
+from ...stats.cross_validation import Classify, Folds
+from ...stats.linear import LinearHead
+from ...stats.significance import accuracy_test, drop_test
+from ...stats.trees import fit_trees
 from .appearance import PROPERTIES
-from .cross_validation import Classify, Folds
 from .embeddings import Embeddings
 from .measurements import Measurements
 from .sample import Sample
-from .significance import accuracy_test, drop_test
 
 # scikit-learn's C. They are fixed beforehand, so that nothing is tuned on the scored images.
 _MEASURED_STRENGTH = 0.3

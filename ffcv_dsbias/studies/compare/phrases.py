@@ -10,8 +10,8 @@ from scipy.stats import false_discovery_control, rankdata
 
 from ...common.errors import DsbError
 from ...readers.tables.text import text_lines
-from .cross_validation import deal_folds
-from .significance import LEVEL, auroc, excess_test
+from ...stats.cross_validation import deal_folds
+from ...stats.significance import LEVEL, auroc, excess_test
 
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 _CHOSEN_FOR_EACH_SOURCE = 10

@@ -6,11 +6,11 @@ from typing import Any
 
 from ...readers.locate import choose_path
 from ...readers.places.paths import is_remote
+from ...stats.significance import LEVEL
 from .inputs import Side
 from .ladder import Ladder
 from .measurements import Measurements, traces_at
 from .sample import Sample
-from .significance import LEVEL
 
 _CURVE_SCALES = (2, 1.5, 0.75, 0.5)  # of the side at which the traces are tested again
 _LEAST_GAIN = 0.25  # of the traces' lead over chance

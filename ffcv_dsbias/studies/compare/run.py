@@ -15,6 +15,7 @@ from ...loader.device import find_device
 from ...report.notebook import WithReport
 from ...report.sections.compare import COMPARE_FILE, save_pictures
 from ...report.write import write_report
+from ...stats.significance import LEVEL, detectable_accuracy
 from . import findings, siglip
 from .cause import Judge
 from .embeddings import DEFAULT_MODEL, Embeddings, embed, refuse_own_run
@@ -24,7 +25,6 @@ from .measurements import Measurements, measure
 from .phrases import VOCABULARY, confirmed_phrases, read_phrases
 from .remedy import remedy
 from .sample import FEWEST_GROUPS, Sample, gather
-from .significance import LEVEL, detectable_accuracy
 from .verdict import verdict
 
 _TYPICAL_IMAGES = 8

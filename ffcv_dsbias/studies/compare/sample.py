@@ -11,9 +11,9 @@ from PIL import Image
 from ...common.errors import DsbError
 from ...readers.patients import patient_id
 from ...selection.originals import Originals, connected, equal_neighbours
+from ...stats.significance import LEVEL, accuracy_test
 from ..audit.metadata import metadata_fields
 from .inputs import Side
-from .significance import LEVEL, accuracy_test
 
 FEWEST_GROUPS = 10
 _MOST_RUNGS = 5

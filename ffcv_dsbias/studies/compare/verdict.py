@@ -6,7 +6,7 @@ from typing import Any
 from ...report.cells import p_text
 from ...report.sections.audit import FIELD_NAMES
 from ...report.sections.compare import RUNG_NAMES
-from .significance import LEVEL
+from ...stats.significance import LEVEL
 
 _CAUSES = {
     "history": "in how their files were made",

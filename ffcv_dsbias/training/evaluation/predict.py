@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...loader.stream import Stream
-from ...results.scoring import score
+from ...stats.scoring import score
 from ..distributed.world import World
 from ..precision import Precision
 from ..stopping import until_stopped

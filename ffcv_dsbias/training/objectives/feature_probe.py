@@ -15,10 +15,10 @@ from ...common.errors import DsbError
 from ...common.files import atomic_path
 from ...loader.stream import Stream
 from ...results.run_folder import RunFolder
-from ...results.scoring import score
+from ...stats.linear import LinearHead, clustered
+from ...stats.scoring import score
 from ..data.split import Split
 from ..evaluation.feature_cache import cached_features
-from ..evaluation.linear import LinearHead, clustered
 from ..evaluation.predict import Outcome, Predictions, evaluating, outputs_of
 from ..models.probe_heads import ProbeHeads
 from .base import FitsAtOnce

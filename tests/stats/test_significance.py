@@ -5,15 +5,15 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from ffcv_dsbias.studies.compare.cross_validation import Folds, deal_folds
-from ffcv_dsbias.studies.compare.phrases import confirmed_phrases
-from ffcv_dsbias.studies.compare.significance import (
+from ffcv_dsbias.stats.cross_validation import Folds, deal_folds
+from ffcv_dsbias.stats.significance import (
     accuracy_test,
     auroc,
     detectable_accuracy,
     drop_test,
     holm,
 )
+from ffcv_dsbias.studies.compare.phrases import confirmed_phrases
 
 
 def nearest_mean(train, labels, test):

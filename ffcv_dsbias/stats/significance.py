@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 from scipy.stats import rankdata
 
-from ...results.scoring import wilson
+from .scoring import wilson
 
 LEVEL = 0.05
 CROSS_VALIDATION_FACTOR = 2.0

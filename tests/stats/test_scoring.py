@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from ffcv_dsbias.results.scoring import score
+from ffcv_dsbias.stats.scoring import score
 
 
 def test_naming_only_the_larger_source_scores_chance():

@@ -1,0 +1,1 @@
+"""Scores, tests and small classifiers on arrays. Nothing here imports torch."""

@@ -1,0 +1,21 @@
+"""Gradient-boosted trees for a few numbers about each image."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+
+def fit_trees(features: np.ndarray, labels: np.ndarray, rounds: int = 40) -> Any:
+    """Return gradient-boosted trees in which each class weighs the same."""
+    smallest_class = np.bincount(labels).min()
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.2,
+        max_iter=rounds,
+        min_samples_leaf=min(max(smallest_class // 10, 2), 20),
+        l2_regularization=1.0,
+        early_stopping=False,
+        class_weight="balanced",
+        random_state=0,
+    )
+    return model.fit(features, labels)
