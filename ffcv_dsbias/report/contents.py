@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..common.errors import DsbError
-from ..results.sweep_file import SWEEP
+from ..runs.sweep_file import SWEEP
 from .answer import answer_of
 from .cross_accuracy import cross_notes
 from .overview import Overview

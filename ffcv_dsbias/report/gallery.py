@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..config.reference import EVAL_CROP, EVAL_RESIZE
-from ..results.run_folder import RunRecord
+from ..runs.run_folder import RunRecord
 from ..selection.classes import Classes, reopened
 from ..store.reader import BetonFile
 from ..store.source import Source

@@ -5,8 +5,8 @@ from string import ascii_uppercase
 
 from ..common.errors import DsbError
 from ..config.schema import Config
-from ..results.identity import BACKBONE, changed_data
-from ..results.run_folder import RunRecord
+from ..runs.identity import BACKBONE, changed_data
+from ..runs.run_folder import RunRecord
 
 
 class SameData:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import DsbError
-from ..results.metrics_file import read_metrics
-from ..results.predictions import load_predictions
-from ..results.run_folder import RunFolder, RunRecord
-from ..results.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
-from ..results.transfer import load_transfer
+from ..runs.metrics_file import read_metrics
+from ..runs.predictions import load_predictions
+from ..runs.run_folder import RunFolder, RunRecord
+from ..runs.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
+from ..runs.transfer import load_transfer
 from ..stats.scoring import score
 from .paper import PaperFigures
 from .same_data import SameData

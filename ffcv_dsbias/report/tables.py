@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from ..results.patient_overlap import describe_overlap
+from ..runs.patient_overlap import describe_overlap
 from ..selection.class_matching import listed
 from .cells import ReportTable, count_span, percent, percent_interval
 from .cross_accuracy import accuracy_tables, cross_fields, cross_notes

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common.errors import printable
 from ..config.schema import Config
-from ..results.patient_overlap import describe_overlap
+from ..runs.patient_overlap import describe_overlap
 from .answer import answer_of
 from .cells import ReportTable
 from .paper import has_papers_sources

@@ -10,9 +10,9 @@ import numpy as np
 from ..common.errors import DsbError, did_you_mean, say_once
 from ..config.loading import changed
 from ..config.schema import Config
-from ..results.backbone_runs import backbone_fingerprint
-from ..results.identity import changed_data
-from ..results.run_folder import RunRecord
+from ..runs.backbone_runs import backbone_fingerprint
+from ..runs.identity import changed_data
+from ..runs.run_folder import RunRecord
 from ..store.reader import BetonFile
 from ..store.source import Source, fingerprint, open_sources, settings_mismatch
 from .subsets import selected

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..readers.patients import patient_id
-from ..results.patient_overlap import PatientOverlap
+from ..runs.patient_overlap import PatientOverlap
 from ..store.manifest import SPLITS
 from ..store.source import Source
 from .classes import Classes

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from ..common.errors import DsbError, say_once
 from ..common.workspace import StrPath, resolve_root
-from ..results.predictions import load_predictions, probabilities_of
-from ..results.run_folder import RunFolder
+from ..runs.predictions import load_predictions, probabilities_of
+from ..runs.run_folder import RunFolder
 from ..selection.classes import reopened
 
 if TYPE_CHECKING:

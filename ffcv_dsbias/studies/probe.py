@@ -10,7 +10,7 @@ from ..config.keys import ForProbes
 from ..config.layers import flatten
 from ..config.loading import load_config
 from ..config.schema import KEYS, RANDOM_BACKBONE, Config
-from ..results.backbone_runs import BackboneRun, find_backbone_run
+from ..runs.backbone_runs import BackboneRun, find_backbone_run
 
 _RANDOM_PREFIX = f"{RANDOM_BACKBONE}:"
 _LONGEST_NAME = 200

@@ -4,7 +4,7 @@ import time
 
 from ..common.errors import DsbError, say_once
 from ..config.schema import Config
-from ..results.run_folder import RunFolder
+from ..runs.run_folder import RunFolder
 from . import checkpoint
 from .learner import Learner
 from .metrics import Clock

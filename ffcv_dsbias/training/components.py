@@ -12,8 +12,8 @@ from ..config.paper_recipe import departures
 from ..config.schema import Config
 from ..loader.backends.select import LoaderOptions
 from ..loader.stream import Stream
-from ..results.identity import code_fingerprint
-from ..results.run_folder import RunRecord
+from ..runs.identity import code_fingerprint
+from ..runs.run_folder import RunRecord
 from ..selection.classes import open_run_sources
 from .cpu_speed import seconds_per_image
 from .data.split import Split, evaluation_stream

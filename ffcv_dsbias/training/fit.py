@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from ..results.run_folder import RunFolder
+from ..runs.run_folder import RunFolder
 from .components import RunComponents
 from .evaluation.predict import Outcome
 from .loop import Loop

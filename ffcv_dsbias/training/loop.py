@@ -14,7 +14,7 @@ from ..common.signals import Dropped, StopRequest
 from ..config.schedule import learning_rate, stages
 from ..config.schema import Config
 from ..loader.stream import Stream
-from ..results.run_folder import RunFolder
+from ..runs.run_folder import RunFolder
 from .checkpointer import Checkpointer
 from .evaluation.predict import Outcome
 from .learner import Learner

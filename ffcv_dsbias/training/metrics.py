@@ -11,7 +11,7 @@ from typing import TypeVar
 from torch.utils.tensorboard import SummaryWriter
 
 from ..common.files import write_text
-from ..results.metrics_file import read_metrics
+from ..runs.metrics_file import read_metrics
 from .wandb_log import WandbLog
 
 T = TypeVar("T")

@@ -10,9 +10,9 @@ from ..common.workspace import StrPath
 from ..config.keys import Affects
 from ..config.loading import load_config
 from ..config.schema import KEYS, Config
-from ..results.patient_overlap import describe_overlap
-from ..results.predictions import save_predictions
-from ..results.run_folder import RunFolder
+from ..runs.patient_overlap import describe_overlap
+from ..runs.predictions import save_predictions
+from ..runs.run_folder import RunFolder
 from ..selection.patients import overlaps_of_run
 from .components import RunComponents
 from .cpu_speed import seconds_per_image

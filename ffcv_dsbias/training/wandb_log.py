@@ -10,8 +10,8 @@ from typing import Any
 from ..common.errors import DsbError, import_extra
 from ..common.files import read_json, write_json
 from ..config.schema import Config
-from ..results.metrics_file import read_metrics
-from ..results.run_folder import RunFolder
+from ..runs.metrics_file import read_metrics
+from ..runs.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 _ID_FILE = "wandb.json"

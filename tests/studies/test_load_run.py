@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, load_run, train, write
-from ffcv_dsbias.results.predictions import load_predictions, save_predictions
+from ffcv_dsbias.runs.predictions import load_predictions, save_predictions
 from ffcv_dsbias.store.source import Source
 
 from support import REPOSITORY, keys, tree

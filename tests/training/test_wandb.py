@@ -8,7 +8,7 @@ import pytest
 
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.config.loading import load_config
-from ffcv_dsbias.results.metrics_file import read_metrics
+from ffcv_dsbias.runs.metrics_file import read_metrics
 
 from support import crash_at
 

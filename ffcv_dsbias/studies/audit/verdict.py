@@ -6,7 +6,7 @@ from typing import Any
 from ...common.workspace import view_name
 from ...report.cells import p_text
 from ...report.sections.audit import FIELD_NAMES
-from ...results.patient_overlap import describe_overlap
+from ...runs.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
 from .shortcut import FEWEST_PATIENTS

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from ...common.errors import DsbError
 from ...config.loading import changed
 from ...config.schema import Config
-from ...results.backbone_runs import find_backbone_run
+from ...runs.backbone_runs import find_backbone_run
 from ...store.reader import BetonFile
 from ..probe import probe_config
 from .appearance import SMALL_SIDE

@@ -10,9 +10,9 @@ from ...common.errors import DsbError, say_once
 from ...common.workspace import resolve_root
 from ...config.loading import changed, config_from, require_trainable
 from ...report.game_file import GameFile
-from ...results.identity import changed_data
-from ...results.predictions import load_predictions
-from ...results.run_folder import RunFolder, RunRecord
+from ...runs.identity import changed_data
+from ...runs.predictions import load_predictions
+from ...runs.run_folder import RunFolder, RunRecord
 from .pictures import Pictures
 
 _MAX_FOLDER_NAME = 200

@@ -11,8 +11,8 @@ from ...common.errors import DsbError
 from ...common.workspace import view_name
 from ...config.schedule import stages
 from ...config.schema import KEYS
-from ...results.metrics_file import read_metrics
-from ...results.run_folder import RunRecord
+from ...runs.metrics_file import read_metrics
+from ...runs.run_folder import RunRecord
 from ...slurm.schema import SlurmConfig
 from ...store.source import open_sources
 from ...training.distributed.world import device_of_rank

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from ...common.errors import DsbError
 from ...config.schema import Config
-from ...results.run_folder import RunFolder
-from ...results.transfer import save_transfer
+from ...runs.run_folder import RunFolder
+from ...runs.transfer import save_transfer
 from ...selection.class_matching import listed, match_names
 from ...selection.classes import open_run_sources
 from .schema import SweepConfig

@@ -10,7 +10,7 @@ from ...common.errors import DsbError, say_once
 from ...config.loading import changed, config_from, placed, require_trainable, warn_of_idle_keys
 from ...config.paper_recipe import shown
 from ...config.schema import KEYS, Config
-from ...results.sweep_file import ESTIMATE, TRAINED
+from ...runs.sweep_file import ESTIMATE, TRAINED
 from .cross import shared_classes
 from .settings import Settings
 

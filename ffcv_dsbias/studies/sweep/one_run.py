@@ -4,7 +4,7 @@ from typing import Any
 
 from ...common.errors import DsbError
 from ...config.schema import Config
-from ...results.run_folder import RunFolder, RunRecord
+from ...runs.run_folder import RunFolder, RunRecord
 from ...slurm.cluster import Cluster
 from ...slurm.schema import SlurmConfig
 from .plan import PlannedRun

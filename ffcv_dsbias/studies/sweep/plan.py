@@ -16,9 +16,9 @@ from ...common.files import atomic_path, write_text
 from ...common.workspace import view_name
 from ...config.loading import changed
 from ...config.schema import Config
-from ...results.identity import Experiment
-from ...results.run_folder import RunFolder, RunRecord
-from ...results.sweep_file import ESTIMATE
+from ...runs.identity import Experiment
+from ...runs.run_folder import RunFolder, RunRecord
+from ...runs.sweep_file import ESTIMATE
 from ...store.source import Source
 from .expand import SweepRow
 from .survey import Survey, SurveyedData

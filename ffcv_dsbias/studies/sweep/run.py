@@ -12,8 +12,8 @@ from ...report.paper import PaperFigures
 from ...report.study import read_study
 from ...report.tables import headline, records
 from ...report.write import write_report
-from ...results.run_folder import RunFolder
-from ...results.sweep_file import save_sweep
+from ...runs.run_folder import RunFolder
+from ...runs.sweep_file import save_sweep
 from ...slurm.cluster import Cluster
 from ...slurm.schema import SlurmConfig
 from .expand import SweepRow, expand

@@ -10,7 +10,7 @@ from typing import Any
 import submitit
 
 from ...common.host import allowed_cores, loader_threads
-from ...results.run_folder import RunFolder
+from ...runs.run_folder import RunFolder
 from ...slurm.job import MOST_IDLE_TURNS, TOO_SHORT
 from .worker import attempt
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...common.errors import DsbError
 from ...config.schema import Config
 from ...readers.recipe import load_recipe
-from ...results.identity import code_fingerprint
+from ...runs.identity import code_fingerprint
 from ...selection.classes import Classes, open_run_sources
 from ...store.source import open_sources
 

@@ -15,7 +15,7 @@ from ...config.schedule import stages
 from ...config.schema import Config
 from ...loader.runtime.batches import MAX_BATCHES_AHEAD
 from ...loader.stream import Stream
-from ...results.run_folder import RunFolder
+from ...runs.run_folder import RunFolder
 from ...training.components import RunComponents
 from ...training.cpu_speed import timed_batch_size
 from ...training.distributed.world import World, joined

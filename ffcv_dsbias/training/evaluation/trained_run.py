@@ -15,10 +15,10 @@ from ...config.loading import changed
 from ...images.encode import Storage
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
-from ...results.backbone_runs import backbone_fingerprint
-from ...results.identity import changed_data
-from ...results.predictions import probabilities_of
-from ...results.run_folder import RunFolder
+from ...runs.backbone_runs import backbone_fingerprint
+from ...runs.identity import changed_data
+from ...runs.predictions import probabilities_of
+from ...runs.run_folder import RunFolder
 from ...store.source import open_sources
 from ..data.split import Split, evaluation_stream
 from ..distributed.world import World

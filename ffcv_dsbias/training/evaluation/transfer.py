@@ -9,7 +9,7 @@ import numpy as np
 
 from ...common.errors import DsbError
 from ...common.workspace import view_name
-from ...results.transfer import score_by_name
+from ...runs.transfer import score_by_name
 from ...selection.class_matching import match_names
 from ...selection.classes import reopened
 from ...selection.originals import has_originals

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...config.schema import Config
 from ...loader.backends.select import LoaderOptions
 from ...loader.stream import Stream
-from ...results.run_folder import RunFolder
+from ...runs.run_folder import RunFolder
 from ..data.split import Split
 from ..distributed.shard import RankShard, in_micro_batches
 from ..distributed.world import World

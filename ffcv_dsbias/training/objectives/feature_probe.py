@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from ...common.errors import DsbError
 from ...common.files import atomic_path
 from ...loader.stream import Stream
-from ...results.run_folder import RunFolder
+from ...runs.run_folder import RunFolder
 from ...stats.linear import LinearHead, clustered
 from ...stats.scoring import score
 from ..data.split import Split

@@ -8,7 +8,7 @@ import pytest
 
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.report.study import read_study
-from ffcv_dsbias.results.run_folder import RunFolder
+from ffcv_dsbias.runs.run_folder import RunFolder
 from ffcv_dsbias.studies.sweep import local, survey
 
 pytestmark = pytest.mark.usefixtures("no_plots", "trained")

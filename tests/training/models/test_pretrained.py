@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.reference import MEAN, STD
-from ffcv_dsbias.results.identity import Experiment
-from ffcv_dsbias.results.run_folder import RunFolder
+from ffcv_dsbias.runs.identity import Experiment
+from ffcv_dsbias.runs.run_folder import RunFolder
 from ffcv_dsbias.studies.sweep.timing import check_and_time
 from ffcv_dsbias.training.models.load_backbone import load_backbone
 

@@ -10,7 +10,7 @@ from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.config.input_spec import InputSpec
 from ffcv_dsbias.loader.plan.planner import StreamSpec
 from ffcv_dsbias.loader.transforms import apply, moco
-from ffcv_dsbias.results.metrics_file import read_metrics
+from ffcv_dsbias.runs.metrics_file import read_metrics
 from ffcv_dsbias.training.objectives.moco import JointBatchNorm
 
 from support import bicubic, levels, objective_of, open_stream, stored

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.config.loading import config_from
-from ffcv_dsbias.results.predictions import load_predictions
+from ffcv_dsbias.runs.predictions import load_predictions
 from ffcv_dsbias.stats.linear import LinearHead, clustered
 from ffcv_dsbias.training.evaluation.trained_run import TrainedRun
 from ffcv_dsbias.training.models.load_backbone import load_backbone

@@ -1,1 +1,0 @@
-"""The files that runs and sweeps leave, and their scores. Nothing here imports torch."""

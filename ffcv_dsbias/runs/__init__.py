@@ -1,0 +1,1 @@
+"""Keeps a run's files and its identity. Nothing here imports torch."""
