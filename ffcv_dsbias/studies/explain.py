@@ -12,11 +12,11 @@ from tqdm.auto import tqdm
 from ..common.errors import DsbError, import_extra
 from ..common.files import atomic_path
 from ..loader.transforms.pictures import as_pictures
+from ..models.layers import MapLayers, map_layers
+from ..models.probe_heads import ProbeHeads, WholeProbe
 from ..report.sections.gradcam import GRADCAM_FILE, MAPS
 from ..training.data.split import evaluation_stream
 from ..training.evaluation.trained_run import TrainedRun
-from ..training.models.layers import MapLayers, map_layers
-from ..training.models.probe_heads import ProbeHeads, WholeProbe
 
 _BATCH_SIZE = 16
 

@@ -4,11 +4,11 @@ import time
 
 from ..common.errors import DsbError, say_once
 from ..config.schema import Config
+from ..models import checkpoint
+from ..models.weights import save_weights
 from ..runs.run_folder import RunFolder
-from . import checkpoint
 from .learner import Learner
 from .metrics import Clock
-from .models.weights import save_weights
 
 _SHARE_OF_THE_TIME = 0.005
 _FREE_SECONDS = 1.0  # so that a short run of a small model gets every checkpoint that it asks for

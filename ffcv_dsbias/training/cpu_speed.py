@@ -14,9 +14,10 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 
 from ..common.files import write_text
 from ..config.schema import KEYS, Config
+from ..models.undisturbed import undisturbed
 from .precision import Precision
 from .trainable import Trainable
-from .trial import time_pass, undisturbed
+from .trial import time_pass
 
 _PIXELS = 64**3  # in a timed pass
 _FEWEST_IMAGES = 8

@@ -10,6 +10,7 @@ from ..common.workspace import StrPath
 from ..config.keys import Affects
 from ..config.loading import load_config
 from ..config.schema import KEYS, Config
+from ..models.weights import save_weights
 from ..runs.patient_overlap import describe_overlap
 from ..runs.predictions import save_predictions
 from ..runs.run_folder import RunFolder
@@ -20,7 +21,6 @@ from .distributed.launcher import launch
 from .distributed.world import World, is_launched, joined
 from .evaluation.predict import Outcome, predict
 from .fit import fit
-from .models.weights import save_weights
 from .torch_setup import torch_setup
 from .wandb_log import WandbLog, is_logged, wandb_log
 

@@ -1,24 +1,10 @@
 """Passes that train nothing: they try whether a size fits, or how long it takes."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
-from torch import nn
 
 from .trainable import Trainable
-
-
-@contextmanager
-def undisturbed(model: nn.Module) -> Iterator[None]:
-    """Wrap a block after which a model has its weights and buffers back, and no gradients."""
-    before = {name: value.clone() for name, value in model.state_dict().items()}
-    try:
-        yield
-    finally:
-        model.zero_grad()
-        model.load_state_dict(before)
 
 
 def trial_pass(objective: Trainable, size: int) -> None:

@@ -7,8 +7,8 @@ from timm.loss import SoftTargetCrossEntropy
 from torch.overrides import TorchFunctionMode
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.models.build import build_model
 from ffcv_dsbias.training.learner import Learner
-from ffcv_dsbias.training.models.build import build_model
 from ffcv_dsbias.training.precision import Precision
 
 from support import objective_of

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, train, write
-from ffcv_dsbias.training import checkpoint
+from ffcv_dsbias.models import checkpoint
 from ffcv_dsbias.training.learner import Learner
 from ffcv_dsbias.training.objectives.classifier import Classifier
 

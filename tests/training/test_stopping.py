@@ -8,7 +8,8 @@ import pytest
 
 from ffcv_dsbias import train
 from ffcv_dsbias.common.signals import StopRequest
-from ffcv_dsbias.training import checkpoint, checkpointer, stopping
+from ffcv_dsbias.models import checkpoint
+from ffcv_dsbias.training import checkpointer, stopping
 from ffcv_dsbias.training.objectives.classifier import Classifier
 
 from support import flags_of

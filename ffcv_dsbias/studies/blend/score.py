@@ -14,6 +14,7 @@ from ...config.loading import config_from
 from ...config.schema import Config
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
+from ...models.backbone import is_timms, pretrained_timm
 from ...report.sections.blend import BLEND_SCORES_FILE
 from ...store.manifest import MANIFEST, Manifest
 from ...store.source import Source
@@ -21,7 +22,6 @@ from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
 from ...training.evaluation.predict import evaluating, outputs_of
 from ...training.evaluation.trained_run import TrainedRun
-from ...training.models.backbone import is_timms, pretrained_timm
 from ...training.precision import Precision
 
 _TIMM_RESOLUTION = 224

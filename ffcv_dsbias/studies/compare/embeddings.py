@@ -22,7 +22,7 @@ from .measurements import side_without_history
 from .sample import Sample
 
 if TYPE_CHECKING:
-    from ...training.models.backbone import Backbone
+    from ...models.backbone import Backbone
 
 DEFAULT_MODEL = "resnet18.a1_in1k"
 # At these sides the default model reads each view about as well as at 224 px, in half the time.
@@ -60,7 +60,7 @@ def embed(sample: Sample, root: Path, model: str, device: torch.device) -> Embed
 
     @functools.cache
     def backbone() -> "Backbone":
-        from ...training.models.load_backbone import load_backbone  # timm is slow to import
+        from ...models.load_backbone import load_backbone  # timm is slow to import
 
         loaded = load_backbone(config)
         loaded.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

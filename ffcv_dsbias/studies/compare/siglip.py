@@ -49,7 +49,7 @@ class Siglip:
 
     @functools.cached_property
     def _loaded(self) -> tuple[Any, Any, Any]:
-        from ...training.models.hugging_face import pretrained_transformer
+        from ...models.hugging_face import pretrained_transformer
 
         model, preprocess = pretrained_transformer(MODEL)
         transformers = import_extra("transformers", "describe", "--describe")

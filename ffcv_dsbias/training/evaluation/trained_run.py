@@ -15,6 +15,7 @@ from ...config.loading import changed
 from ...images.encode import Storage
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
+from ...models.weights import load_weights
 from ...runs.backbone_runs import backbone_fingerprint
 from ...runs.identity import changed_data
 from ...runs.predictions import probabilities_of
@@ -22,7 +23,6 @@ from ...runs.run_folder import RunFolder
 from ...store.source import open_sources
 from ..data.split import Split, evaluation_stream
 from ..distributed.world import World
-from ..models.weights import load_weights
 from ..objectives.load import load_objective
 from ..precision import Precision
 from .image_files import StoredFiles, refuse_skipped, store_files

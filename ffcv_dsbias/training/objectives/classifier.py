@@ -5,9 +5,9 @@ from torch.nn.functional import cross_entropy
 
 from ...config.schedule import stages
 from ...loader.stream import Stream
+from ...models.build import model_for, pretrained_weights
 from ..data.split import Split
 from ..evaluation.predict import Outcome, predict
-from ..models.build import model_for, pretrained_weights
 from .base import Objective
 
 

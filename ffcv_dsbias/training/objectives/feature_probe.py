@@ -14,13 +14,13 @@ from tqdm.auto import tqdm
 from ...common.errors import DsbError
 from ...common.files import atomic_path
 from ...loader.stream import Stream
+from ...models.probe_heads import ProbeHeads
 from ...runs.run_folder import RunFolder
 from ...stats.linear import LinearHead, clustered
 from ...stats.scoring import score
 from ..data.split import Split
 from ..evaluation.feature_cache import cached_features
 from ..evaluation.predict import Outcome, Predictions, evaluating, outputs_of
-from ..models.probe_heads import ProbeHeads
 from .base import FitsAtOnce
 from .classifier import Classifier
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...common.errors import DsbError
 from ...loader.stream import Stream
+from ...models.build import model_for
+from ...models.vit_encoder import as_encoder
 from ..data.split import Split
 from ..evaluation.predict import Outcome, evaluating
-from ..models.build import model_for
-from ..models.vit_encoder import as_encoder
 from .base import Objective
 
 

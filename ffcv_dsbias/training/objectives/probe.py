@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...loader.stream import Stream
+from ...models.probe_heads import ProbeHeads
 from ..data.split import Split
 from ..evaluation.predict import Outcome, evaluating, outputs_of
-from ..models.probe_heads import ProbeHeads
 from .classifier import Classifier
 
 

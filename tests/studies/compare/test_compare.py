@@ -25,8 +25,8 @@ def offline(monkeypatch):
     def refuse(name, *_):
         raise WeightsUnavailable(name, ConnectionError("no network"))
 
-    monkeypatch.setattr("ffcv_dsbias.training.models.load_backbone.pretrained_timm", refuse)
-    monkeypatch.setattr("ffcv_dsbias.training.models.hugging_face.pretrained_transformer", refuse)
+    monkeypatch.setattr("ffcv_dsbias.models.load_backbone.pretrained_timm", refuse)
+    monkeypatch.setattr("ffcv_dsbias.models.hugging_face.pretrained_transformer", refuse)
 
 
 def with_model(result):

@@ -5,10 +5,10 @@ import pytest
 
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.config.loading import load_config
+from ffcv_dsbias.models.build import build_model
 from ffcv_dsbias.report.paper import PaperFigures
 from ffcv_dsbias.studies.sweep.expand import expand
 from ffcv_dsbias.studies.sweep.settings import load_settings
-from ffcv_dsbias.training.models.build import build_model
 
 from support import REPOSITORY, fill_folder, manual, real
 

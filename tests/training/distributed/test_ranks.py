@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 
 from ffcv_dsbias import DsbError, train
-from ffcv_dsbias.training import checkpoint
+from ffcv_dsbias.models import checkpoint
 from ffcv_dsbias.training.distributed.world import World
 
 from support import flags_of, is_alive, logged_steps, python, wait_for_step

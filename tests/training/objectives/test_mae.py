@@ -5,7 +5,7 @@ import torch
 from scipy import stats
 
 from ffcv_dsbias import DsbError, train
-from ffcv_dsbias.training.models.vit_encoder import as_encoder, sine_positions
+from ffcv_dsbias.models.vit_encoder import as_encoder, sine_positions
 from ffcv_dsbias.training.objectives.mae import MaskedAutoencoder, mask_noise
 
 from support import crash_at

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...config.reference import MEAN, STD
+from ..config.reference import MEAN, STD
 
 
 class Renormalised(nn.Module):

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...common.errors import DsbError, WeightsUnavailable, import_extra, say_once
-from ...config.reference import MEAN, STD
+from ..common.errors import DsbError, WeightsUnavailable, import_extra, say_once
+from ..config.reference import MEAN, STD
 from .backbone import Backbone
 from .layers import MapLayers, as_grid
 from .renormalise import Renormalised

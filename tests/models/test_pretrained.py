@@ -10,10 +10,10 @@ from safetensors.torch import load_file
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.reference import MEAN, STD
+from ffcv_dsbias.models.load_backbone import load_backbone
 from ffcv_dsbias.runs.identity import Experiment
 from ffcv_dsbias.runs.run_folder import RunFolder
 from ffcv_dsbias.studies.sweep.timing import check_and_time
-from ffcv_dsbias.training.models.load_backbone import load_backbone
 
 from support import REPOSITORY, crash_at, dsb, objective_of
 

@@ -8,7 +8,7 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from ...common.errors import DsbError, WeightsUnavailable
+from ..common.errors import DsbError, WeightsUnavailable
 from .build import timm_model
 from .layers import MapLayers, is_channels_last, is_vit, layer_names, map_layers
 from .renormalise import Renormalised

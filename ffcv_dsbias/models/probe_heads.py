@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...common.errors import DsbError
-from ...config.schema import Config
+from ..common.errors import DsbError
+from ..config.schema import Config
 from .backbone import Backbone
 from .load_backbone import load_backbone
 

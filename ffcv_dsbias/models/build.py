@@ -9,9 +9,9 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from ...common.errors import DsbError, WeightsUnavailable, did_you_mean
-from ...config.model_code import names_a_function
-from ...config.schema import Config
+from ..common.errors import DsbError, WeightsUnavailable, did_you_mean
+from ..config.model_code import names_a_function
+from ..config.schema import Config
 from .own import build_own_model
 from .renormalise import renormalise_input
 

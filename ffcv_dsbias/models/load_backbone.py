@@ -6,11 +6,11 @@ import timm
 import torch
 from torch import nn
 
-from ...common.errors import DsbError, did_you_mean, say_once
-from ...config.keys import ForProbes
-from ...config.loading import changed
-from ...config.schema import KEYS, RANDOM_BACKBONE, Config
-from ...runs.backbone_runs import BackboneRun, find_backbone_run
+from ..common.errors import DsbError, did_you_mean, say_once
+from ..config.keys import ForProbes
+from ..config.loading import changed
+from ..config.schema import KEYS, RANDOM_BACKBONE, Config
+from ..runs.backbone_runs import BackboneRun, find_backbone_run
 from .backbone import Backbone, hooked_backbone, is_timms, pretrained_timm
 from .build import build_model, model_for
 from .hugging_face import hugging_face_backbone

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...common.errors import DsbError
-from ...config.schema import Config
-from .. import checkpoint
+from ..common.errors import DsbError
+from ..config.schema import Config
+from . import checkpoint
 from .build import model_for
 
 _TEST_LOGITS = "test_logits"

@@ -6,7 +6,7 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from ...common.errors import DsbError
+from ..common.errors import DsbError
 
 
 def sine_positions(side: int, width: int) -> Tensor:

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...common.errors import DsbError, did_you_mean, say_once
-from ...config.model_code import MAIN, ModelCode, read_model_code, searched_first
-from ..trial import undisturbed
+from ..common.errors import DsbError, did_you_mean, say_once
+from ..config.model_code import MAIN, ModelCode, read_model_code, searched_first
+from .undisturbed import undisturbed
 
 _TRIAL_IMAGES = 2  # the fewest that BatchNorm trains on
 _imported: dict[str, ModelCode] = {}

@@ -1,0 +1,1 @@
+"""Builds networks, and saves and loads their weights."""

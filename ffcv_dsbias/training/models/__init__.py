@@ -1,1 +1,0 @@
-"""Builds new networks and loads frozen ones."""
