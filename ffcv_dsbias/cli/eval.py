@@ -64,9 +64,9 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
 def _evaluate_on_sources(args: argparse.Namespace) -> None:
     names = source_names(args.sources)
 
+    from ..inference.trained_run import TrainedRun
+    from ..inference.transfer import Transfer
     from ..report.transfer_text import describe_transfer
-    from ..training.evaluation.trained_run import TrainedRun
-    from ..training.evaluation.transfer import Transfer
 
     transfer = Transfer(TrainedRun(Path(args.run), args.device, args.root))
     scores = transfer.on_sources(transfer.open(names), args.split or "val")
@@ -74,10 +74,10 @@ def _evaluate_on_sources(args: argparse.Namespace) -> None:
 
 
 def _evaluate_on_folders(args: argparse.Namespace) -> None:
+    from ..inference.trained_run import TrainedRun
+    from ..inference.transfer import Transfer
     from ..report.text import describe_predictions
     from ..report.transfer_text import describe_transfer
-    from ..training.evaluation.trained_run import TrainedRun
-    from ..training.evaluation.transfer import Transfer
 
     scores = Transfer(TrainedRun(Path(args.run), args.device, args.root)).on_folders(args.files)
     if args.json:
@@ -87,8 +87,8 @@ def _evaluate_on_folders(args: argparse.Namespace) -> None:
 
 
 def _evaluate_run(args: argparse.Namespace) -> None:
+    from ..inference.trained_run import TrainedRun
     from ..report.text import describe_predictions, describe_result
-    from ..training.evaluation.trained_run import TrainedRun
 
     run = TrainedRun(Path(args.run), args.device, args.root)
     if args.files:

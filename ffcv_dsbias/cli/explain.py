@@ -37,9 +37,9 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     n_shown = require_int("--count", args.count, 1, 64)
     n_averaged = require_int("--mean-of", args.mean_of, 1)
 
+    from ..inference.trained_run import TrainedRun
     from ..report.write import write_report
     from ..studies.explain import explain
-    from ..training.evaluation.trained_run import TrainedRun
 
     explain(TrainedRun(args.run, args.device, args.root), n_shown, n_averaged)
     print(f"The report is {write_report(args.run, root=args.root)}")

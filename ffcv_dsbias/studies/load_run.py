@@ -18,7 +18,7 @@ from ..selection.classes import reopened
 if TYPE_CHECKING:
     from torch import nn
 
-    from ..training.evaluation.trained_run import TrainedRun
+    from ..inference.trained_run import TrainedRun
 
 
 def load_run(path: StrPath, *, root: StrPath | None = None, device: str = "auto") -> "Run":
@@ -128,7 +128,7 @@ class Run:
 
     @cached_property
     def _trained(self) -> "TrainedRun":
-        from ..training.evaluation.trained_run import TrainedRun
+        from ..inference.trained_run import TrainedRun
 
         return TrainedRun(self.path, self._device, self._root)
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import torch
 
 from ffcv_dsbias import train, write
+from ffcv_dsbias.inference.trained_run import TrainedRun
 from ffcv_dsbias.loader.plan.corruption import Corruption
-from ffcv_dsbias.training.evaluation.trained_run import TrainedRun
 from ffcv_dsbias.training.learner import Learner
 
 from support import crash_at, keys

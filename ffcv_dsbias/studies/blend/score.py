@@ -12,6 +12,7 @@ from ...common.errors import DsbError
 from ...common.files import exclusive
 from ...config.loading import config_from
 from ...config.schema import Config
+from ...inference.trained_run import TrainedRun
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
 from ...models.backbone import is_timms, pretrained_timm
@@ -21,7 +22,6 @@ from ...store.source import Source
 from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
 from ...training.evaluation.predict import evaluating, outputs_of
-from ...training.evaluation.trained_run import TrainedRun
 from ...training.precision import Precision
 
 _TIMM_RESOLUTION = 224

@@ -52,8 +52,8 @@ def shared_classes(config: Config, sweep: SweepConfig) -> dict[str, tuple[str, .
 
 def score_on_sources(config: Config, versions: Mapping[str, str]) -> None:
     """Store a finished run's score on each source, unless it has one for that version of it."""
-    from ...training.evaluation.trained_run import TrainedRun  # which imports torch
-    from ...training.evaluation.transfer import Transfer
+    from ...inference.trained_run import TrainedRun  # which imports torch
+    from ...inference.transfer import Transfer
 
     folder = RunFolder(config.run.folder)
     due = folder.untested(versions)

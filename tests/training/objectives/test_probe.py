@@ -9,11 +9,11 @@ from sklearn.preprocessing import StandardScaler
 
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.config.loading import config_from
+from ffcv_dsbias.inference.trained_run import TrainedRun
 from ffcv_dsbias.models.load_backbone import load_backbone
 from ffcv_dsbias.models.renormalise import Renormalised
 from ffcv_dsbias.runs.predictions import load_predictions
 from ffcv_dsbias.stats.linear import LinearHead, clustered
-from ffcv_dsbias.training.evaluation.trained_run import TrainedRun
 
 from support import MEAN, STD, class_folders, crash_at, dsb, objective_of
 

@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...common.errors import DsbError, say_once
-from ...common.workspace import resolve_root
-from ...config.loading import changed
-from ...images.encode import Storage
-from ...loader.backends.select import LoaderOptions
-from ...loader.device import find_device
-from ...models.weights import load_weights
-from ...runs.backbone_runs import backbone_fingerprint
-from ...runs.identity import changed_data
-from ...runs.predictions import probabilities_of
-from ...runs.run_folder import RunFolder
-from ...store.source import open_sources
-from ..data.split import Split, evaluation_stream
-from ..distributed.world import World
-from ..objectives.load import load_objective
-from ..precision import Precision
+from ..common.errors import DsbError, say_once
+from ..common.workspace import resolve_root
+from ..config.loading import changed
+from ..images.encode import Storage
+from ..loader.backends.select import LoaderOptions
+from ..loader.device import find_device
+from ..models.weights import load_weights
+from ..runs.backbone_runs import backbone_fingerprint
+from ..runs.identity import changed_data
+from ..runs.predictions import probabilities_of
+from ..runs.run_folder import RunFolder
+from ..store.source import open_sources
+from ..training.data.split import Split, evaluation_stream
+from ..training.distributed.world import World
+from ..training.evaluation.predict import predict
+from ..training.objectives.load import load_objective
+from ..training.precision import Precision
 from .image_files import StoredFiles, refuse_skipped, store_files
-from .predict import predict
 
 _STORAGE_WITHOUT_MANIFEST: dict[str, Any] = {"quality": "raw", "short_side": 500}
 

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import DsbError, sweep, train
+from ffcv_dsbias.inference import image_files
 from ffcv_dsbias.runs.transfer import score_by_name
 from ffcv_dsbias.studies.sweep import cross, local, slurm_task, worker
-from ffcv_dsbias.training.evaluation import image_files
 
 from support import class_folders, dsb, keys, pictures, put, tar_of, write_small
 

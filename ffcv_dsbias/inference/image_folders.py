@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...common.errors import DsbError
-from ...readers import names
-from ...readers.containers import CONTAINERS, TABLE
-from ...readers.places.local import Local
-from ...readers.walk import Walk
-from ...selection.class_matching import match_names
+from ..common.errors import DsbError
+from ..readers import names
+from ..readers.containers import CONTAINERS, TABLE
+from ..readers.places.local import Local
+from ..readers.walk import Walk
+from ..selection.class_matching import match_names
 
 NO_FOLDER = "(other files)"
 

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...common.errors import DsbError, Unusable
-from ...common.host import in_threads, worker_count
-from ...images.encode import Storage, prepare
-from ...images.worker import Sample
-from ...images.workers import Workers
-from ...readers.items import Limits
-from ...store.phash import perceptual_hashes
-from ...store.reader import BetonFile
-from ...store.writer import BetonWriter
+from ..common.errors import DsbError, Unusable
+from ..common.host import in_threads, worker_count
+from ..images.encode import Storage, prepare
+from ..images.worker import Sample
+from ..images.workers import Workers
+from ..readers.items import Limits
+from ..store.phash import perceptual_hashes
+from ..store.reader import BetonFile
+from ..store.writer import BetonWriter
 
 _FILES_WORTH_WORKERS = 200  # fewer are done before the writer's processes would have started
 _FILES_PER_JOB = 8

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ...common.errors import DsbError
-from ...common.workspace import view_name
-from ...runs.transfer import score_by_name
-from ...selection.class_matching import match_names
-from ...selection.classes import reopened
-from ...selection.originals import has_originals
-from ...selection.trained_images import TrainedImages
-from ...store.labels import class_names
-from ...store.manifest import PIXEL_SETTINGS
-from ...store.source import Source, open_sources
-from ..data.split import evaluation_stream
+from ..common.errors import DsbError
+from ..common.workspace import view_name
+from ..runs.transfer import score_by_name
+from ..selection.class_matching import match_names
+from ..selection.classes import reopened
+from ..selection.originals import has_originals
+from ..selection.trained_images import TrainedImages
+from ..store.labels import class_names
+from ..store.manifest import PIXEL_SETTINGS
+from ..store.source import Source, open_sources
+from ..training.data.split import evaluation_stream
+from ..training.evaluation.predict import predict
 from .image_folders import ImageFolders
-from .predict import predict
 from .trained_run import TrainedRun
 
 

@@ -1,0 +1,1 @@
+"""Applies finished runs to splits, other sources and image files."""
