@@ -32,8 +32,8 @@ from ffcv_dsbias.store.reader import BetonFile
 from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.training.distributed.world import World
 from ffcv_dsbias.training.learner import Learner
+from ffcv_dsbias.training.numerics.precision import Precision
 from ffcv_dsbias.training.objectives.load import load_objective
-from ffcv_dsbias.training.precision import Precision
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"

@@ -24,8 +24,8 @@ from ..store.source import open_sources
 from ..training.data.split import Split, evaluation_stream
 from ..training.distributed.world import World
 from ..training.evaluation.predict import predict
+from ..training.numerics.precision import Precision
 from ..training.objectives.load import load_objective
-from ..training.precision import Precision
 from .image_files import StoredFiles, refuse_skipped, store_files
 
 _STORAGE_WITHOUT_MANIFEST: dict[str, Any] = {"quality": "raw", "short_side": 500}

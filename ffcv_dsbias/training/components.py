@@ -15,14 +15,14 @@ from ..loader.stream import Stream
 from ..runs.identity import code_fingerprint
 from ..runs.run_folder import RunRecord
 from ..selection.classes import open_run_sources
-from .cpu_speed import seconds_per_image
 from .data.split import Split, evaluation_stream
 from .data.staging import staged
 from .distributed.batch_norm import batch_norms
 from .distributed.world import World
 from .learner import Learner
+from .numerics.precision import Precision
 from .objectives.load import load_objective
-from .precision import Precision
+from .tuning.cpu_speed import seconds_per_image
 from .wandb_log import import_wandb
 
 _REPORTED_PACKAGES = ("torch", "timm", "numba", "numpy", "pillow")

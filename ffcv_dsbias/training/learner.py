@@ -12,9 +12,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..config.schedule import learning_rate
 from .distributed.batch_norm import RunningStatistics
-from .distributed.shard import RankShard
 from .loss import CheckedLoss, SummedLoss
 from .trainable import Trainable
+from .tuning.shard import RankShard
 
 _SYNC_BUFFERS = "forward_sync_buffers"
 if _SYNC_BUFFERS not in inspect.signature(DistributedDataParallel).parameters:  # an older torch

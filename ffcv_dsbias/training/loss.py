@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .compile_check import Loss, wrong_gradient
 from .distributed.world import World
 from .trainable import Trainable
+from .tuning.compile_check import Loss, wrong_gradient
 
 
 class SummedLoss(nn.Module):

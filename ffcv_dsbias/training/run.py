@@ -16,12 +16,12 @@ from ..runs.predictions import save_predictions
 from ..runs.run_folder import RunFolder
 from ..selection.patients import overlaps_of_run
 from .components import RunComponents
-from .cpu_speed import seconds_per_image
-from .distributed.launcher import launch
 from .distributed.world import World, is_launched, joined
 from .evaluation.predict import Outcome, predict
 from .fit import fit
-from .torch_setup import torch_setup
+from .launcher import launch
+from .numerics.torch_setup import torch_setup
+from .tuning.cpu_speed import seconds_per_image
 from .wandb_log import WandbLog, is_logged, wandb_log
 
 _SECONDS_IN_A_DAY = 86_400

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..config.schema import Config
 from .distributed.world import World
-from .precision import Precision
+from .numerics.precision import Precision
 
 
 class Trainable(Protocol):

@@ -10,10 +10,11 @@ from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.loader import device
 from ffcv_dsbias.loader.engines import nvjpeg_engine
 from ffcv_dsbias.studies.sweep import worker
-from ffcv_dsbias.training import cpu_speed, run
-from ffcv_dsbias.training.compile_check import wrong_gradient
+from ffcv_dsbias.training import run
 from ffcv_dsbias.training.loss import SummedLoss
 from ffcv_dsbias.training.objectives.classifier import Classifier
+from ffcv_dsbias.training.tuning import cpu_speed
+from ffcv_dsbias.training.tuning.compile_check import wrong_gradient
 
 from support import crash_at, objective_of
 

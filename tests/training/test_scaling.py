@@ -7,8 +7,8 @@ from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.paper_recipe import departures
 from ffcv_dsbias.config.schedule import stages
-from ffcv_dsbias.training.distributed.shard import largest_that_fits
 from ffcv_dsbias.training.loss import SummedLoss
+from ffcv_dsbias.training.tuning.shard import largest_that_fits
 
 from support import crash_at, objective_of
 
@@ -85,7 +85,7 @@ def test_auto_finds_the_largest_pass_that_fits_and_leaves_no_gradient():
 
 
 def test_only_batch_norm_ties_a_run_to_its_micro_batch(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("ffcv_dsbias.training.distributed.shard.largest_that_fits", lambda *_: 5)
+    monkeypatch.setattr("ffcv_dsbias.training.tuning.shard.largest_that_fits", lambda *_: 5)
     auto = {**tiny, "training.micro_batch": "auto"}
     assert train("small_cpu.yaml", auto)["micro_batch"] == 12
     with pytest.raises(DsbError, match="micro_batch was 12, now 6"):

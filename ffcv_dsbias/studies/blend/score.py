@@ -22,7 +22,7 @@ from ...store.source import Source
 from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
 from ...training.evaluation.predict import evaluating, outputs_of
-from ...training.precision import Precision
+from ...training.numerics.precision import Precision
 
 _TIMM_RESOLUTION = 224
 _LOCK_WAIT_SECONDS = 60

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from ...common.errors import WeightsUnavailable, import_extra
 from ...config.loading import config_from
 from ...training.evaluation.feature_cache import cached_features
-from ...training.precision import Precision
+from ...training.numerics.precision import Precision
 from .cache import cache_name, features_of
 from .embeddings import through_model
 from .sample import Sample

@@ -1,1 +1,1 @@
-"""Starts the ranks of a run and keeps them in step."""
+"""Keeps the ranks of a run in step."""

@@ -1,1 +1,1 @@
-"""Scores models, during a run and after it."""
+"""Runs a model over a split's images, and keeps their features."""

@@ -14,7 +14,7 @@ from ...common.errors import DsbError
 from ...loader.stream import Stream
 from ...stats.scoring import score
 from ..distributed.world import World
-from ..precision import Precision
+from ..numerics.precision import Precision
 from ..stopping import until_stopped
 
 

@@ -12,10 +12,10 @@ from ...loader.backends.select import LoaderOptions
 from ...loader.stream import Stream
 from ...runs.run_folder import RunFolder
 from ..data.split import Split
-from ..distributed.shard import RankShard, in_micro_batches
 from ..distributed.world import World
 from ..evaluation.predict import Outcome
-from ..precision import Precision
+from ..numerics.precision import Precision
+from ..tuning.shard import RankShard, in_micro_batches
 
 
 class Objective(ABC):

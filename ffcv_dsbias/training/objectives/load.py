@@ -4,7 +4,7 @@ from importlib import import_module
 
 from ...config.schema import Config
 from ..distributed.world import World
-from ..precision import Precision
+from ..numerics.precision import Precision
 from .base import Objective
 
 

@@ -16,8 +16,8 @@ from ...common.errors import DsbError
 from ...loader.backends.select import LoaderOptions
 from ...loader.stream import Stream
 from ..data.split import Split, evaluation_stream
-from ..distributed.shard import RankShard
 from ..stopping import until_stopped
+from ..tuning.shard import RankShard
 from .pretraining import Pretraining
 
 _HIDDEN_WIDTH = 4096

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ..models.undisturbed import undisturbed
+from ...models.undisturbed import undisturbed
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 _NUDGE = 2**-7  # of the input, which is a step of bf16

@@ -8,7 +8,7 @@ import pytest
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.store.reader import ENTRY
-from ffcv_dsbias.training.distributed import shard
+from ffcv_dsbias.training.tuning import shard
 
 from support import crash_at, objective_of
 

@@ -4,7 +4,7 @@ import time
 
 import torch
 
-from .trainable import Trainable
+from ..trainable import Trainable
 
 
 def trial_pass(objective: Trainable, size: int) -> None:

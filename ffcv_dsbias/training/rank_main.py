@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from ..run import run
 from .launcher import serve
+from .run import run
 
 if __name__ == "__main__":
     sys.exit(serve(Path(sys.argv[1]), run))

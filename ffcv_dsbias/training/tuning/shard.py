@@ -11,9 +11,9 @@ from ...common.errors import DsbError, say_once
 from ...config.schema import TrainingConfig
 from ...loader.device import first_line, is_out_of_memory
 from ...loader.plan.order import sources_of_slots
+from ..distributed.batch_norm import batch_norms
 from ..trainable import Trainable
-from ..trial import trial_pass
-from .batch_norm import batch_norms
+from .trial import trial_pass
 
 _LARGEST = {"cuda": 512, "cpu": 128}  # where `auto` starts its search
 _LOADER_BYTES = 2 << 30

@@ -12,11 +12,11 @@ from pathlib import Path
 import torch
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 
-from ..common.files import write_text
-from ..config.schema import KEYS, Config
-from ..models.undisturbed import undisturbed
-from .precision import Precision
-from .trainable import Trainable
+from ...common.files import write_text
+from ...config.schema import KEYS, Config
+from ...models.undisturbed import undisturbed
+from ..numerics.precision import Precision
+from ..trainable import Trainable
 from .trial import time_pass
 
 _PIXELS = 64**3  # in a timed pass

@@ -13,12 +13,12 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ...common.errors import DsbError
-from ...common.host import allowed_cores, child_environment
-from ...common.signals import StopRequest
-from ...config.loading import config_in, to_yaml
-from ...config.schema import Config
-from .world import RENDEZVOUS, RankLost, device_of_rank
+from ..common.errors import DsbError
+from ..common.host import allowed_cores, child_environment
+from ..common.signals import StopRequest
+from ..config.loading import config_in, to_yaml
+from ..config.schema import Config
+from .distributed.world import RENDEZVOUS, RankLost, device_of_rank
 
 _GRACE_SECONDS = 5  # in which the others notice a failure and leave by themselves
 _STOPPED_BY_A_SIGNAL = (130, 143)  # the exit codes after SIGINT and SIGTERM

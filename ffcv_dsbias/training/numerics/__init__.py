@@ -1,0 +1,1 @@
+"""The precision in which a run computes, and torch's settings for it."""

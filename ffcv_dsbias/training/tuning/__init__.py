@@ -1,0 +1,1 @@
+"""Trial passes that settle the micro-batch, the precision and whether to compile."""
