@@ -25,7 +25,7 @@ from PIL import Image
 from ffcv_dsbias import compare, write
 from ffcv_dsbias.common.errors import require_choice
 from ffcv_dsbias.common.host import allowed_cores, in_threads
-from ffcv_dsbias.report.sections.compare import COMPARE_FILE
+from ffcv_dsbias.studies.compare.section import COMPARE_FILE
 
 import known_answers
 from common import PHOTOS, print_table, require_folder, run, save, time_and_memory

@@ -15,11 +15,11 @@ from tqdm import tqdm
 
 from ffcv_dsbias import compare, write
 from ffcv_dsbias.studies.compare.cause import Judge
-from ffcv_dsbias.studies.compare.embeddings import DEFAULT_MODEL, embed
 from ffcv_dsbias.studies.compare.inputs import open_sides
 from ffcv_dsbias.studies.compare.ladder import Ladder
-from ffcv_dsbias.studies.compare.measurements import measure
 from ffcv_dsbias.studies.compare.phrases import VOCABULARY, confirmed_phrases, read_phrases
+from ffcv_dsbias.studies.compare.rungs.embeddings import DEFAULT_MODEL, embed
+from ffcv_dsbias.studies.compare.rungs.measurements import measure
 from ffcv_dsbias.studies.compare.sample import Sample, gather
 from ffcv_dsbias.studies.compare.siglip import Siglip
 

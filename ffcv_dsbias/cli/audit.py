@@ -34,10 +34,10 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     _add_arguments(parser)
     args = parser.parse_args(words)
 
-    from ..report.sections.audit import AUDIT_FILE
     from ..report.text import describe_section
     from ..report.write import PAGE
     from ..studies.audit.run import audit
+    from ..studies.audit.section import AUDIT_FILE
 
     folder = Path(audit(args.sources, view=args.view, root=args.root, out=args.out)["out"])
     text = describe_section(AUDIT_FILE.section(folder, show_samples=False))

@@ -58,10 +58,10 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
     options = vars(parser.parse_intermixed_args(words))
     fail_if_different = options.pop("fail_if_different")
 
-    from ..report.sections.compare import COMPARE_FILE
     from ..report.text import describe_section
     from ..report.write import PAGE
     from ..studies.compare.run import compare
+    from ..studies.compare.section import COMPARE_FILE
 
     comparison = compare(**options)
     out = Path(comparison["out"])

@@ -13,8 +13,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     root = resolve_root(args.root) / "demo"
 
     from ..report.text import describe_result
-    from ..report.write import write_report
     from ..studies.demo import RUN, run_demo
+    from ..studies.reports import write_report
     from ..studies.synthetic import PLANTED
 
     print("Synthetic sources: random shapes, alike but for one planted difference each.")

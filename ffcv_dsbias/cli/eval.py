@@ -104,10 +104,10 @@ def _evaluate_run(args: argparse.Namespace) -> None:
 
 
 def _evaluate_on_blend(args: argparse.Namespace) -> None:
-    from ..report.sections.blend import BLEND_SCORES_FILE
     from ..report.text import describe_section
-    from ..report.write import write_report
     from ..studies.blend.score import score_on_blend
+    from ..studies.blend.section import BLEND_SCORES_FILE
+    from ..studies.reports import write_report
 
     scores = score_on_blend(args.run, args.blend, args.device, args.root)
     page = write_report(args.blend)

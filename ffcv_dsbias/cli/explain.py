@@ -38,8 +38,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     n_averaged = require_int("--mean-of", args.mean_of, 1)
 
     from ..inference.trained_run import TrainedRun
-    from ..report.write import write_report
-    from ..studies.explain import explain
+    from ..studies.explain.run import explain
+    from ..studies.reports import write_report
 
     explain(TrainedRun(args.run, args.device, args.root), n_shown, n_averaged)
     print(f"The report is {write_report(args.run, root=args.root)}")

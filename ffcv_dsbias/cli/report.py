@@ -53,7 +53,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     _add_arguments(parser)
     args = parser.parse_intermixed_args(words)
 
-    from ..report.write import write_report
+    from ..studies.reports import write_report
 
     first, *others = args.folders
     out = args.out

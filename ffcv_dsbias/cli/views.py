@@ -80,11 +80,11 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     out = args.out or root / "anatomy"
     workers = worker_count(args.workers)
 
-    from ..report.sections.anatomy import ANATOMY_FILE
     from ..report.text import describe_section
-    from ..report.write import write_report
     from ..store.source import open_sources
+    from ..studies.reports import write_report
     from ..studies.views.given import GivenMasks
+    from ..studies.views.section import ANATOMY_FILE
     from ..studies.views.write import Segmenter, Views
 
     open_sources(root, names)  # so that a missing source is reported before any download

@@ -10,8 +10,7 @@ from ..runs.sweep_file import SWEEP
 from .answer import answer_of
 from .cross_accuracy import cross_notes
 from .overview import Overview
-from .sections import SECTION_FILES
-from .sections.base import Section
+from .sections.base import Section, SectionFile
 from .study import Study, holds_study, read_study
 from .tables import notes_of, tables_of
 
@@ -23,6 +22,7 @@ class Contents:
     """What a report on some folders shows.
 
     Args:
+        section_files: The other studies' files, in the order of their sections.
         folders: The folders of runs, sweeps and other studies. One given twice counts once.
         root: The workspace, if it has moved since the runs.
         show_samples: Whether images, file names and participants may be shown.
@@ -33,7 +33,14 @@ class Contents:
         sections: Every section, in the page's order.
     """
 
-    def __init__(self, folders: Sequence[Path], root: Path | None, show_samples: bool) -> None:
+    def __init__(
+        self,
+        section_files: Sequence[SectionFile],
+        folders: Sequence[Path],
+        root: Path | None,
+        show_samples: bool,
+    ) -> None:
+        self._files = section_files
         self._root = root
         self._show_samples = show_samples
         folders = list(dict.fromkeys(folder.resolve() for folder in folders))
@@ -69,17 +76,17 @@ class Contents:
         places = []
         for folder in folders:
             study = self.studies.get(folder)
-            if not study and not any((folder / file.name).is_file() for file in SECTION_FILES):
+            if not study and not any((folder / file.name).is_file() for file in self._files):
                 raise DsbError(
                     f"{folder} has neither run.json nor sweep.json, nor any of "
-                    f"{', '.join(file.name for file in SECTION_FILES)}. Give the run.dir of a run "
+                    f"{', '.join(file.name for file in self._files)}. Give the run.dir of a run "
                     "or a sweep, or another command's --out."
                 )
             places += [folder, *(row.run.path.resolve() for row in (study.rows if study else ()))]
         return [
             (place, file.section(place, self._show_samples))
             for place in dict.fromkeys(places)
-            for file in SECTION_FILES
+            for file in self._files
             if (place / file.name).is_file()
         ]
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..common.files import exclusive, write_bytes, write_text
 from .contents import Contents
+from .sections.base import SectionFile
 from .study import holds_study, read_study
 from .tables import RESULTS, tables_of
 
@@ -18,6 +19,7 @@ _LOCK_WAIT_SECONDS = 60
 
 
 def write_report(
+    section_files: Sequence[SectionFile],
     folder: Path,
     out: Path | None = None,
     root: Path | None = None,
@@ -29,6 +31,7 @@ def write_report(
     """Write a report, and return the page's path. A sweep may be running meanwhile.
 
     Args:
+        section_files: The other studies' files, in the order of their sections.
         folder: A run's, a sweep's or another study's folder.
         out: Where to write, if not in `folder`.
         root: The workspace, if it has moved since the runs.
@@ -43,7 +46,7 @@ def write_report(
     if tables_only:
         texts = tables_of(read_study(folder))[0].files()
     else:
-        contents = Contents([folder, *beside, *also], root, images)
+        contents = Contents(section_files, [folder, *beside, *also], root, images)
         texts = dict(_table_files(contents)) | _results_files(contents, out, bool(beside))
         texts[PAGE], plots = _render_page(contents)
     pictures = dict(_plot_files(plots))
@@ -59,9 +62,9 @@ def write_report(
     return out / PAGE
 
 
-def page_of(folder: Path, root: Path | None = None) -> str:
-    """Return the HTML of a folder's report, and write nothing. `root` is as for `write_report`."""
-    page, _ = _render_page(Contents([folder], root, show_samples=True))
+def page_of(section_files: Sequence[SectionFile], folder: Path, root: Path | None = None) -> str:
+    """Return the HTML of a folder's report, and write nothing. See `write_report`."""
+    page, _ = _render_page(Contents(section_files, [folder], root, show_samples=True))
     return page
 
 

@@ -122,7 +122,7 @@ class Run:
 
     def _repr_html_(self) -> str:
         from ..report.notebook import embedded
-        from ..report.write import page_of
+        from .reports import page_of
 
         return embedded(page_of(self.path, self._root))
 

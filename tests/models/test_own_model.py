@@ -9,7 +9,7 @@ import torch
 
 from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.models.build import build_model
-from ffcv_dsbias.studies.explain import heat_maps
+from ffcv_dsbias.studies.explain.run import heat_maps
 
 from support import crash_at, dsb
 

@@ -12,10 +12,10 @@ from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.report.answer import answer_of
 from ffcv_dsbias.report.contents import Contents
 from ffcv_dsbias.report.drawing import COLUMN_WIDTH, Plot, styled
-from ffcv_dsbias.report.sections.anatomy import ANATOMY_FILE
-from ffcv_dsbias.report.sections.blend import BLEND_SCORES_FILE
-from ffcv_dsbias.report.sections.gradcam import GRADCAM_FILE, MAPS
 from ffcv_dsbias.report.study import ResultRow, Study
+from ffcv_dsbias.studies.blend.section import BLEND_SCORES_FILE
+from ffcv_dsbias.studies.explain.section import GRADCAM_FILE, MAPS
+from ffcv_dsbias.studies.views.section import ANATOMY_FILE
 
 from support import REPOSITORY
 
@@ -46,7 +46,7 @@ def read_csv(path):
 @pytest.fixture
 def undrawn(monkeypatch, no_plots):
     monkeypatch.setattr(Plot, "render", lambda *_: b"")
-    monkeypatch.setattr("ffcv_dsbias.report.sections.audit._plot", lambda _: Plot("a", "", None))
+    monkeypatch.setattr("ffcv_dsbias.studies.audit.section._plot", lambda _: Plot("a", "", None))
 
 
 def test_one_table_marks_the_rows_that_were_made_on_other_images(undrawn, tmp_path):
@@ -87,7 +87,7 @@ def test_also_takes_a_run_and_leaves_the_first_runs_own_results(undrawn, tmp_pat
 def test_a_run_is_said_to_separate_only_if_its_interval_clears_chance(tmp_path):
     def answer(name, low):
         run = copy_run(tmp_path / name, accuracy=0.7, ci95=[low, 0.9])
-        return Contents([run], None, False).sections[0].answer
+        return Contents((), [run], None, False).sections[0].answer
 
     assert answer("clear", 0.51).startswith("The 2 sources can be told apart: test_resnet has")
     assert "were not clearly told apart" in answer("unclear", 0.49)
@@ -125,7 +125,7 @@ def test_anatomy_blends_and_gradcam_open_with_their_findings(tmp_path):
 def test_a_long_name_stays_within_a_plot_whose_axes_are_labelled(tmp_path):
     runs = [copy_run(tmp_path / LONG), copy_run(tmp_path / "short")]
     with styled():
-        for section in Contents(runs, None, False).sections:
+        for section in Contents((), runs, None, False).sections:
             for plot in section.draw_plots():
                 figure = plot.figure
                 box = figure.get_tightbbox()

@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from ffcv_dsbias import train
-from ffcv_dsbias.report.write import write_report
 from ffcv_dsbias.selection.patients import overlaps_of_sources
 from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.studies.audit.run import audit
+from ffcv_dsbias.studies.reports import write_report
 
 from support import rows
 

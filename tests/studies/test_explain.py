@@ -6,7 +6,7 @@ from PIL import Image
 from ffcv_dsbias import train, write
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.models.build import build_model
-from ffcv_dsbias.studies.explain import heat_maps
+from ffcv_dsbias.studies.explain.run import heat_maps
 
 
 @pytest.fixture(scope="module")

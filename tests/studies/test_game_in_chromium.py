@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias import write
-from ffcv_dsbias.report.game_file import GameFile
-from ffcv_dsbias.report.sections.game import ANSWERS_FILE
 from ffcv_dsbias.studies.game.app import Game
+from ffcv_dsbias.studies.game.game_file import GameFile
+from ffcv_dsbias.studies.game.section import ANSWERS_FILE
 from ffcv_dsbias.studies.game.setup import open_game
 
 from support import picture

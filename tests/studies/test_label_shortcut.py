@@ -65,7 +65,7 @@ def test_the_audit_matches_classes_by_name_and_tells_of_the_link(own_root, capsy
     monkeypatch.setattr("ffcv_dsbias.studies.audit.run._score_each_field", lambda _: {})
     monkeypatch.setattr("ffcv_dsbias.studies.audit.run.most_telling_field", lambda *_: None)
     monkeypatch.setattr(
-        "ffcv_dsbias.report.sections.audit._plot", lambda _: Plot("audit", "", new_figure(1))
+        "ffcv_dsbias.studies.audit.section._plot", lambda _: Plot("audit", "", new_figure(1))
     )
     hospital(own_root, "x", {"ill": 18, "well": 2})
     hospital(own_root, "y", {"Cyst": 1, "Ill": 2, "Well": 18})  # whose labels have other numbers

@@ -9,14 +9,14 @@ from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, require_choice
 from ...common.workspace import VIEWS, StrPath, resolve_root, source_names, view_name
-from ...report.sections.audit import AUDIT_FILE
-from ...report.write import write_report
 from ...selection.originals import Originals, connected
 from ...selection.patients import overlaps_of_sources
 from ...selection.subsets import matched
 from ...store.source import open_sources, settings_mismatch
+from ..reports import write_report
 from .histograms import histograms
 from .metadata import MetadataClassifier, most_telling_field
+from .section import AUDIT_FILE
 from .shortcut import label_shortcut
 from .verdict import verdict
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from ...common.workspace import view_name
 from ...report.cells import p_text
-from ...report.sections.audit import FIELD_NAMES
 from ...runs.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
+from .section import FIELD_NAMES
 from .shortcut import FEWEST_PATIENTS
 
 _SLIGHT_LEAD = 0.2  # of the way from chance to 100%

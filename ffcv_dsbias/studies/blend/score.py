@@ -16,13 +16,13 @@ from ...inference.trained_run import TrainedRun
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
 from ...models.backbone import is_timms, pretrained_timm
-from ...report.sections.blend import BLEND_SCORES_FILE
 from ...store.manifest import MANIFEST, Manifest
 from ...store.source import Source
 from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
 from ...training.evaluation.predict import evaluating, outputs_of
 from ...training.numerics.precision import Precision
+from .section import BLEND_SCORES_FILE
 
 _TIMM_RESOLUTION = 224
 _LOCK_WAIT_SECONDS = 60

@@ -18,7 +18,6 @@ from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT, spelled_as
 from ...images.encode import Storage, encode
-from ...report.sections.blend import BLEND_SCORES_FILE
 from ...report.write import PAGE
 from ...store.manifest import SAMPLES, SPLITS, Manifest
 from ...store.samples import save_samples
@@ -28,6 +27,7 @@ from ...writer.space import require_space
 from ...writer.staging import staged
 from .originals import BlendOriginals
 from .pairs import draw_pairs
+from .section import BLEND_SCORES_FILE
 
 _PNG_FOLDER = "png"
 _PNG_MARKER = ".blends"  # marks a folder of PNGs that a later set may replace

@@ -7,8 +7,8 @@ from scipy.stats import rankdata
 
 from ...stats.significance import LEVEL, auroc, excess_test, holm
 from ..audit.metadata import most_telling_field
-from .appearance import PROPERTIES
 from .ladder import Ladder
+from .rungs.appearance import PROPERTIES
 from .sample import Sample
 
 

@@ -10,9 +10,9 @@ from ...stats.cross_validation import Classify, Folds
 from ...stats.linear import LinearHead
 from ...stats.significance import accuracy_test, drop_test
 from ...stats.trees import fit_trees
-from .appearance import PROPERTIES
-from .embeddings import Embeddings
-from .measurements import Measurements
+from .rungs.appearance import PROPERTIES
+from .rungs.embeddings import Embeddings
+from .rungs.measurements import Measurements
 from .sample import Sample
 
 # scikit-learn's C. They are fixed beforehand, so that nothing is tuned on the scored images.

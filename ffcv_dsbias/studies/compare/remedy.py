@@ -9,7 +9,7 @@ from ...readers.places.paths import is_remote
 from ...stats.significance import LEVEL
 from .inputs import Side
 from .ladder import Ladder
-from .measurements import Measurements, traces_at
+from .rungs.measurements import Measurements, traces_at
 from .sample import Sample
 
 _CURVE_SCALES = (2, 1.5, 0.75, 0.5)  # of the side at which the traces are tested again

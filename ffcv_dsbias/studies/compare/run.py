@@ -13,18 +13,18 @@ from ...common.errors import DsbError, WeightsUnavailable, require_int, say_once
 from ...common.workspace import StrPath, resolve_root
 from ...loader.device import find_device
 from ...report.notebook import WithReport
-from ...report.sections.compare import COMPARE_FILE, save_pictures
-from ...report.write import write_report
 from ...stats.significance import LEVEL, detectable_accuracy
+from ..reports import write_report
 from . import findings, siglip
 from .cause import Judge
-from .embeddings import DEFAULT_MODEL, Embeddings, embed, refuse_own_run
 from .inputs import open_sides
 from .ladder import Ladder
-from .measurements import Measurements, measure
 from .phrases import VOCABULARY, confirmed_phrases, read_phrases
 from .remedy import remedy
+from .rungs.embeddings import DEFAULT_MODEL, Embeddings, embed, refuse_own_run
+from .rungs.measurements import Measurements, measure
 from .sample import FEWEST_GROUPS, Sample, gather
+from .section import COMPARE_FILE, save_pictures
 from .verdict import verdict
 
 _TYPICAL_IMAGES = 8

@@ -16,7 +16,7 @@ from ...config.loading import config_from
 from ...training.evaluation.feature_cache import cached_features
 from ...training.numerics.precision import Precision
 from .cache import cache_name, features_of
-from .embeddings import through_model
+from .rungs.embeddings import through_model
 from .sample import Sample
 
 MODEL = "google/siglip-base-patch16-224"

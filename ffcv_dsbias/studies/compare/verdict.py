@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...report.cells import p_text
-from ...report.sections.audit import FIELD_NAMES
-from ...report.sections.compare import RUNG_NAMES
 from ...stats.significance import LEVEL
+from ..audit.section import FIELD_NAMES
+from .section import RUNG_NAMES
 
 _CAUSES = {
     "history": "in how their files were made",

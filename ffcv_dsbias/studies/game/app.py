@@ -16,10 +16,10 @@ from jinja2 import ChoiceLoader, PackageLoader
 from ...common.version import VERSION
 from ...report import page
 from ...report.drawing import styled
-from ...report.game_file import GameFile
-from ...report.sections.game import ANSWERS_FILE
 from .clients import digest, is_script, is_sent_by_page
+from .game_file import GameFile
 from .pictures import Pictures
+from .section import ANSWERS_FILE
 
 CHOICES = {"experience": ("yes", "no"), "difficulty": ("easy", "moderate", "difficult")}
 # An image must be in view for this long before it can be named. It outlasts a double click.

@@ -9,10 +9,10 @@ import numpy as np
 from ...common.errors import DsbError, say_once
 from ...common.workspace import resolve_root
 from ...config.loading import changed, config_from, require_trainable
-from ...report.game_file import GameFile
 from ...runs.identity import changed_data
 from ...runs.predictions import load_predictions
 from ...runs.run_folder import RunFolder, RunRecord
+from .game_file import GameFile
 from .pictures import Pictures
 
 _MAX_FOLDER_NAME = 200

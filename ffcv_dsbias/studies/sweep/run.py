@@ -11,11 +11,11 @@ from ...common.workspace import StrPath
 from ...report.paper import PaperFigures
 from ...report.study import read_study
 from ...report.tables import headline, records
-from ...report.write import write_report
 from ...runs.run_folder import RunFolder
 from ...runs.sweep_file import save_sweep
 from ...slurm.cluster import Cluster
 from ...slurm.schema import SlurmConfig
+from ..reports import write_report
 from .expand import SweepRow, expand
 from .local import run_locally
 from .plan import PlannedRun, distinct, plan, register

@@ -16,13 +16,13 @@ from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT
 from ...common.workspace import VIEWS, source_folder, view_name
 from ...images.encode import Storage, encode
-from ...report.sections.anatomy import ANATOMY_FILE
 from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...store.reader import BetonFile
 from ...store.source import Source, open_sources
 from ...writer.derived.files import Made
 from ...writer.derived.job import deriving, manifest_of
 from . import draw
+from .section import ANATOMY_FILE
 
 _MAPS = ("semantic", "contours")
 _MAX_SIDE = 1024  # of the views that are not maps

@@ -9,9 +9,10 @@ from PIL import Image, ImageFilter
 
 from ffcv_dsbias import DsbError, compare, write
 from ffcv_dsbias.common.errors import WeightsUnavailable
-from ffcv_dsbias.studies.compare import measurements, run
-from ffcv_dsbias.studies.compare.appearance import PROPERTIES, appearance
-from ffcv_dsbias.studies.compare.traces import traces
+from ffcv_dsbias.studies.compare import run
+from ffcv_dsbias.studies.compare.rungs import measurements
+from ffcv_dsbias.studies.compare.rungs.appearance import PROPERTIES, appearance
+from ffcv_dsbias.studies.compare.rungs.traces import traces
 
 from support import dsb, fill_folder, jpeg_of, picture, real
 

@@ -10,19 +10,19 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ...common.errors import DsbError
-from ...config.loading import changed
-from ...config.schema import Config
-from ...runs.backbone_runs import find_backbone_run
-from ...store.reader import BetonFile
-from ..probe import probe_config
+from ....common.errors import DsbError
+from ....config.loading import changed
+from ....config.schema import Config
+from ....runs.backbone_runs import find_backbone_run
+from ....store.reader import BetonFile
+from ...probe import probe_config
+from ..cache import Extract, features_of
+from ..sample import Sample
 from .appearance import SMALL_SIDE
-from .cache import Extract, features_of
 from .measurements import side_without_history
-from .sample import Sample
 
 if TYPE_CHECKING:
-    from ...models.backbone import Backbone
+    from ....models.backbone import Backbone
 
 DEFAULT_MODEL = "resnet18.a1_in1k"
 # At these sides the default model reads each view about as well as at 224 px, in half the time.
@@ -60,7 +60,7 @@ def embed(sample: Sample, root: Path, model: str, device: torch.device) -> Embed
 
     @functools.cache
     def backbone() -> "Backbone":
-        from ...models.load_backbone import load_backbone  # timm is slow to import
+        from ....models.load_backbone import load_backbone  # timm is slow to import
 
         loaded = load_backbone(config)
         loaded.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -99,10 +99,10 @@ def through_model(
     """Return what calls `function` on a file's images, shown as in the config's validation."""
 
     def extract(file: BetonFile, bar: tqdm, positions: range) -> np.ndarray:
-        from ...loader.backends.select import LoaderOptions  # which a warm cache never needs
-        from ...training.data.split import evaluation_stream
-        from ...training.distributed.world import World
-        from ...training.evaluation.predict import outputs_of
+        from ....loader.backends.select import LoaderOptions  # which a warm cache never needs
+        from ....training.data.split import evaluation_stream
+        from ....training.distributed.world import World
+        from ....training.evaluation.predict import outputs_of
 
         def of_batch(images: Tensor, _targets: Tensor) -> Tensor:
             bar.update(len(images))

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..cells import ReportTable, percent, share_span
-from ..table import Table
-from .base import Section, SectionFile
+from ...report.cells import ReportTable, percent, share_span
+from ...report.sections.base import Section, SectionFile
+from ...report.table import Table
 
 if TYPE_CHECKING:
-    from ..drawing import Plot
+    from ...report.drawing import Plot
 
 _OUTCOMES = {"dominant": "dominant class", "faint": "distracted by the faint", "neither": "neither"}
 
@@ -63,7 +63,7 @@ def _table(model: str, scores: dict[str, Any]) -> ReportTable:
 
 
 def _plot(models: dict[str, Any]) -> "Plot":
-    from ..drawing import add_legend, line_style, new_figure, to_plot
+    from ...report.drawing import add_legend, line_style, new_figure, to_plot
 
     figure = new_figure(3.4)
     panels = figure.subplots(len(_OUTCOMES), sharex=True)

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import DamagedFileError
-from ..common.files import check_format_version
+from ...common.errors import DamagedFileError
+from ...common.files import check_format_version
 
 FORMAT_VERSION = 2
 GAME = "game.sqlite"

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import fft
 
-from ...images.jpeg import standard_tables
+from ....images.jpeg import standard_tables
 
 _PATCH = 320  # the side of the centre patch that is read, at most
 _SMALLEST = 24

@@ -10,12 +10,12 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from ...common.host import allowed_cores, in_threads
-from ...images.encode import encode
-from ...store.reader import BetonFile
+from ....common.host import allowed_cores, in_threads
+from ....images.encode import encode
+from ....store.reader import BetonFile
+from ..cache import features_of
+from ..sample import Sample
 from .appearance import PROPERTIES, SMALL_SIDE, appearance
-from .cache import features_of
-from .sample import Sample
 from .traces import traces
 
 _SHRUNK_QUALITY = 90

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..common.errors import DsbError, import_extra
-from ..common.files import atomic_path
-from ..inference.trained_run import TrainedRun
-from ..loader.transforms.pictures import as_pictures
-from ..models.layers import MapLayers, map_layers
-from ..models.probe_heads import ProbeHeads, WholeProbe
-from ..report.sections.gradcam import GRADCAM_FILE, MAPS
-from ..training.data.split import evaluation_stream
+from ...common.errors import DsbError, import_extra
+from ...common.files import atomic_path
+from ...inference.trained_run import TrainedRun
+from ...loader.transforms.pictures import as_pictures
+from ...models.layers import MapLayers, map_layers
+from ...models.probe_heads import ProbeHeads, WholeProbe
+from ...training.data.split import evaluation_stream
+from .section import GRADCAM_FILE, MAPS
 
 _BATCH_SIZE = 16
 

@@ -1,0 +1,1 @@
+"""`dsb explain`: where a finished network looks."""
