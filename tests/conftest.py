@@ -160,4 +160,4 @@ def trained(monkeypatch):
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr("ffcv_dsbias.report.plots.plots_of", lambda _: [])
+    monkeypatch.setattr("ffcv_dsbias.report.runs.plots.plots_of", lambda _: [])

@@ -4,7 +4,7 @@ import pytest
 
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.models import checkpoint
-from ffcv_dsbias.report.study import read_study
+from ffcv_dsbias.report.runs.study import read_study
 from ffcv_dsbias.runs.run_folder import RunFolder
 from ffcv_dsbias.store.source import Source, fingerprint
 from ffcv_dsbias.studies.game.game_file import GameFile

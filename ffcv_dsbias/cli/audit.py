@@ -34,7 +34,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     _add_arguments(parser)
     args = parser.parse_args(words)
 
-    from ..report.text import describe_section
+    from ..report.terminal.text import describe_section
     from ..report.write import PAGE
     from ..studies.audit.run import audit
     from ..studies.audit.section import AUDIT_FILE

@@ -12,7 +12,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     args = parser.parse_args(words)
     root = resolve_root(args.root) / "demo"
 
-    from ..report.text import describe_result
+    from ..report.terminal.text import describe_result
     from ..studies.demo import RUN, run_demo
     from ..studies.reports import write_report
     from ..studies.synthetic import PLANTED

@@ -66,7 +66,7 @@ def _evaluate_on_sources(args: argparse.Namespace) -> None:
 
     from ..inference.trained_run import TrainedRun
     from ..inference.transfer import Transfer
-    from ..report.transfer_text import describe_transfer
+    from ..report.terminal.transfer import describe_transfer
 
     transfer = Transfer(TrainedRun(Path(args.run), args.device, args.root))
     scores = transfer.on_sources(transfer.open(names), args.split or "val")
@@ -76,8 +76,8 @@ def _evaluate_on_sources(args: argparse.Namespace) -> None:
 def _evaluate_on_folders(args: argparse.Namespace) -> None:
     from ..inference.trained_run import TrainedRun
     from ..inference.transfer import Transfer
-    from ..report.text import describe_predictions
-    from ..report.transfer_text import describe_transfer
+    from ..report.terminal.text import describe_predictions
+    from ..report.terminal.transfer import describe_transfer
 
     scores = Transfer(TrainedRun(Path(args.run), args.device, args.root)).on_folders(args.files)
     if args.json:
@@ -88,7 +88,7 @@ def _evaluate_on_folders(args: argparse.Namespace) -> None:
 
 def _evaluate_run(args: argparse.Namespace) -> None:
     from ..inference.trained_run import TrainedRun
-    from ..report.text import describe_predictions, describe_result
+    from ..report.terminal.text import describe_predictions, describe_result
 
     run = TrainedRun(Path(args.run), args.device, args.root)
     if args.files:
@@ -104,7 +104,7 @@ def _evaluate_run(args: argparse.Namespace) -> None:
 
 
 def _evaluate_on_blend(args: argparse.Namespace) -> None:
-    from ..report.text import describe_section
+    from ..report.terminal.text import describe_section
     from ..studies.blend.score import score_on_blend
     from ..studies.blend.section import BLEND_SCORES_FILE
     from ..studies.reports import write_report

@@ -61,7 +61,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     seed = require_int("--seed", args.seed, 0, MAX_SEED)
 
     from ..report.contact_sheet import augmented_images, save_sheet, stored_images
-    from ..report.source_text import describe_source
+    from ..report.terminal.sources import describe_source
     from ..store.source import open_sources
 
     root = resolve_root(args.root)

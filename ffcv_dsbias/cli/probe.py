@@ -57,7 +57,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     overrides = dict(overrides_in(rest))
     config = probe_config(args.model, args.sources, args.root, args.out, args.protocol, overrides)
 
-    from ..report.text import describe_result
+    from ..report.terminal.text import describe_result
     from ..training.run import run
 
     print(f"{describe_result(run(config), config)}\nThe probe is in {config.run.dir}")

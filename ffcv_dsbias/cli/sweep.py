@@ -26,8 +26,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     args, overrides = parse_with_keys(parser, words)
     settings = load_settings(args.config, overrides)
 
-    from ..report.study import read_study
-    from ..report.text import describe_study
+    from ..report.runs.study import read_study
+    from ..report.terminal.text import describe_study
     from ..report.write import PAGE
     from ..studies.sweep.run import rehearse, run_sweep
 

@@ -23,7 +23,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
     config = load_config(args.config, overrides)  # before torch's slow import
 
-    from ..report.text import describe_result
+    from ..report.terminal.text import describe_result
     from ..studies.sweep.one_run import planned, train_on_slurm
 
     slurm = slurm_settings(for_slurm) if args.launcher == "slurm" else None

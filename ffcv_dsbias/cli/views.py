@@ -80,7 +80,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     out = args.out or root / "anatomy"
     workers = worker_count(args.workers)
 
-    from ..report.text import describe_section
+    from ..report.terminal.text import describe_section
     from ..store.source import open_sources
     from ..studies.reports import write_report
     from ..studies.views.given import GivenMasks

@@ -223,7 +223,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     root = resolve_root(options.get("root"))
 
     from ..readers.locate import path_among_several
-    from ..report.source_text import describe_counts, describe_origin, describe_workspace
+    from ..report.terminal.sources import describe_counts, describe_origin, describe_workspace
     from ..store.manifest import Manifest
     from ..writer.like.template import Template, refuse_with_like
     from ..writer.request import AlreadyWritten

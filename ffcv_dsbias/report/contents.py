@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from ..common.errors import DsbError
 from ..runs.sweep_file import SWEEP
-from .answer import answer_of
-from .cross_accuracy import cross_notes
 from .overview import Overview
-from .sections.base import Section, SectionFile
-from .study import Study, holds_study, read_study
-from .tables import notes_of, tables_of
+from .parts.section import Section, SectionFile
+from .runs.answer import answer_of
+from .runs.cross_accuracy import cross_notes
+from .runs.study import Study, holds_study, read_study
+from .runs.tables import notes_of, tables_of
 
 if TYPE_CHECKING:
-    from .drawing import Plot
+    from .parts.drawing import Plot
 
 
 class Contents:
@@ -112,10 +112,10 @@ class Contents:
         return sections
 
     def _study_section(self, study: Study) -> Section:
-        from .run_details import details_of  # the gallery's imports are slow
+        from .runs.details import details_of  # the gallery's imports are slow
 
         def draw_plots() -> list["Plot"]:
-            from .plots import plots_of  # Matplotlib takes a second to import
+            from .runs.plots import plots_of  # Matplotlib takes a second to import
 
             return plots_of(study)
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..selection.class_matching import listed
-from .answer import beats_chance, incomplete
-from .cells import count_span, percent, percent_interval, share_span
-from .export import records_to_csv
-from .same_data import DataLetters
-from .sections.base import Score, Section
-from .study import DONE, ResultRow, Study
-from .table import Table
-from .tables import FORMAT_VERSION, notes_of, records, row_cells, without_idle_columns
+from .parts.cells import count_span, percent, percent_interval, share_span
+from .parts.export import records_to_csv
+from .parts.section import Score, Section
+from .parts.table import Table
+from .runs.answer import beats_chance, incomplete
+from .runs.same_data import DataLetters
+from .runs.study import DONE, ResultRow, Study
+from .runs.tables import FORMAT_VERSION, notes_of, records, row_cells, without_idle_columns
 
 if TYPE_CHECKING:
-    from .drawing import Plot
+    from .parts.drawing import Plot
 
 OVERVIEW = "overview"
 _ROWS_PER_PLOT = 25
@@ -160,7 +160,7 @@ class Overview:
 
 
 def _plot(lines: Sequence[_Line]) -> "Plot":
-    from .drawing import BLUE, GREY, add_legend, figure_with_rows, to_plot
+    from .parts.drawing import BLUE, GREY, add_legend, figure_with_rows, to_plot
 
     labels = [f"[{line.cells['data']}] {line.cells['result']}" for line in lines]
     figure, axes = figure_with_rows(labels, "[data] result")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from ..common.files import exclusive, write_bytes, write_text
 from .contents import Contents
-from .sections.base import SectionFile
-from .study import holds_study, read_study
-from .tables import RESULTS, tables_of
+from .parts.section import SectionFile
+from .runs.study import holds_study, read_study
+from .runs.tables import RESULTS, tables_of
 
 if TYPE_CHECKING:
-    from .drawing import Plot
+    from .parts.drawing import Plot
 
 PAGE = "report.html"
 _PLOT_FORMATS = ("png", "pdf")
@@ -94,8 +94,8 @@ def _table_files(contents: Contents) -> Iterator[tuple[str, str]]:
 
 def _render_page(contents: Contents) -> tuple[str, list["Plot"]]:
     """Return the page's HTML, and every plot on it."""
-    from .drawing import styled  # these take a second to import
     from .page import render
+    from .parts.drawing import styled  # these take a second to import
 
     with styled():
         drawn = [(section, section.draw_plots()) for section in contents.sections]

@@ -116,7 +116,7 @@ class Run:
         return pa.table({"file": pa.array(names, pa.string()), **self._columns_of(logits)})
 
     def __repr__(self) -> str:
-        from ..report.tables import headline
+        from ..report.runs.tables import headline
 
         return f"<Run {self.path}: {self.result['network']}, {headline(self.result)}>"
 

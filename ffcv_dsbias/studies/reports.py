@@ -3,7 +3,7 @@
 import functools
 
 from ..report import write
-from ..report.sections.base import SectionFile
+from ..report.parts.section import SectionFile
 from .audit.section import AUDIT_FILE
 from .blend.section import BLEND_SCORES_FILE
 from .compare.section import COMPARE_FILE

@@ -133,8 +133,8 @@ def test_a_folder_is_scored_by_its_sub_folders_as_its_files_would_be(
 def crossed(pets, tmp_path, trained, monkeypatch):
     """The keys of a cross sweep that runs in this process."""
     monkeypatch.setattr(local.Worker, "score", lambda _, c, on, _log: worker.attempt(c.flat(), on))
-    monkeypatch.setattr("ffcv_dsbias.report.run_details.details_of", lambda *_: [])
-    monkeypatch.setattr("ffcv_dsbias.report.plots._paged", lambda *_: [])
+    monkeypatch.setattr("ffcv_dsbias.report.runs.details.details_of", lambda *_: [])
+    monkeypatch.setattr("ffcv_dsbias.report.runs.plots._paged", lambda *_: [])
     root = shutil.copytree(pets, tmp_path / "workspace")
     return KEYS | {
         "data.root": root,
@@ -188,7 +188,7 @@ def test_the_cross_matrix_has_the_known_answer_and_resumes(crossed, trained, cap
     assert "percent drop" in page and "on the source that it was trained on, and" in page
     assert (folder / "plots/cross.png").exists()
 
-    monkeypatch.setattr("ffcv_dsbias.report.plots.plots_of", lambda _: [])
+    monkeypatch.setattr("ffcv_dsbias.report.runs.plots.plots_of", lambda _: [])
     root = crossed["data.root"]  # a score belongs to one version of its source
     write_small(root / "raw/second", root, "swapped", classes=True, n_val=18, seed=1)
     rows = sweep("small_cpu", crossed)

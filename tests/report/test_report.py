@@ -15,10 +15,10 @@ from torchvision.transforms.functional import center_crop, resize
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.config.loading import config_from
-from ffcv_dsbias.report import paper
-from ffcv_dsbias.report.export import to_markdown
-from ffcv_dsbias.report.latex import to_latex
-from ffcv_dsbias.report.text import describe_result
+from ffcv_dsbias.report.parts.export import to_markdown
+from ffcv_dsbias.report.parts.latex import to_latex
+from ffcv_dsbias.report.runs import paper
+from ffcv_dsbias.report.terminal.text import describe_result
 
 from support import REPOSITORY, fill_folder, rows
 

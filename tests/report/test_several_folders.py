@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias.cli.main import main
-from ffcv_dsbias.report.answer import answer_of
 from ffcv_dsbias.report.contents import Contents
-from ffcv_dsbias.report.drawing import COLUMN_WIDTH, Plot, styled
-from ffcv_dsbias.report.study import ResultRow, Study
+from ffcv_dsbias.report.parts.drawing import COLUMN_WIDTH, Plot, styled
+from ffcv_dsbias.report.runs.answer import answer_of
+from ffcv_dsbias.report.runs.study import ResultRow, Study
 from ffcv_dsbias.studies.blend.section import BLEND_SCORES_FILE
 from ffcv_dsbias.studies.explain.section import GRADCAM_FILE, MAPS
 from ffcv_dsbias.studies.views.section import ANATOMY_FILE

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import DsbError, audit
-from ffcv_dsbias.report.drawing import Plot, new_figure
+from ffcv_dsbias.report.parts.drawing import Plot, new_figure
 from ffcv_dsbias.selection.class_matching import match_names
 from ffcv_dsbias.studies.audit.shortcut import link_test
 

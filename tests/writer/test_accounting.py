@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from ffcv_dsbias import DsbError
-from ffcv_dsbias.report.source_text import describe_counts
+from ffcv_dsbias.report.terminal.sources import describe_counts
 
 from support import dsb, pictures, put, rows, tar_of, write_small, zip_of
 

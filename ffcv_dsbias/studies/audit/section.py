@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...common.workspace import view_name
-from ...report.cells import ReportTable, count_span, percent, percent_interval
-from ...report.sections.base import Score, Section, SectionFile
-from ...report.table import Table
+from ...report.parts.cells import ReportTable, count_span, percent, percent_interval
+from ...report.parts.section import Score, Section, SectionFile
+from ...report.parts.table import Table
 
 if TYPE_CHECKING:
-    from ...report.drawing import Plot
+    from ...report.parts.drawing import Plot
 
 FIELD_NAMES = {
     "size": "original size",
@@ -125,7 +125,7 @@ def _duplicate_table(pairs: list[list[dict[str, Any]]]) -> ReportTable:
 
 
 def _plot(audit: dict[str, Any]) -> "Plot":
-    from ...report.drawing import line_style, new_figure, plain_log_axis, shorten, to_plot
+    from ...report.parts.drawing import line_style, new_figure, plain_log_axis, shorten, to_plot
 
     names = audit["sources"]
     panel_height = 0.45 + 0.13 * max(len(names), 3)

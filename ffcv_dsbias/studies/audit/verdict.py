@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...common.workspace import view_name
-from ...report.cells import p_text
+from ...report.parts.cells import p_text
 from ...runs.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
 from ...stats.significance import LEVEL

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...report.cells import ReportTable, percent, share_span
-from ...report.sections.base import Section, SectionFile
-from ...report.table import Table
+from ...report.parts.cells import ReportTable, percent, share_span
+from ...report.parts.section import Section, SectionFile
+from ...report.parts.table import Table
 
 if TYPE_CHECKING:
-    from ...report.drawing import Plot
+    from ...report.parts.drawing import Plot
 
 _OUTCOMES = {"dominant": "dominant class", "faint": "distracted by the faint", "neither": "neither"}
 
@@ -63,7 +63,7 @@ def _table(model: str, scores: dict[str, Any]) -> ReportTable:
 
 
 def _plot(models: dict[str, Any]) -> "Plot":
-    from ...report.drawing import add_legend, line_style, new_figure, to_plot
+    from ...report.parts.drawing import add_legend, line_style, new_figure, to_plot
 
     figure = new_figure(3.4)
     panels = figure.subplots(len(_OUTCOMES), sharex=True)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image, ImageOps
 
 from ...common.files import atomic_path
-from ...report.cells import ReportTable, count_span, p_text, percent, percent_interval
-from ...report.sections.base import Picture, Score, Section, SectionFile, Strip
-from ...report.table import Table
+from ...report.parts.cells import ReportTable, count_span, p_text, percent, percent_interval
+from ...report.parts.section import Picture, Score, Section, SectionFile, Strip
+from ...report.parts.table import Table
 
 if TYPE_CHECKING:
-    from ...report.drawing import Plot
+    from ...report.parts.drawing import Plot
 
 RUNG_NAMES = {
     "metadata": "the originals' size, format and quality",
@@ -191,7 +191,7 @@ def _with_errors(points: Iterable[dict[str, Any]]) -> tuple[list[float], list[li
 
 
 def _ladder_plot(comparison: dict[str, Any]) -> "Plot":
-    from ...report.drawing import BLUE, GREY, add_legend, new_figure, to_plot
+    from ...report.parts.drawing import BLUE, GREY, add_legend, new_figure, to_plot
 
     rungs = comparison["rungs"]
     figure = new_figure(0.6 + 0.2 * len(rungs))
@@ -206,7 +206,7 @@ def _ladder_plot(comparison: dict[str, Any]) -> "Plot":
 
 
 def _size_plot(comparison: dict[str, Any]) -> "Plot":
-    from ...report.drawing import BLUE, GREEN, GREY, add_legend, new_figure, to_plot
+    from ...report.parts.drawing import BLUE, GREEN, GREY, add_legend, new_figure, to_plot
 
     curve = comparison["size_curve"]
     rungs = comparison["rungs"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...report.cells import p_text
+from ...report.parts.cells import p_text
 from ...stats.significance import LEVEL
 from ..audit.section import FIELD_NAMES
 from .section import RUNG_NAMES

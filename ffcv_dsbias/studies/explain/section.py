@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from ...report.sections.base import Section, SectionFile
+from ...report.parts.section import Section, SectionFile
 from ...selection.class_matching import listed
 
 if TYPE_CHECKING:
-    from ...report.drawing import Plot
+    from ...report.parts.drawing import Plot
 
 MAPS = "explain.npz"
 _MAP_LABELS = {"last": "last layer", "average": "all layers"}
@@ -69,7 +69,7 @@ def _plot_source(
     Columns that do not fit across wrap into further bands. A band is drawn as one picture, since
     Matplotlib is slow with many axes.
     """
-    from ...report.drawing import new_figure, shorten, to_plot
+    from ...report.parts.drawing import new_figure, shorten, to_plot
 
     source = content["sources"][label]
     shown = []

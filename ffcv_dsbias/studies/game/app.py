@@ -15,7 +15,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 
 from ...common.version import VERSION
 from ...report import page
-from ...report.drawing import styled
+from ...report.parts.drawing import styled
 from .clients import digest, is_script, is_sent_by_page
 from .game_file import GameFile
 from .pictures import Pictures

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...report.cells import ReportTable, percent
-from ...report.sections.base import Section, SectionFile
-from ...report.table import Table
+from ...report.parts.cells import ReportTable, percent
+from ...report.parts.section import Section, SectionFile
+from ...report.parts.table import Table
 from .game_file import GAME, GameFile
 
 if TYPE_CHECKING:
-    from ...report.drawing import Plot
+    from ...report.parts.drawing import Plot
 
 _PAPER_MEAN = 0.454
 _PAPER_SOURCES = {"yfcc", "cc", "datacomp"}
@@ -190,7 +190,7 @@ def _notes(game: dict[str, Any], n_people: int, finished: list[_Player]) -> list
 
 
 def _plot(accuracies: list[float], baselines: dict[str, float]) -> "Plot":
-    from ...report.drawing import BLUE, GREEN, GREY, ORANGE, add_legend, new_figure, to_plot
+    from ...report.parts.drawing import BLUE, GREEN, GREY, ORANGE, add_legend, new_figure, to_plot
 
     figure = new_figure(1.7)
     axes = figure.subplots()

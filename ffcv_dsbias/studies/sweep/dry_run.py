@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...common.errors import DsbError, printable
 from ...readers.recipe import recipe_names
-from ...report.text import align
+from ...report.terminal.text import align
 from ...slurm.cluster import batch_script
 from ...slurm.schema import SlurmConfig
 from ...store.source import open_sources

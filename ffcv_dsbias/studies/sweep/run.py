@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from ...common.errors import DsbError, printable, require_choice, say_once
 from ...common.files import exclusive
 from ...common.workspace import StrPath
-from ...report.paper import PaperFigures
-from ...report.study import read_study
-from ...report.tables import headline, records
+from ...report.runs.paper import PaperFigures
+from ...report.runs.study import read_study
+from ...report.runs.tables import headline, records
 from ...runs.run_folder import RunFolder
 from ...runs.sweep_file import save_sweep
 from ...slurm.cluster import Cluster

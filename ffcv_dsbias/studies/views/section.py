@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...common.workspace import shipped
-from ...report.cells import count_span
-from ...report.sections.base import Section, SectionFile
-from ...report.table import Table
+from ...report.parts.cells import count_span
+from ...report.parts.section import Section, SectionFile
+from ...report.parts.table import Table
 
 if TYPE_CHECKING:
-    from ...report.drawing import Plot
+    from ...report.parts.drawing import Plot
 
 _GROUP_WIDTH = 0.8  # of one class's bars together, where classes are 1 apart
 
@@ -84,7 +84,7 @@ def _answer(shares: dict[str, dict[str, Any]]) -> str:
 
 
 def _plot(shares: dict[str, dict[str, Any]]) -> "Plot":
-    from ...report.drawing import add_legend, figure_with_rows, line_style, to_plot
+    from ...report.parts.drawing import add_legend, figure_with_rows, line_style, to_plot
 
     classes = list(dict.fromkeys(name for by_class in shares.values() for name in by_class))
     figure, axes = figure_with_rows(classes, "class")

@@ -6,7 +6,7 @@ import pytest
 from ffcv_dsbias import DsbError, sweep, train, write
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.models.build import build_model
-from ffcv_dsbias.report.paper import PaperFigures
+from ffcv_dsbias.report.runs.paper import PaperFigures
 from ffcv_dsbias.studies.sweep.expand import expand
 from ffcv_dsbias.studies.sweep.settings import load_settings
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ffcv_dsbias import DsbError, sweep, train, write
-from ffcv_dsbias.report.study import read_study
+from ffcv_dsbias.report.runs.study import read_study
 from ffcv_dsbias.runs.run_folder import RunFolder
 from ffcv_dsbias.studies.sweep import local, survey
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from .drawing import Plot
+    from ..parts.drawing import Plot
 
 _MAX_COLUMNS_WITH_NUMBERS = 7  # with more, a dot marks the best, and the table has the numbers
 
@@ -29,7 +29,7 @@ def matrix_plot(
         caption: The text under the plot.
         higher_is_better: True for accuracies, and False for losses.
     """
-    from .drawing import new_figure, shorten, slanted, to_plot
+    from ..parts.drawing import new_figure, shorten, slanted, to_plot
 
     figure = new_figure(0.7 + len(panels) * (0.3 + 0.22 * len(rows)))
     x_labels = [shorten(name, 14) for name in columns]

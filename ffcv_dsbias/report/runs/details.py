@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..common.errors import DsbError
+from ...common.errors import DsbError
+from ..parts.section import RunDetails
 from .gallery import Gallery
-from .sections.base import RunDetails
 from .study import ResultRow, Study
 from .tables import departures_shown, describe_head, headline
 

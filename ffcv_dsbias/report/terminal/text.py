@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..common.errors import printable
-from ..config.schema import Config
-from ..runs.patient_overlap import describe_overlap
-from .answer import answer_of
-from .cells import ReportTable
-from .paper import has_papers_sources
-from .sections.base import Section
-from .study import Study
-from .tables import describe_head, notes_of, tables_of
+from ...common.errors import printable
+from ...config.schema import Config
+from ...runs.patient_overlap import describe_overlap
+from ..parts.cells import ReportTable
+from ..parts.section import Section
+from ..runs.answer import answer_of
+from ..runs.paper import has_papers_sources
+from ..runs.study import Study
+from ..runs.tables import describe_head, notes_of, tables_of
 
 LINE_WIDTH = 100
 _MAX_CONFUSION_CLASSES = 20

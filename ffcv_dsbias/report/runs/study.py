@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..common.errors import DsbError
-from ..runs.metrics_file import read_metrics
-from ..runs.predictions import load_predictions
-from ..runs.run_folder import RunFolder, RunRecord
-from ..runs.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
-from ..runs.transfer import load_transfer
-from ..stats.scoring import score
+from ...common.errors import DsbError
+from ...runs.metrics_file import read_metrics
+from ...runs.predictions import load_predictions
+from ...runs.run_folder import RunFolder, RunRecord
+from ...runs.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
+from ...runs.transfer import load_transfer
+from ...stats.scoring import score
 from .paper import PaperFigures
 from .same_data import SameData
 

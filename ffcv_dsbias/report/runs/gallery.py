@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..config.reference import EVAL_CROP, EVAL_RESIZE
-from ..runs.run_folder import RunRecord
-from ..selection.classes import Classes, reopened
-from ..store.reader import BetonFile
-from ..store.source import Source
-from .sections.base import Thumbnail
+from ...config.reference import EVAL_CROP, EVAL_RESIZE
+from ...runs.run_folder import RunRecord
+from ...selection.classes import Classes, reopened
+from ...store.reader import BetonFile
+from ...store.source import Source
+from ..parts.section import Thumbnail
 from .study import ResultRow
 
 _PER_STRIP = 4
@@ -26,7 +26,7 @@ def _pictures_of(val: Classes, record: RunRecord) -> Callable[[str, int], Image.
     if config.data.corruption == "none" and not config.input_spec(False).is_transformed:
         return functools.partial(_resized, val)
 
-    from ..training.data.pictures import InputPictures  # which imports torch
+    from ...training.data.pictures import InputPictures  # which imports torch
 
     return InputPictures(val, record.corrupts_by_offset).picture
 

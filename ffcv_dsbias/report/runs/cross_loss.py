@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .cells import ReportTable
+from ..parts.cells import ReportTable
 from .cross_matrix import matrix_plot
 from .study import ResultRow
 
 if TYPE_CHECKING:
-    from .drawing import Plot
+    from ..parts.drawing import Plot
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ...common.errors import DamagedFileError
 from ...common.files import read_json, write_json
-from ..table import Table
+from .table import Table
 
 if TYPE_CHECKING:
-    from ..drawing import Plot
+    from .drawing import Plot
 
 
 @dataclass(frozen=True)

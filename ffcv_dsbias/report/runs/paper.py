@@ -8,15 +8,15 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import DsbError
-from ..common.workspace import shipped
-from ..config.layers import flatten
-from ..config.loading import config_from, config_in
-from ..config.paper_recipe import DEFINING_KEYS, differences
-from ..config.schema import Config
-from ..readers.recipe import load_recipe
-from ..readers.tables.text import clean_cell, read_text_table, tidy
-from .cells import count_span
+from ...common.errors import DsbError
+from ...common.workspace import shipped
+from ...config.layers import flatten
+from ...config.loading import config_from, config_in
+from ...config.paper_recipe import DEFINING_KEYS, differences
+from ...config.schema import Config
+from ...readers.recipe import load_recipe
+from ...readers.tables.text import clean_cell, read_text_table, tidy
+from ..parts.cells import count_span
 
 _FAILED = "fail"
 

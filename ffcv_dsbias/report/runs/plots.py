@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import EngFormatter, NullLocator
 
-from .cross_accuracy import accuracy_plots
-from .cross_loss import loss_plots
-from .drawing import (
+from ..parts.drawing import (
     BLUE,
     COLUMN_WIDTH,
     GREEN,
@@ -27,6 +25,8 @@ from .drawing import (
     to_plot,
     wrap,
 )
+from .cross_accuracy import accuracy_plots
+from .cross_loss import loss_plots
 from .study import ResultRow, Study
 
 _CURVES_PER_PLOT = 20

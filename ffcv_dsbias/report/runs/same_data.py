@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 from string import ascii_uppercase
 
-from ..common.errors import DsbError
-from ..config.schema import Config
-from ..runs.identity import BACKBONE, changed_data
-from ..runs.run_folder import RunRecord
+from ...common.errors import DsbError
+from ...config.schema import Config
+from ...runs.identity import BACKBONE, changed_data
+from ...runs.run_folder import RunRecord
 
 
 class SameData:

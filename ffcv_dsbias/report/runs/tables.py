@@ -4,15 +4,15 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from ..runs.patient_overlap import describe_overlap
-from ..selection.class_matching import listed
-from .cells import ReportTable, count_span, percent, percent_interval
+from ...runs.patient_overlap import describe_overlap
+from ...selection.class_matching import listed
+from ..parts.cells import ReportTable, count_span, percent, percent_interval
+from ..parts.export import records_to_csv, to_markdown
+from ..parts.table import Table
 from .cross_accuracy import accuracy_tables, cross_fields, cross_notes
 from .cross_loss import loss_table
-from .export import records_to_csv, to_markdown
 from .paper import has_papers_sources
 from .study import DONE, ResultRow, Study
-from .table import Table
 
 FORMAT_VERSION = 1
 RESULTS = "results"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..selection.class_matching import listed
-from .cells import ReportTable
+from ...selection.class_matching import listed
+from ..parts.cells import ReportTable
 from .text import LINE_WIDTH, align, join_blocks
 
 _MAX_CLASS_COLUMNS = 10  # with more classes, only the commonest predictions are shown

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..common.errors import DsbError, printable
-from ..download.host_loss import describe_hosts
-from ..readers.recipe import load_recipe, recipe_names
-from ..store.manifest import SPLITS, Manifest
-from ..store.reader import BetonFile
-from ..store.source import Source
-from ..store.stored import RAW
+from ...common.errors import DsbError, printable
+from ...download.host_loss import describe_hosts
+from ...readers.recipe import load_recipe, recipe_names
+from ...store.manifest import SPLITS, Manifest
+from ...store.reader import BetonFile
+from ...store.source import Source
+from ...store.stored import RAW
 
 
 def _list_counts(counts: dict[str, int]) -> str:

@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from .cells import share_span
+from ..parts.cells import share_span
 from .cross_accuracy import cross_answer
 from .study import DONE, ResultRow, Study
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..selection.class_matching import listed
-from .cells import ReportTable, percent
+from ...selection.class_matching import listed
+from ..parts.cells import ReportTable, percent
 from .cross_matrix import matrix_plot
 from .study import ResultRow
 
 if TYPE_CHECKING:
-    from .drawing import Plot
+    from ..parts.drawing import Plot
 
 _UNEQUAL_SIZES = 1.25  # the ratio of two training sets above which their sizes are pointed out
 

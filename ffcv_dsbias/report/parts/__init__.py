@@ -1,0 +1,1 @@
+"""What every section is made of: tables, their files and figures."""

@@ -1,0 +1,1 @@
+"""Results and written sources as text for a terminal."""
