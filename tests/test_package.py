@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from importlib import metadata
 
 from packaging.requirements import Requirement
@@ -16,6 +17,12 @@ def test_the_public_surface():
     functions = ["audit", "compare", "derive", "load_run", "sweep", "train", "write"]
     assert ffcv_dsbias.__all__ == ["Dataset", "DsbError", "Loader", "__version__", *functions]
     assert all(getattr(ffcv_dsbias, name) for name in ffcv_dsbias.__all__)
+
+
+def test_no_folder_but_cli_has_over_15_loose_modules():
+    modules = (REPOSITORY / "ffcv_dsbias").rglob("*.py")
+    sizes = Counter(path.parent for path in modules if path.name != "__init__.py")
+    assert {folder.name for folder, size in sizes.items() if size > 15} <= {"cli"}
 
 
 def test_the_wheel_holds_one_package_and_finds_its_configs_from_any_folder(tmp_path):
@@ -58,6 +65,7 @@ def test_the_main_job_needs_only_the_declared_dependencies(root, tmp_path):
     ]
     code = """
 import sys
+from collections import Counter
 from importlib.machinery import PathFinder
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name in sys.argv[2:] else find(name, *rest)
