@@ -5,8 +5,7 @@ import time
 import pytest
 
 from ffcv_dsbias import DsbError, write
-from ffcv_dsbias.download import addresses, hosts, schedule
-from ffcv_dsbias.download import downloader as download
+from ffcv_dsbias.download import addresses, downloader, hosts, schedule
 from ffcv_dsbias.download.downloader import Downloader
 from ffcv_dsbias.download.headers import opts_out
 from ffcv_dsbias.download.network import Network
@@ -221,7 +220,7 @@ def test_a_proxy_is_used_though_it_is_private_and_targets_are_still_checked(serv
 
 
 def test_an_outage_stops_the_job_and_costs_no_url(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(download, "_OUTAGE", 5)
+    monkeypatch.setattr(downloader, "_OUTAGE", 5)
     monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
     urls, options = listed(tmp_path, server, 40)
     files, server.files = (
@@ -235,7 +234,7 @@ def test_an_outage_stops_the_job_and_costs_no_url(tmp_path, server, monkeypatch)
 
 
 def test_an_outage_forgets_only_its_own_failures(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(download, "_OUTAGE", 3)
+    monkeypatch.setattr(downloader, "_OUTAGE", 3)
     monkeypatch.setattr(schedule, "_TRIES", 1)
     monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
     urls, options = listed(tmp_path, server, 40)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import write
-from ffcv_dsbias.readers.containers import archive
+from ffcv_dsbias.readers.formats import archive
 from ffcv_dsbias.readers.places import ranges
 from ffcv_dsbias.readers.places.ranges import RangedFile
 

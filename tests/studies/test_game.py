@@ -165,7 +165,7 @@ def test_the_server_takes_a_persons_answer_only_a_moment_after_it_sent_the_image
     start, tmp_path, monkeypatch
 ):
     clock = SimpleNamespace(time=lambda: now)
-    for module in ("studies.game.app", "report.game_file"):
+    for module in ("studies.game.app", "studies.game.game_file"):
         monkeypatch.setattr(f"ffcv_dsbias.{module}.time", clock)
     now = 1000.0
     client = start().test_client()

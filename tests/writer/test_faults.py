@@ -14,7 +14,7 @@ from ffcv_dsbias.readers.contents import Contents
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.store.writer import BetonWriter
 from ffcv_dsbias.writer.fetch import journal
-from ffcv_dsbias.writer.scan import scanner as scan
+from ffcv_dsbias.writer.scan import scanner
 
 from support import jpeg_of, keys, picture, rows, tar_of, tree
 
@@ -22,9 +22,10 @@ OPTIONS = {"n": 40, "n_val": 8, "workers": 2}
 KILLED = """
 import importlib, itertools, os, sys
 from ffcv_dsbias import write
-from ffcv_dsbias.writer import fetch, journal, scan
-journal.SECONDS_BETWEEN_COMMITS = scan.SECONDS_BETWEEN_SAVES = 0
-journal.SEGMENT_BYTES, scan._BATCH, fetch._FILES_AT_ONCE = 5000, 4, 4
+from ffcv_dsbias.writer.fetch import fetcher, journal
+from ffcv_dsbias.writer.scan import scanner
+journal.SECONDS_BETWEEN_COMMITS = scanner.SECONDS_BETWEEN_SAVES = 0
+journal.SEGMENT_BYTES, scanner._BATCH, fetcher._FILES_AT_ONCE = 5000, 4, 4
 module, owner, name = sys.argv[3].split(":")
 owner = getattr(importlib.import_module("ffcv_dsbias." + module), owner)
 real, calls = getattr(owner, name), itertools.count(1)
@@ -64,11 +65,11 @@ def work(monkeypatch):
 @pytest.mark.parametrize(
     ("where", "call", "most_listed", "most_prepared"),
     [
-        ("sources.contents:Contents:admit", 31, 32, 60),
-        ("writing.journal:Journal:add", 12, 0, 30),
-        ("beton.writer:BetonWriter:put", 25, 0, 0),
-        ("beton.writer:BetonWriter:put", 44, 0, 0),
-        ("beton.manifest:Manifest:save", 1, 0, 0),
+        ("readers.contents:Contents:admit", 31, 32, 60),
+        ("writer.fetch.journal:Journal:add", 12, 0, 30),
+        ("store.writer:BetonWriter:put", 25, 0, 0),
+        ("store.writer:BetonWriter:put", 44, 0, 0),
+        ("store.manifest:Manifest:save", 1, 0, 0),
     ],
 )
 def test_a_kill_at_any_stage_loses_little_and_changes_no_byte(
@@ -99,7 +100,7 @@ def fail_at(monkeypatch, owner, name, call, shards, root):
 
 
 @pytest.mark.parametrize(
-    "fault", [(scan.Scan, "_save", 1), (journal.Journal, "_put", 30), (BetonWriter, "finish", 2)]
+    "fault", [(scanner.Scan, "_save", 1), (journal.Journal, "_put", 30), (BetonWriter, "finish", 2)]
 )
 def test_a_full_disk_changes_no_byte_even_with_a_torn_journal(
     shards, expected, tmp_path, monkeypatch, fault
@@ -155,7 +156,7 @@ def test_too_little_space_is_found_before_the_work_and_the_estimate_is_close(
 def test_an_image_that_kills_its_worker_costs_only_itself(tmp_path, monkeypatch):
     code = """
 import os
-from ffcv_dsbias.writer import worker
+from ffcv_dsbias.images import worker
 real = worker.prepare
 worker.prepare = lambda data, *rest: os.abort() if data.endswith(b"poison") else real(data, *rest)
 worker.serve()

@@ -16,9 +16,8 @@ from ffcv_dsbias.store import writer
 from ffcv_dsbias.store.reader import BetonFile
 from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.writer import job, space, staging
-from ffcv_dsbias.writer.assemble import assembly as assemble
-from ffcv_dsbias.writer.fetch import draw, in_place, journal
-from ffcv_dsbias.writer.fetch import fetcher as fetch
+from ffcv_dsbias.writer.assemble import assembly
+from ffcv_dsbias.writer.fetch import draw, fetcher, in_place, journal
 
 from support import fill_folder, flip_bit, keys, tree
 
@@ -28,7 +27,7 @@ OPTIONS = {"n": 40, "n_val": 6, "workers": 1}
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
     monkeypatch.setattr(writer, "_SMALLEST_PAGE", 8192)
-    monkeypatch.setattr(fetch, "_FILES_AT_ONCE", 4)
+    monkeypatch.setattr(fetcher, "_FILES_AT_ONCE", 4)
     monkeypatch.setattr(journal, "SECONDS_BETWEEN_COMMITS", 0)
     monkeypatch.setattr(staging, "_WORTH_KEEPING", 0)
 
@@ -70,7 +69,7 @@ def interrupt(monkeypatch, folder, owner, name, call=1, **changes):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, name, failing)
-        patch.setattr(fetch, "until_one_fails", lambda work, *_: work(0))  # at a set point
+        patch.setattr(fetcher, "until_one_fails", lambda work, *_: work(0))  # at a set point
         write("a", path=folder, root=folder.parent, **OPTIONS | changes)
 
 
@@ -97,7 +96,7 @@ def test_a_slow_file_holds_the_others_back_only_so_far(check, folder, tmp_path, 
     ("owner", "name", "call", "all_in_place"),
     [
         (journal.Journal, "_put", 30, False),
-        (assemble.Assembly, "_save_state", 1, True),
+        (assembly.Assembly, "_save_state", 1, True),
         (Path, "rename", 1, True),
         (writer.BetonWriter, "finish", 1, True),
     ],
@@ -130,13 +129,13 @@ def test_an_image_that_is_no_longer_drawn_leaves_no_trace(check, folder, tmp_pat
         for index, ((start, _), (offset, size)) in enumerate(itertools.pairwise(entries))
         if writer.next_place(start, size) == offset
     )
-    interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
+    interrupt(monkeypatch, folder, assembly.Assembly, "_take_over")
     (folder / keys(whole, "train")[last]).write_bytes(b"spoilt")
     assert check() == 1
 
 
 def test_damage_while_no_process_ran_is_found(check, folder, tmp_path, monkeypatch):
-    interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
+    interrupt(monkeypatch, folder, assembly.Assembly, "_take_over")
     path = max(tmp_path.glob("beton/.a.work/*/*.segment"), key=lambda path: path.stat().st_size)
     flip_bit(path, path.stat().st_size - 9)
     with pytest.raises(DsbError, match="damaged on the disk"):
@@ -149,11 +148,11 @@ def test_the_room_for_a_copy_is_checked_first(folder, tmp_path, monkeypatch, n, 
     """There is room for the validation images, which are always copied, and for no more."""
     whole = Source.at(write("b", path=folder, root=tmp_path, **OPTIONS))
     room = SimpleNamespace(free=int(whole.open("val").entries["size"].sum()))
-    interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
+    interrupt(monkeypatch, folder, assembly.Assembly, "_take_over")
     with monkeypatch.context() as patch:
         patch.setattr(space, "INDEX_BYTES", 0)
         patch.setattr(shutil, "disk_usage", lambda _: room)
-        patch.setattr(fetch.Fetcher, "fetch", lambda *_, **__: pytest.fail("prepared again"))
+        patch.setattr(fetcher.Fetcher, "fetch", lambda *_, **__: pytest.fail("prepared again"))
         with pytest.raises(DsbError, match="Make room") if moved else nullcontext():
             write("a", path=folder, root=tmp_path, **OPTIONS | {"n": n})
         if moved:
@@ -201,14 +200,14 @@ def test_another_samples_files_go_before_their_room_is_needed(
 ):
     interrupt(monkeypatch, folder, job, "save_table")
     assert len(list(tmp_path.glob("beton/.a.partial/*.beton"))) == 2
-    interrupt(monkeypatch, folder, fetch.Fetcher, "fetch", **changes)
+    interrupt(monkeypatch, folder, fetcher.Fetcher, "fetch", **changes)
     assert not list(tmp_path.glob("beton/.a.partial/*.beton"))
     check(**changes)
 
 
 def test_images_cut_off_for_a_smaller_sample_are_prepared_again(check, folder, monkeypatch):
-    interrupt(monkeypatch, folder, assemble.Assembly, "_take_over")
-    interrupt(monkeypatch, folder, assemble.Assembly, "_save_state", n=35)
+    interrupt(monkeypatch, folder, assembly.Assembly, "_take_over")
+    interrupt(monkeypatch, folder, assembly.Assembly, "_save_state", n=35)
     assert check() == 5
 
 
@@ -230,7 +229,7 @@ def test_nothing_is_placed_after_images_that_could_not_be_written(check, folder,
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(journal.Journal, "_put", once_full)
-        patch.setattr(fetch, "until_one_fails", with_a_straggler)
+        patch.setattr(fetcher, "until_one_fails", with_a_straggler)
         write("a", path=folder, root=folder.parent, **OPTIONS)
     assert 0 < check() < 20
 

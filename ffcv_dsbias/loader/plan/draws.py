@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...config import reference as recipe
+from ...config import reference
 from ...kernels.jit import kernel
 from .operations import RULES
 from .rng import IMAGE_PLAN, MIXING, SAMPLE_SEED, below, beta, derive, normal, uniform
@@ -16,8 +16,8 @@ _CROP_ATTEMPTS = 10
 def _draw_crop(generator: np.ndarray, row: Any, least_area: float) -> None:
     """Set a row's box to a random resized crop, or to a central one if no attempt fits."""
     width, height = row["width"], row["height"]
-    narrowest, widest = recipe.CROP_RATIO
-    greatest_area = recipe.CROP_AREA[1]
+    narrowest, widest = reference.CROP_RATIO
+    greatest_area = reference.CROP_AREA[1]
     for _ in range(_CROP_ATTEMPTS):
         area = width * height * (least_area + (greatest_area - least_area) * uniform(generator))
         ratio = narrowest * (widest / narrowest) ** uniform(generator)
@@ -43,8 +43,8 @@ def _draw_crop(generator: np.ndarray, row: Any, least_area: float) -> None:
 def _draw_argument(generator: np.ndarray, operation: int) -> float:
     """Return an argument by the operation's ArgumentRule. Every rule takes the same draws."""
     rule = RULES[operation]
-    magnitude = recipe.MAGNITUDE + recipe.MAGNITUDE_STD * normal(generator)
-    level = min(max(magnitude, 0.0), recipe.MAX_MAGNITUDE) / recipe.MAX_MAGNITUDE
+    magnitude = reference.MAGNITUDE + reference.MAGNITUDE_STD * normal(generator)
+    level = min(max(magnitude, 0.0), reference.MAX_MAGNITUDE) / reference.MAX_MAGNITUDE
     negated = uniform(generator) >= 0.5
     change = level * rule["change"]
     if rule["signed"] and negated:
@@ -74,9 +74,9 @@ def draw_augmentations(
             box[2], box[3] = row["box_width"], row["box_height"]
             _draw_crop(generator, row, least_area)
             continue
-        row["flip"] = uniform(generator) < recipe.FLIP_PROBABILITY
-        for layer in range(recipe.LAYERS):
-            if randaug and uniform(generator) < recipe.LAYER_PROBABILITY:
+        row["flip"] = uniform(generator) < reference.FLIP_PROBABILITY
+        for layer in range(reference.LAYERS):
+            if randaug and uniform(generator) < reference.LAYER_PROBABILITY:
                 operation = below(generator, len(RULES))
                 row["operation"][layer] = operation
                 row["argument"][layer] = _draw_argument(generator, operation)
@@ -97,8 +97,8 @@ def draw_mixing(
     """Give a mixing group its one draw. `rows` are the group's, from row `first` of their plan."""
     generator = np.empty(1, np.uint64)
     generator[0] = derive(seed, MIXING, step, group)
-    cutmix = uniform(generator) < recipe.CUTMIX_PROBABILITY and allow_cutmix
-    share = beta(generator, recipe.CUTMIX_ALPHA if cutmix else recipe.MIXUP_ALPHA)
+    cutmix = uniform(generator) < reference.CUTMIX_PROBABILITY and allow_cutmix
+    share = beta(generator, reference.CUTMIX_ALPHA if cutmix else reference.MIXUP_ALPHA)
     left = top = width = height = 0
     if cutmix:
         patch_side = int(side * np.sqrt(1.0 - share))

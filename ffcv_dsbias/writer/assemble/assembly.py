@@ -123,7 +123,7 @@ class Assembly:
     def _take_over(self, path: Path, records: np.ndarray) -> None:
         """Make the first image's segment into train.beton by renaming it, where that is safe.
 
-        in_place.py says how a segment comes to have the file's layout. The steps are in an order
+        fetch/in_place.py says how a segment gets the file's layout. The steps are in an order
         that a kill between any two of them cannot spoil.
         """
         prefix = placed_prefix(records)

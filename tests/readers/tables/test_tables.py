@@ -14,7 +14,7 @@ import pytest
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.readers.items import Columns, Item, Limits
 from ffcv_dsbias.readers.locate import open_source
-from ffcv_dsbias.readers.tables import text as text_table
+from ffcv_dsbias.readers.tables import text
 from ffcv_dsbias.readers.tables.filters import parse_filters
 
 URLS = ["http://a.example/1.jpg", "https://b.example/w_20,h_9/é.jpg", "http://c.example/3?x=1;y"]
@@ -68,9 +68,9 @@ def test_a_list_of_urls_however_it_was_saved(tmp_path, form):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("chunk", [1, 5, 1000])
 def test_lines_are_those_of_pythons_reader_wherever_the_chunks_end(monkeypatch, encoding, chunk):
-    monkeypatch.setattr(text_table, "_CHUNK_BYTES", chunk)
+    monkeypatch.setattr(text, "_CHUNK_BYTES", chunk)
     data = "é,\U0001f600\r\n\nold\rone\u2028line\x0c\r\nno end".encode(encoding)
-    lines = text_table.text_lines(io.BufferedReader(io.BytesIO(data)), "list")
+    lines = text.text_lines(io.BufferedReader(io.BytesIO(data)), "list")
     assert list(lines) == list(io.TextIOWrapper(io.BytesIO(data), encoding))
 
 

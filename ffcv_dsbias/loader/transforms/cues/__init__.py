@@ -13,7 +13,7 @@ shape, or with one channel. The loader's threads call it, so a `@kernel` is fast
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....common.errors import DsbError
 from ....config.cues import CUE_TABLE
