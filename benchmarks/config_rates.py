@@ -16,6 +16,7 @@ import torch
 
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.common.host import worker_count
+from ffcv_dsbias.common.workspace import Workspace
 from ffcv_dsbias.config.loading import load_config, to_yaml
 from ffcv_dsbias.config.reference import ENGINES
 from ffcv_dsbias.config.schedule import stages
@@ -45,7 +46,7 @@ def _with_data(config: Config, images: Path | None, work: Path) -> tuple[Config,
     """Return the config on its own sources if they are written, or on stand-ins from a folder."""
     data = config.data
     root = config.data.workspace
-    if images is None and all((root / "beton" / name).is_dir() for name in data.sources):
+    if images is None and all(Workspace(root).source(name).is_dir() for name in data.sources):
         return config, None
     folder = images or generate(work / "generated", _GENERATED_IMAGES)
     require_folder(folder, "--images")

@@ -11,6 +11,7 @@ import torch
 from tqdm import tqdm
 
 from ffcv_dsbias import write
+from ffcv_dsbias.common.workspace import Workspace
 from ffcv_dsbias.config.input_spec import CUES
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.schema import Config
@@ -54,7 +55,7 @@ def stand_ins(config: Config, images: Path, root: Path) -> tuple[str, ...]:
     is_x_ray = config.data.channels == 1
     names = tuple(f"{'film' if is_x_ray else 'photo'}{n}" for n in range(len(config.data.sources)))
     for seed, name in enumerate(names):
-        if not (root / "beton" / name).exists():
+        if not Workspace(root).source(name).exists():
             write(name, path=images, root=root, n_val=1, seed=seed, grey_square=is_x_ray)
     return names
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..common.errors import DsbError, require_int
 from ..common.host import worker_count
-from ..common.workspace import resolve_root, source_folder, source_names
+from ..common.workspace import Workspace, resolve_root, source_names
 from .options import add_root
 
 
@@ -118,7 +118,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
         png=args.png,
     )
     total = (blend.n + blend.n_val) * len(blend.alphas)
-    out = args.out or source_folder(root, "blend")
+    out = args.out or Workspace(root).source("blend")
 
     def find_originals(work: Path) -> BlendOriginals:
         if args.path is None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..common.workspace import resolve_root
+from ..common.workspace import Workspace, resolve_root
 from .options import add_root
 
 
@@ -10,10 +10,10 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     """Run `dsb demo`."""
     add_root(parser)
     args = parser.parse_args(words)
-    root = resolve_root(args.root) / "demo"
+    root = Workspace(resolve_root(args.root)).demo
 
     from ..report.terminal.text import describe_result
-    from ..studies.demo import RUN, run_demo
+    from ..studies.demo import run_demo, run_folder
     from ..studies.reports import write_report
     from ..studies.synthetic import PLANTED
 
@@ -21,4 +21,4 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     for name, (difference, _) in PLANTED.items():
         print(f"  {name}: {difference}", flush=True)
     print(describe_result(run_demo(root)))
-    print(f"The report is {write_report(root / RUN)}")
+    print(f"The report is {write_report(run_folder(root))}")

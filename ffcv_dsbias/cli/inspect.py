@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..common.errors import DamagedFileError, require_int
-from ..common.workspace import resolve_root
+from ..common.workspace import Workspace, resolve_root
 from .options import add_root
 
 _MAX_DAMAGE_LINES = 20
@@ -77,7 +77,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     else:
         images = stored_images(file, count)
     name = f"{source.name}-{args.split}-{args.augment or 'stored'}.png"
-    sheet = args.out or root / "sheets" / name
+    sheet = args.out or Workspace(root).sheets / name
     save_sheet(images, sheet)
     print(f"contact sheet: {sheet}")
 

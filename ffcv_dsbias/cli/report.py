@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from ..common.workspace import resolve_root
+from ..common.workspace import Workspace, resolve_root
 
 _LONGEST_NAME = 200  # bytes
 
@@ -59,7 +59,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     out = args.out
     if others and not out:
         name = "+".join(folder.resolve().name for folder in args.folders)
-        out = resolve_root(args.root) / "reports" / os.fsdecode(os.fsencode(name)[:_LONGEST_NAME])
+        reports = Workspace(resolve_root(args.root)).reports
+        out = reports / os.fsdecode(os.fsencode(name)[:_LONGEST_NAME])
     images = not args.no_images
     page = write_report(first, out, args.root, images, also=args.also, beside=others)
     print(f"The report is {page}")

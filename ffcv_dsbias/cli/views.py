@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..common.errors import require_int
 from ..common.host import worker_count
-from ..common.workspace import resolve_root, source_names
+from ..common.workspace import Workspace, resolve_root, source_names
 from .options import add_root
 
 
@@ -77,7 +77,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     names = source_names(args.sources)
     side = require_int("--map-side", args.map_side, 8, 1024)
     patch = require_int("--corner-patch", args.corner_patch, 0, 112)
-    out = args.out or root / "anatomy"
+    out = args.out or Workspace(root).anatomy
     workers = worker_count(args.workers)
 
     from ..report.terminal.text import describe_section
@@ -94,6 +94,6 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     else:
         from ..studies.views.pspnet import Pspnet
 
-        segmenter = Pspnet(root / "masks", args.weights, args.device)
+        segmenter = Pspnet(Workspace(root).masks, args.weights, args.device)
     Views(root, segmenter, side, patch, workers, args.overwrite).write(names, out)
     print(f"{describe_section(ANATOMY_FILE.section(out))}\nThe report is {write_report(out)}")

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import DsbError
@@ -18,9 +19,55 @@ def resolve_root(root: StrPath | None) -> Path:
     return Path(root or os.environ.get("DSB_ROOT") or "dsb-data").expanduser().absolute()
 
 
-def source_folder(root: Path, name: str) -> Path:
-    """Return the folder that holds a written source."""
-    return root / "beton" / check_name(name)
+@dataclass(frozen=True)
+class _Place:
+    """A row of the workspace's table. On a workspace it reads as a path."""
+
+    name: str
+    is_ours: bool = True
+
+    def __get__(self, workspace: "Workspace | None", _: type) -> Path:
+        return workspace.root / self.name if workspace else Path(self.name)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The folder that holds written sources and results, with the one table of what lies in it."""
+
+    root: Path
+
+    # What the user puts there.
+    originals = _Place("raw", is_ours=False)
+    recipes = _Place("writers", is_ours=False)
+    paths_file = _Place("sources.yaml", is_ours=False)
+    # What we write.
+    sources = _Place("beton")
+    runs = _Place("runs")
+    comparisons = _Place("comparisons")
+    audits = _Place("audits")
+    anatomy = _Place("anatomy")
+    games = _Place("games")
+    reports = _Place("reports")
+    sheets = _Place("sheets")
+    demo = _Place("demo")
+    slurm_logs = _Place("slurm")
+    # Our caches.
+    listings = _Place("listings")
+    features = _Place("features")
+    masks = _Place("masks")
+
+    def our_folders(self) -> list[Path]:
+        """Return the folders that we write. They are never sampled, even inside a source."""
+        places = [place for place in vars(Workspace).values() if isinstance(place, _Place)]
+        return [self.root / place.name for place in places if place.is_ours]
+
+    def source(self, name: str) -> Path:
+        """Return the folder that holds a written source."""
+        return self.sources / check_name(name)
+
+    def written_sources(self) -> set[str]:
+        """Return the names of the sources that are written."""
+        return {path.parent.name for path in self.sources.glob("[!.]*/*.beton")}
 
 
 def view_name(source: str, view: str) -> str:

@@ -10,7 +10,7 @@ import fastargs.config
 import yaml
 
 from ..common.errors import DsbError, say_once
-from ..common.workspace import StrPath, resolve_root, shipped, source_folder
+from ..common.workspace import StrPath, Workspace, resolve_root, shipped
 from ..store.manifest import MANIFEST, Manifest
 from .checkers import Text
 from .conflicts import conflicts
@@ -57,7 +57,7 @@ def placed(config: Config, name: str) -> Config:
     It also notes where a user's own model lies, so that other processes and later commands find it.
     """
     root = resolve_root(config.data.root)
-    folder = Path(config.run.dir or root / "runs" / name).expanduser().absolute()
+    folder = Path(config.run.dir or Workspace(root).runs / name).expanduser().absolute()
     places = {"data.root": str(root), "run.dir": str(folder)}
     model = config.model
     code_dir = find_code_dir(model.arch, model.code_dir) if model.is_own else None
@@ -74,7 +74,7 @@ def require_trainable(config: Config) -> Config:
     data = config.data
     needs_classes = not (data.pseudo or data.labels or config.objective.spec.pretrains)
     if needs_classes and len(data.sources) == 1:
-        folder = source_folder(data.workspace, data.stored[0])
+        folder = Workspace(data.workspace).source(data.stored[0])
         if (folder / MANIFEST).exists():
             config = changed(config, {"data.labels": tuple(Manifest.load(folder).classes)})
     conflict = next(conflicts(config), None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..common.errors import DsbError
 from ..common.files import read_yaml
-from ..common.workspace import StrPath
+from ..common.workspace import StrPath, Workspace
 from .contents import Contents
 from .items import Columns, Limits
 from .patients import Patients
@@ -14,27 +14,6 @@ from .places.in_memory import InMemory
 from .places.local import Local
 from .places.paths import is_remote, open_location
 from .recipe import Recipe, load_recipe
-
-# The workspace may lie inside the source, and these folders of it hold files that we made.
-_LISTINGS = "listings"
-SLURM_LOGS = "slurm"
-_OUR_FOLDERS = (
-    _LISTINGS,
-    SLURM_LOGS,
-    "beton",
-    "sheets",
-    "demo",
-    "runs",
-    "audits",
-    "anatomy",
-    "comparisons",
-    "features",
-)
-
-
-def our_folders(root: Path) -> list[Path]:
-    """Return the folders of a workspace that are never listed as part of a source."""
-    return [root / folder for folder in _OUR_FOLDERS]
 
 
 def how_to_get(name: str, recipe: Recipe) -> str:
@@ -53,10 +32,11 @@ def choose_path(root: Path, name: str, path: StrPath | None) -> tuple[str, str]:
         raise DsbError("--path is empty. Give the folder that holds the images.")
     if path is not None:
         return os.fspath(path), "given by --path"
-    listing = root / "sources.yaml"
+    listing = Workspace(root).paths_file
     paths = read_yaml(listing) if listing.is_file() else {}
     if name not in paths:
-        return str(root / "raw" / name), f"as neither --path nor {listing} gives another place"
+        default = Workspace(root).originals / name
+        return str(default), f"as neither --path nor {listing} gives another place"
     listed = paths[name]
     if not isinstance(listed, str) or not listed:
         raise DsbError(f"{listing} must give one path for {name}, as in `{name}: /data/x`.")
@@ -67,13 +47,23 @@ def choose_path(root: Path, name: str, path: StrPath | None) -> tuple[str, str]:
 
 def _find(root: Path, name: str, path: StrPath | None, recipe: Recipe) -> Local:
     where, why = choose_path(root, name, path)
-    location = open_location(where, our_folders(root))
+    location = open_location(where, Workspace(root).our_folders())
     if location is None:
         raise DsbError(
             f"Looked for the images of {name} in {where} ({why}), but it does not exist. "
             + how_to_get(name, recipe)
         )
     return location
+
+
+def _refuse_the_workspace_itself(location: Local, root: Path) -> None:
+    """Refuse to sample all of the workspace, where the user's games/ would be taken for ours."""
+    is_whole = not location.remote and location.roots == [("", True)]
+    if is_whole and Path(location.base).resolve() == root.resolve():
+        raise DsbError(
+            f"{root} is both the source and the workspace, so your folders cannot be told from "
+            f"ours. Give the workspace a folder of its own, such as --root {root / 'dsb-data'}."
+        )
 
 
 def has_papers_layout(location: Local, name: str) -> bool:
@@ -109,13 +99,15 @@ def open_source(
     keeps_split = not classes and has_papers_layout(location, name)
     if keeps_split:
         location.roots = [(f"train/{name}", True), (f"val/{name}", True)]
+    _refuse_the_workspace_itself(location, root)
     patients = None
     if table or (recipe.patients and not keeps_split):
         patients = Patients(location, recipe, os.fspath(table) if table else None, columns)
     elif columns.file or columns.patient:
         raise DsbError("--file-column and --patient-column need --table, the file that has them.")
+    listings = Workspace(root).listings
     return Contents(
-        location, recipe, limits, columns, patients, keeps_split, classes, listings=root / _LISTINGS
+        location, recipe, limits, columns, patients, keeps_split, classes, listings=listings
     )
 
 
@@ -125,8 +117,9 @@ def open_all_images(
     """Find a source's files, of which every image counts, whatever a recipe or a table says."""
     recipe = load_recipe(name, root)
     location = InMemory(path) if is_dataset(path) else _find(root, name, path, recipe)
+    _refuse_the_workspace_itself(location, root)
     columns = Columns(url=url_column)
-    return Contents(location, Recipe(recipe.id), limits, columns, listings=root / _LISTINGS)
+    return Contents(location, Recipe(recipe.id), limits, columns, listings=Workspace(root).listings)
 
 
 def path_among_several(path: str | None, name: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..common.files import read_yaml
 from ..common.stable_names import spelled_as
-from ..common.workspace import shipped
+from ..common.workspace import Workspace, shipped
 from .recipe_keys import checked_recipe
 
 GENERAL_LAYOUTS = (
@@ -56,7 +56,7 @@ def recipe_names(root: Path | None = None) -> list[str]:
     """Return the names of the shipped recipes by their ids, and then a workspace's."""
     ours = _files(shipped("writers"))
     by_id = sorted(ours, key=lambda name: str(read_yaml(ours[name]).get("id")).zfill(10))
-    return list(dict.fromkeys([*by_id, *(_files(root / "writers") if root else ())]))
+    return list(dict.fromkeys([*by_id, *(_files(Workspace(root).recipes) if root else ())]))
 
 
 def load_recipe(name: str, root: Path | None = None) -> Recipe:
@@ -65,7 +65,7 @@ def load_recipe(name: str, root: Path | None = None) -> Recipe:
     A name with no file gets the defaults, and its CRC-32 as its id.
     """
     content: dict[str, Any] = {"id": zlib.crc32(name.encode())}
-    for folder in (shipped("writers"), *([root / "writers"] if root else [])):
+    for folder in (shipped("writers"), *([Workspace(root).recipes] if root else [])):
         file = _files(folder).get(name)
         if file:
             content |= checked_recipe(read_yaml(file), file)

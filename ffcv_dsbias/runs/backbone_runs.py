@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..common.errors import DsbError
+from ..common.workspace import Workspace
 from ..config.schema import Config
 from ..store.digest import sha256_of
 from .identity import BACKBONE
@@ -29,7 +30,7 @@ def find_backbone_run(name: str, root: Path) -> BackboneRun | None:
     Returns None for a name that could be a pretrained model's.
     """
     place, epoch = _split_epoch(name)
-    candidates = [Path(place).expanduser(), root / "runs" / place]
+    candidates = [Path(place).expanduser(), Workspace(root).runs / place]
     if place.startswith("runs/"):
         candidates.insert(0, root / place)
     for path in candidates:

@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from ..common.errors import DamagedFileError, DsbError
 from ..common.files import sync
-from ..common.workspace import source_folder
+from ..common.workspace import Workspace
 from .digest import sha256_of
 from .held_file import HeldFile
 from .source import Source
@@ -23,7 +23,7 @@ def local_copy(source: Source, scratch: Path) -> Source:
     The first process to ask makes the copy, and the others wait for it.
     """
     root = scratch / f"{source.name}-{source.version()[:16]}"
-    folder = source_folder(root, source.name)
+    folder = Workspace(root).source(source.name)
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(root / ".lock"):
         # By size too, since the cleaners of scratch disks delete single files.

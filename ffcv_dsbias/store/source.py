@@ -13,7 +13,7 @@ from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 from tqdm.auto import tqdm
 
 from ..common.errors import DamagedFileError, DsbError, did_you_mean
-from ..common.workspace import VIEWS, source_folder
+from ..common.workspace import VIEWS, Workspace
 from .held_file import HeldFile
 from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS
 from .reader import NO_CRC, REMEDY, BetonFile
@@ -41,7 +41,7 @@ class Source:
     ) -> None:
         self.name = name
         self._remedy = remedy
-        self.folder = folder or source_folder(root, name)
+        self.folder = folder or Workspace(root).source(name)
         self.files, self.manifest = take_snapshot(self.folder)
         if SAMPLES in self.files and not self.manifest:
             raise DamagedFileError(
@@ -181,7 +181,7 @@ def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
     sources = [Source(root, name) for name in names]
     missing = [source.name for source in sources if not any(map(source.has_split, SPLITS))]
     if missing:
-        written = {path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")}
+        written = Workspace(root).written_sources()
         hints = "".join(did_you_mean(name, written - set(names)) for name in missing)
         lines = [line for name in missing for line in _commands(root, name, written)]
         commands = "".join(f"\n  {line}" for line in dict.fromkeys(lines))

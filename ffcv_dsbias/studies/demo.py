@@ -3,27 +3,31 @@
 from pathlib import Path
 from typing import Any
 
-from ..common.workspace import shipped, source_folder
+from ..common.workspace import Workspace, shipped
 from ..training.run import train
 from ..writer.write import write
 from .synthetic import PLANTED, generate
 
-RUN = Path("runs", "demo")
 _N_TRAIN = 400
 _N_VAL = 100
 _STEPS = 200
 
 
+def run_folder(root: Path) -> Path:
+    """Return the folder of the demo's run."""
+    return Workspace(root).runs / "demo"
+
+
 def run_demo(root: Path) -> dict[str, Any]:
     """Make and write the synthetic sources in `root`, train on them, and return the result."""
     for name in PLANTED:
-        if not source_folder(root, name).exists():
-            generate(name, root / "raw" / name, _N_TRAIN + _N_VAL)
+        if not Workspace(root).source(name).exists():
+            generate(name, Workspace(root).originals / name, _N_TRAIN + _N_VAL)
             write(name, root=root, n=_N_TRAIN, n_val=_N_VAL)
     overrides = {
         "data.root": root,
         "data.sources": list(PLANTED),
-        "run.dir": root / RUN,
+        "run.dir": run_folder(root),
         "training.steps": _STEPS,
     }
     return train(shipped("train") / "small_cpu.yaml", overrides)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..common.errors import DsbError
+from ..common.workspace import Workspace
 from ..readers.contents import Contents
 from ..readers.items import EITHER_SPLIT, Item
 from .fetch.draw import with_spares
@@ -71,7 +72,7 @@ def project(job: WriteJob) -> Projection:
 
 def _try_listing(job: WriteJob, scratch: Path) -> tuple[Scan, ListingCost]:
     """Walk the folders, and list a few shards twice: by reading them, and from their listings."""
-    contents = dataclasses.replace(job.contents, listings=scratch / "listings")
+    contents = dataclasses.replace(job.contents, listings=Workspace(scratch).listings)
     location = contents.location
     keep: dict[str, int | None] = {"train": _IMAGES_TRIED, "val": _IMAGES_TRIED}
     tried = min(job.shards or _SHARDS_TRIED, _SHARDS_TRIED)

@@ -10,11 +10,11 @@ from typing import Any
 
 from ..common.errors import DsbError, printable, require_int
 from ..common.host import worker_count
-from ..common.workspace import StrPath, resolve_root, source_folder
+from ..common.workspace import StrPath, Workspace, resolve_root
 from ..download.network import Network
 from ..images.encode import Storage
 from ..readers.items import Columns, Limits
-from ..readers.locate import SLURM_LOGS, choose_path, is_dataset, open_all_images, open_source
+from ..readers.locate import choose_path, is_dataset, open_all_images, open_source
 from ..readers.places.in_memory import InMemory
 from ..readers.places.paths import is_remote
 from ..readers.recipe import load_recipe
@@ -119,9 +119,9 @@ def write(
     Raises:
         DsbError: The input is bad. A source that was already written is left as it was.
     """
-    workspace = resolve_root(root)
-    folder = source_folder(workspace, source)
-    recipe = load_recipe(source, workspace)
+    root = resolve_root(root)
+    folder = Workspace(root).source(source)
+    recipe = load_recipe(source, root)
     n = None if n is None else require_int("--n", n, 1)
     n_val = None if n_val is None else require_int("--n-val", n_val, 0)
     limits = Limits(
@@ -142,11 +142,11 @@ def write(
     storage = Storage.parse(quality, short_side, square)
     seed = require_int("--seed", seed, 0)
     shards = None if shards is None else require_int("--shards", shards, 1)
-    logs = workspace / SLURM_LOGS / source
+    logs = Workspace(root).slurm_logs / source
     means = Means(network, worker_count(workers), _tasks_of(tasks, slurm, logs, path, workers))
     request = Request(
         {
-            "path": _place_of(workspace, source, path),
+            "path": _place_of(root, source, path),
             "table": _table_identity(os.fspath(table)) if table else None,
             "n": n,
             "n_val": n_val,
@@ -180,11 +180,11 @@ def write(
     refuse_written(folder, overwrite)
 
     if template:
-        contents = open_all_images(workspace, source, path, url_column, template.widened(limits))
-        missing_file = workspace / "beton" / f"{source}.missing.json"
+        contents = open_all_images(root, source, path, url_column, template.widened(limits))
+        missing_file = Workspace(root).sources / f"{source}.missing.json"
         _run(LikeJob(source, contents, template, means, missing_file), folder, overwrite, request)
         return folder
-    contents = open_source(workspace, source, path, table, columns, limits, classes)
+    contents = open_source(root, source, path, table, columns, limits, classes)
     contents = dataclasses.replace(contents, may_draw_val=classes and bool(n_val or label_column))
     sizes = Sizes(n, n_val, eighty_twenty=bool(contents.recipe.patients))
     job = WriteJob(source, contents, storage, sizes, seed, shards, means)
@@ -235,7 +235,7 @@ def write_up_to(source: str, path: str, root: Path, n: int, storage: Storage) ->
     contents = open_source(root, source, path, None, Columns(), Limits())
     sizes = Sizes(n, 0, eighty_twenty=False, at_most=True)
     job = WriteJob(source, contents, storage, sizes, 0, None, Means(Network(), worker_count(None)))
-    _run(job, source_folder(root, source), overwrite=True)
+    _run(job, Workspace(root).source(source), overwrite=True)
 
 
 def _run(

@@ -115,6 +115,12 @@ def test_images_are_looked_for_in_sources_yaml_and_then_in_raw(images, tmp_path,
 
 
 def test_a_workspace_inside_the_source_adds_none_of_its_own_pictures(images):
-    fill_folder(images / "dsb-data/sheets", 2, seed=8)
-    fill_folder(images / "dsb-data/demo/raw", 2, seed=9)
+    for seed, folder in enumerate(["sheets", "demo/raw", "reports/a+b/plots", "games/a+b/plots"]):
+        fill_folder(images / "dsb-data" / folder, 2, seed=8 + seed)
     assert len(rows(write("a", path=images, root=images / "dsb-data"))) == 36
+
+
+def test_a_source_that_is_the_workspace_is_refused_rather_than_lose_a_folder(images):
+    fill_folder(images / "games", 2, seed=8)
+    with pytest.raises(DsbError, match=r"both the source and the workspace.*--root"):
+        write("a", path=images, root=images)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DamagedFileError, DsbError, Unusable
+from ...common.workspace import Workspace
 from ...store.manifest import MANIFEST, SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source
@@ -48,7 +49,7 @@ def _open(context: Context, file: str) -> tuple[BetonFile, np.ndarray | None]:
     if context.location.remote:
         raise DsbError(f"{where} must be local, as a .beton. Download it.")
     path = Path(where)
-    ours = path.parent.parent.name == "beton" and path.with_name(MANIFEST).is_file()
+    ours = path.parent.parent.name == Workspace.sources.name and path.with_name(MANIFEST).is_file()
     if ours and path.stem in SPLITS:
         source = Source(path.parents[2], path.parent.name)
         return source.open(path.stem), source.column(path.stem, "group")

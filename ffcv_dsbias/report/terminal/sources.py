@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DsbError, printable
+from ...common.workspace import Workspace
 from ...download.host_loss import describe_hosts
 from ...readers.recipe import load_recipe, recipe_names
 from ...store.manifest import SPLITS, Manifest
@@ -69,8 +70,9 @@ def describe_origin(manifest: Manifest) -> list[str]:
 
 def describe_workspace(root: Path) -> str:
     """List the recipes and the workspace's other sources, and say which are written."""
-    written = sorted({path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")})
-    unfinished = sorted(path.stem.removeprefix(".") for path in (root / "beton").glob(".*.work"))
+    workspace = Workspace(root)
+    written = sorted(workspace.written_sources())
+    unfinished = sorted(path.stem.removeprefix(".") for path in workspace.sources.glob(".*.work"))
     lines = [f"In {root}:"]
     for name in dict.fromkeys([*recipe_names(root), *written, *unfinished]):
         states = []

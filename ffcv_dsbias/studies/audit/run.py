@@ -8,7 +8,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, require_choice
-from ...common.workspace import VIEWS, StrPath, resolve_root, source_names, view_name
+from ...common.workspace import VIEWS, StrPath, Workspace, resolve_root, source_names, view_name
 from ...selection.originals import Originals, connected
 from ...selection.patients import overlaps_of_sources
 from ...selection.subsets import matched
@@ -55,10 +55,10 @@ def audit(
     if len(names) < 2:
         raise DsbError("--sources must name at least two sources, as in --sources a,b,c.")
     require_choice("view", view, ("plain", *VIEWS))
-    workspace = resolve_root(root)
-    default = workspace / "audits" / view_name("+".join(names)[:_MAX_FOLDER_NAME], view)
+    root = resolve_root(root)
+    default = Workspace(root).audits / view_name("+".join(names)[:_MAX_FOLDER_NAME], view)
     folder = Path(out).expanduser() if out else default
-    content = _findings(workspace, names, view)
+    content = _findings(root, names, view)
     folder.mkdir(parents=True, exist_ok=True)
     AUDIT_FILE.save(folder, {**content, "out": str(folder)})
     write_report(folder)

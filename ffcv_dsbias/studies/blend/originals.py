@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...common.host import in_threads
-from ...common.workspace import source_folder
+from ...common.workspace import Workspace
 from ...store.manifest import SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, fingerprint, open_sources, settings_mismatch
@@ -81,7 +81,7 @@ def originals_from_folder(
         quality="raw",
         short_side=side,
     )
-    shutil.rmtree(source_folder(work, "originals"), ignore_errors=True)  # they may have changed
+    shutil.rmtree(Workspace(work).source("originals"), ignore_errors=True)  # they may have changed
     try:
         write_originals(n=max(enough, _MIN_SAMPLE))
     except TooFew:

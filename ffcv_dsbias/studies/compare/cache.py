@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...common.workspace import Workspace
 from ...store.reader import BetonFile
 from ...store.source import fingerprint
 from ...training.evaluation.feature_cache import cached_features
@@ -40,7 +41,7 @@ def features_of(
     with tqdm(total=sum(map(len, sides)), desc=kind, unit="image", leave=False, delay=2) as bar:
         for side in sides:
             for file in side.files.values():
-                folder = root / "features" / fingerprint(file)[:24]
+                folder = Workspace(root).features / fingerprint(file)[:24]
                 of_file = functools.partial(extract, file, bar)
                 parts.append(cached_features(folder, name, len(file), of_file, bar, _PART_SIZE))
     return np.concatenate(parts)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from ...common.errors import DsbError, did_you_mean, say_once
 from ...common.files import write_text
-from ...common.workspace import StrPath, source_folder
+from ...common.workspace import StrPath, Workspace
 from ...images.encode import Storage
-from ...readers.locate import our_folders
 from ...readers.places.paths import is_remote, open_location
 from ...readers.walk import Walk
 from ...store.manifest import MANIFEST, SPLITS
@@ -53,10 +52,11 @@ def open_sides(arguments: Sequence[StrPath], root: Path, n: int, out: Path | Non
 
     A path is stored as the written sources are, so that our own storage is never a difference.
     """
-    written = {path.parent.name for path in (root / "beton").glob("[!.]*/*.beton")}
+    workspace = Workspace(root)
+    written = workspace.written_sources()
     paths = [_path_of(argument, written, root) for argument in arguments]
     places = [
-        path or str(source_folder(root, str(a))) for a, path in zip(arguments, paths, strict=True)
+        path or str(workspace.source(str(a))) for a, path in zip(arguments, paths, strict=True)
     ]
     _refuse_repeats(arguments, places)
     _refuse_output_inside(paths, root, out)
@@ -109,7 +109,8 @@ def _refuse_repeats(arguments: Sequence[StrPath], places: Sequence[str]) -> None
 
 def _refuse_output_inside(paths: Sequence[str | None], root: Path, out: Path | None) -> None:
     """Refuse an --out whose plots the next comparison would sample as images."""
-    if out is None or any(out.resolve().is_relative_to(f.resolve()) for f in our_folders(root)):
+    ours = Workspace(root).our_folders()
+    if out is None or any(out.resolve().is_relative_to(folder.resolve()) for folder in ours):
         return
     for path in filter(None, paths):
         if not is_remote(path) and out.resolve().is_relative_to(Path(path).resolve()):
@@ -138,7 +139,7 @@ def _sampled(path: str, root: Path, n: int, storage: Storage) -> Source:
     request = ascii([path, n, storage.settings()]).encode()
     stem = re.sub(r"[^\w.+-]+", "_", Path(path).name).strip("._+-")[:_LONGEST_STEM] or "images"
     name = f"{stem}-{hashlib.sha256(request).hexdigest()[:10]}"
-    folder = source_folder(root, name)
+    folder = Workspace(root).source(name)
     listing = None if is_remote(path) else _listing_digest(path, root)
     record = folder / _LISTING
     is_current = record.exists() and (folder / MANIFEST).exists() and record.read_text() == listing
@@ -152,7 +153,7 @@ def _sampled(path: str, root: Path, n: int, storage: Storage) -> Source:
 
 def _listing_digest(path: str, root: Path) -> str:
     """Return a digest of the name, size and time of every file under a local path."""
-    location = open_location(path, our_folders(root))
+    location = open_location(path, Workspace(root).our_folders())
     assert location  # `_path_of` has looked
     digest = hashlib.sha256()
     for key in Walk(location).files():

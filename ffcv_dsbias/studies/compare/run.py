@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...common.errors import DsbError, WeightsUnavailable, require_int, say_once
-from ...common.workspace import StrPath, resolve_root
+from ...common.workspace import StrPath, Workspace, resolve_root
 from ...loader.device import find_device
 from ...report.notebook import WithReport
 from ...stats.significance import LEVEL, detectable_accuracy
@@ -70,24 +70,24 @@ def compare(
     if len(arguments) < 2:
         raise DsbError("A comparison needs two or more sources or paths, each given on its own.")
     n = require_int("--n", n, FEWEST_GROUPS)
-    workspace = resolve_root(root)
+    root = resolve_root(root)
     folder = Path(out).expanduser() if out else None
     user_phrases = read_phrases(Path(phrases).expanduser()) if phrases else []
     if describe or user_phrases:
         siglip.require_extra()
     if model:
-        refuse_own_run(model, workspace)
+        refuse_own_run(model, root)
     torch_device = find_device(device)
 
-    sample = gather(open_sides(arguments, workspace, n, folder))
+    sample = gather(open_sides(arguments, root, n, folder))
     if any(side.is_derived for side in sample.sides):
         say_once("The metadata rung of a derived source describes the originals that it came from.")
-    folder = folder or workspace / "comparisons" / _folder_name(sample)
+    folder = folder or Workspace(root).comparisons / _folder_name(sample)
     folder.mkdir(parents=True, exist_ok=True)
     missing = {}
     embeddings = None
     try:
-        embeddings = embed(sample, workspace, model or DEFAULT_MODEL, torch_device)
+        embeddings = embed(sample, root, model or DEFAULT_MODEL, torch_device)
     except WeightsUnavailable as error:
         if model:
             raise
@@ -95,11 +95,11 @@ def compare(
             "The content and pixels rungs are missing, so a difference in what the images show "
             f"may have gone unseen. {_how_to_get(DEFAULT_MODEL, error)}"
         )
-    content = analyse(sample, workspace, measure(sample, workspace), embeddings)
+    content = analyse(sample, root, measure(sample, root), embeddings)
     content |= {"model": (model or DEFAULT_MODEL) if embeddings else None, "phrases": None}
     if describe or user_phrases:
         try:
-            content |= _describe(sample, siglip.Siglip(workspace, torch_device), user_phrases)
+            content |= _describe(sample, siglip.Siglip(root, torch_device), user_phrases)
         except WeightsUnavailable as error:
             missing["phrases"] = f"The phrases are missing. {_how_to_get(siglip.MODEL, error)}"
     content["missing"] = missing

@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ...common.errors import WeightsUnavailable, import_extra
+from ...common.workspace import Workspace
 from ...config.loading import config_from
 from ...training.evaluation.feature_cache import cached_features
 from ...training.numerics.precision import Precision
@@ -84,4 +85,4 @@ class Siglip:
 
         name = cache_name("phrases", self._identity, _PROMPT, list(phrases))
         with tqdm(total=len(phrases), desc="phrases", unit="phrase", leave=False, delay=2) as bar:
-            return cached_features(self._root / "features", name, len(phrases), extract, bar)
+            return cached_features(Workspace(self._root).features, name, len(phrases), extract, bar)

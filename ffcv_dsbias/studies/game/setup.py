@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import DsbError, say_once
-from ...common.workspace import resolve_root
+from ...common.workspace import StrPath, Workspace, resolve_root
 from ...config.loading import changed, config_from, require_trainable
 from ...runs.identity import changed_data
 from ...runs.predictions import load_predictions
@@ -21,7 +21,7 @@ _MAX_FOLDER_NAME = 200
 def open_game(
     sources: Sequence[str],
     run: Path | None,
-    root: str | None,
+    root: StrPath | None,
     out: Path | None,
     count: int,
     seed: int,
@@ -32,14 +32,14 @@ def open_game(
     """
     record = _read_run(run, sources) if run else None
     config = record.config if record else config_from({"data.sources": list(sources)})
-    workspace = resolve_root(root or config.data.root)
-    config = require_trainable(changed(config, {"data.root": str(workspace)}))
+    root = resolve_root(root or config.data.root)
+    config = require_trainable(changed(config, {"data.root": str(root)}))
     pictures = Pictures(config, corrupts_by_offset=bool(record and record.corrupts_by_offset))
     fingerprints = pictures.splits["val"].fingerprints()
     changes = changed_data(record.fingerprints, fingerprints) if record else []
     if changes:
         raise DsbError(f"Since that run, {' and '.join(changes)}. Give the --root that it used.")
-    folder = out or workspace / "games" / "+".join(config.data.stored)[:_MAX_FOLDER_NAME]
+    folder = out or Workspace(root).games / "+".join(config.data.stored)[:_MAX_FOLDER_NAME]
     images = _choose_images(pictures, GameFile(folder), count, seed)
 
     setup: dict[str, Any] = {

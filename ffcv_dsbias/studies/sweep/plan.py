@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ...common.errors import DsbError
 from ...common.files import atomic_path, write_text
-from ...common.workspace import view_name
+from ...common.workspace import Workspace, view_name
 from ...config.loading import changed
 from ...config.schema import Config
 from ...runs.identity import Experiment
@@ -169,7 +169,7 @@ def distinct(planned: Sequence[PlannedRun]) -> list[PlannedRun]:
 
 def register(root: Path, folder: Path) -> None:
     """Note a sweep that lies outside ROOT/runs, so that other sweeps can find its runs."""
-    if folder.parent != root / "runs":
+    if folder.parent != Workspace(root).runs:
         with suppress(OSError):  # the workspace may be someone else's
             _register_folder(root).mkdir(parents=True, exist_ok=True)
             name = hashlib.sha256(bytes(folder)).hexdigest()[:16]
@@ -177,12 +177,12 @@ def register(root: Path, folder: Path) -> None:
 
 
 def _register_folder(root: Path) -> Path:
-    return root / "runs" / ".sweeps"
+    return Workspace(root).runs / ".sweeps"
 
 
 def _known_runs(root: Path, folder: Path) -> Iterator[tuple[RunFolder, str]]:
     """Yield every readable run of the workspace and its sweeps, with its experiment's digest."""
-    places = [folder, *sorted((root / "runs").glob("*"))]
+    places = [folder, *sorted(Workspace(root).runs.glob("*"))]
     for entry in sorted(_register_folder(root).glob("[!.]*")):
         with suppress(OSError, ValueError, TypeError):
             places.append(Path(json.loads(entry.read_text())))

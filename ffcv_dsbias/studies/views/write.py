@@ -14,7 +14,7 @@ from PIL import Image
 from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT
-from ...common.workspace import VIEWS, source_folder, view_name
+from ...common.workspace import VIEWS, Workspace, view_name
 from ...images.encode import Storage, encode
 from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
 from ...store.reader import BetonFile
@@ -89,7 +89,8 @@ class Views:
         plain = manifest_of(source)
         made_from = f"{plain.checksums[SAMPLES]['sha256']} {self.segmenter.identity(source)}"
         settings = {view: self._settings(plain, view, made_from) for view in VIEWS}
-        folders = {view: source_folder(self.root, view_name(source.name, view)) for view in VIEWS}
+        workspace = Workspace(self.root)
+        folders = {view: workspace.source(view_name(source.name, view)) for view in VIEWS}
         written = {
             view: Manifest.load(folder)
             for view, folder in folders.items()

@@ -13,7 +13,7 @@ from PIL import Image
 from ...common.errors import DsbError, require_int
 from ...common.files import read_json, write_json
 from ...common.host import in_threads, worker_count
-from ...common.workspace import StrPath, resolve_root, source_folder
+from ...common.workspace import StrPath, Workspace, resolve_root
 from ...images.encode import Storage
 from ...store.manifest import FILES, SPLITS
 from ...store.source import Source, open_sources
@@ -66,14 +66,14 @@ def derive(
         DsbError: The input is bad, or the function returned something else than images. An
             exception in the function is raised as it is. Either way, `name` is left as it was.
     """
-    workspace = resolve_root(root)
-    folder = source_folder(workspace, name)
+    root = resolve_root(root)
+    folder = Workspace(root).source(name)
     if not callable(function):
         raise DsbError(f"function must be a function of a list of images, not {function!r}.")
     if fingerprint is not None and not (isinstance(fingerprint, str) and fingerprint.strip()):
         raise DsbError(f"fingerprint must be text such as 'depth-v2', not {fingerprint!r}.")
     batch_size = require_int("batch_size", batch_size, 1)
-    (parent,) = open_sources(workspace, [source])
+    (parent,) = open_sources(root, [source])
     if folder.resolve() == parent.folder.resolve():
         raise DsbError(f"{name} would replace the source that it is made from. Give another name.")
     batches = _Batches(parent, function, batch_size, _storage(parent, quality))
