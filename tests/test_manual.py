@@ -7,7 +7,8 @@ import pytest
 
 from support import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+README = REPOSITORY / "README.md"
+DOCS = sorted((REPOSITORY / "docs").glob("*.md"))
 
 
 @pytest.mark.parametrize("name", ["commands.md", "keys.md"])
@@ -18,13 +19,14 @@ def test_a_generated_page_is_what_make_reference_writes(name):
 
 def anchors(page):
     """Those of its headings, as GitHub makes them."""
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
-    for page in PAGES:
+    for page in (README, REPOSITORY / "CHANGELOG.md", *DOCS):
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -33,10 +35,10 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_the_readme_links_every_page_and_the_code_names_only_pages_that_exist():
-    pages = {page.name for page in PAGES[1:]}
-    files = [
-        path for folder in ("ffcv_dsbias", "train") for path in (REPOSITORY / folder).rglob("*")
-    ]
-    code = "".join(path.read_text() for path in files if path.suffix in (".py", ".yaml"))
-    assert set(re.findall(r"docs/([\w-]+\.md)", PAGES[0].read_text())) == pages
+    pages = {page.name for page in DOCS}
+    folders = ("ffcv_dsbias", "benchmarks", "examples", "scripts", "train", "writers")
+    files = [path for folder in folders for path in (REPOSITORY / folder).rglob("*")]
+    suffixes = (".py", ".yaml", ".sh", ".ipynb")
+    code = "".join(path.read_text() for path in files if path.suffix in suffixes)
+    assert set(re.findall(r"docs/([\w-]+\.md)", README.read_text())) == pages
     assert set(re.findall(r"docs/([\w-]+\.md)", code)) <= pages
