@@ -1,5 +1,5 @@
 # The recipe of Dack and Dai's chest X-ray study, with ResNet-50. It states no length: ours is 20
-# passes over its 320,000 training images. docs/xray.md lists our other choices.
+# passes over its 320,000 training images. docs/papers.md lists our other choices.
 #
 #   dsb-train --config xray.yaml --data.view cropped
 data:
