@@ -12,22 +12,13 @@ from ..common.version import VERSION
 
 # Each is a module of this package, with a `main(parser, words)` and a docstring for the help.
 # It returns an exit status, or None for 0.
-VERBS = (
-    "compare",
-    "write",
-    "inspect",
-    "train",
-    "sweep",
-    "report",
-    "eval",
-    "demo",
-    "audit",
-    "explain",
-    "views",
-    "probe",
-    "blend",
-    "game",
-)
+_VERB_GROUPS = {
+    "name that dataset": ("write", "train", "sweep", "report", "demo"),
+    "find why datasets differ": ("compare", "audit", "explain"),
+    "use a source or a run": ("inspect", "eval"),
+    "the papers' side studies": ("probe", "views", "blend", "game"),
+}
+VERBS = tuple(verb for verbs in _VERB_GROUPS.values() for verb in verbs)
 _EXIT_ERROR = 2
 _EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 _EXIT_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
@@ -35,11 +26,14 @@ _EXIT_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 
 def _answer_without_verb(words: list[str], modules: dict[str, ModuleType]) -> None:
     """Print the help or the version, or exit with an error for a word that is no verb."""
-    listed = "\n".join(f"  {verb:9}{module.__doc__}" for verb, module in modules.items())
+    listed = ""
+    for title, verbs in _VERB_GROUPS.items():
+        lines = "".join(f"  {verb:9}{modules[verb].__doc__}\n" for verb in verbs)
+        listed += f"{title}:\n{lines}\n"
     parser = argparse.ArgumentParser(
         "dsb",
         description="Can a network tell your image datasets apart?",
-        epilog=f"verbs:\n{listed}\n\n`dsb VERB --help` describes one.",
+        epilog=f"{listed}`dsb VERB --help` describes one.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(

@@ -41,6 +41,13 @@ assert not {"torch", "numba"} & set(sys.modules)
     assert python(code).stdout.count("usage: dsb") == 15
 
 
+def test_the_help_has_the_main_job_first_and_the_side_studies_last(capsys):
+    assert main([]) == 2
+    *_, first, _, _, last, _ = capsys.readouterr().err.split("\n\n")
+    assert [line.split()[0] for line in first.splitlines()[1:4]] == ["write", "train", "sweep"]
+    assert last.startswith("the papers' side studies:") and "  game " in last
+
+
 def test_the_commands_that_missing_data_prints_make_the_run_work(dsb, tmp_path):
     command = ["train", "--config", "small_cpu.yaml", "--data.root", tmp_path / "it's $here"]
     command += ["--data.resolution=16", "--training.steps", 2, "--training.compile", "false"]
