@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import itertools
 import json
 import subprocess
 import sys
@@ -40,7 +41,9 @@ def test_throughput_times_every_contestant_and_leaves_out_the_warm_up(run_here):
     flags = "--images images --batch-size 4 --batches 2 --write-images 8 --rounds 1 --workers 2"
     figures = run_here("throughput", flags)
     contestants = [len(rates) for rates in figures["rounds"].values()]
-    assert (contestants, len(figures["ratios"])) in [([1] * 12, 11), ([1] * 14, 15)]  # with DALI
+    has_dali = importlib.import_module("peers").has_dali()
+    assert contestants == [1] * (14 if has_dali else 12)
+    assert len(figures["ratios"]) == (15 if has_dali else 11)
 
 
 def test_a_throughput_ratio_is_the_median_of_each_rounds_own_ratio(monkeypatch):
@@ -112,16 +115,21 @@ def test_one_table_has_every_input(run_here, monkeypatch):
     assert (len(shares), shares["xray.yaml"], shares["edges"]) == (10, 64 / 4096, 1)
 
 
-def test_the_hosts_profile_adds_up(run_here):
+def test_the_hosts_profile_gives_microseconds_for_an_image(run_here, monkeypatch):
+    """By this clock every call takes a millisecond, and an image has two calls for its filters."""
+    clock = SimpleNamespace(perf_counter=itertools.count(step=0.001).__next__)
+    monkeypatch.setattr("host_profile.time", clock)
     times = run_here("host_profile", "--images images --crops 4")["microseconds"]
-    assert times.pop("all") == pytest.approx(sum(times.values())) and len(times) == 6
+    assert list(times.values()) == pytest.approx([1000, 1000, 2000, 1000, 1000, 1000, 7000])
 
 
-def test_the_jpeg_kernels_and_the_library_are_both_timed(run_here):
+def test_the_jpeg_kernels_ratio_is_above_one_where_they_are_faster(run_here, monkeypatch):
+    """By this clock the 8 images take the kernels 2 seconds, and then the library 6."""
+    clock = SimpleNamespace(perf_counter=itertools.cycle([0, 2, 0, 6]).__next__)
+    monkeypatch.setattr("jpeg_kernels.time", clock)
     results = run_here("jpeg_kernels", "--images images --rounds 1")["results"]
-    assert list(results) == ["decode", "encode"]
-    for result in results.values():
-        assert result["ratio"] == pytest.approx(result["library"] / result["kernel"])
+    expected = {"kernel": 250_000, "library": 750_000, "ratio": 3}
+    assert results == {"decode": expected, "encode": expected}
 
 
 def test_writing_draws_exactly_what_it_is_asked_for(tmp_path):

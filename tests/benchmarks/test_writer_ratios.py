@@ -6,6 +6,7 @@ import json
 import sys
 import time
 import urllib.request
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,12 +28,15 @@ def test_a_case_is_timed_and_urls_need_their_peer(script, tmp_path, monkeypatch,
     fill_folder(tmp_path / "films", 4)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("writer_ratios.SCANNER", (600, 550))
+    # By this clock we take 2 seconds and the peer 6, with Pillow as its fastest reader.
+    clock = SimpleNamespace(perf_counter=iter([0, 2, 0, 6]).__next__)
+    monkeypatch.setattr("writer_ratios.time", clock)
+    monkeypatch.setattr("peer_writers.reader_seconds", lambda *_: {"opencv": 2, "pillow": 1})
     flags = "--cases xray-png,urls --xrays films --scale 0.01 --rounds 1 --workers 1"
     monkeypatch.setattr(sys, "argv", ["writer_ratios", *flags.split()])
     script("writer_ratios").main()
     (case,) = json.loads((tmp_path / "writer_ratios.json").read_text())["cases"].values()
-    assert case["ratio"] == pytest.approx(case["rounds"]["ours"][0] / case["rounds"]["peer"][0])
-    assert case["peer"].endswith(min(case["reader_seconds"], key=case["reader_seconds"].get))
+    assert case["ratio"] == pytest.approx(3) and case["peer"].endswith("pillow")
     assert "--img2dataset" in capsys.readouterr().err
 
 

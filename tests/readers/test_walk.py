@@ -18,8 +18,11 @@ def cats(tmp_path):
     return put(tmp_path / "data/cats", pictures(CATS))
 
 
-@pytest.mark.parametrize("pattern", ["", "/*", "/**/*.jpg"])
-def test_links_lead_neither_above_the_source_nor_to_a_file_twice(cats, tmp_path, pattern):
+# Of the names of one file, the first is kept: by depth, and then by the alphabet.
+@pytest.mark.parametrize(
+    ("pattern", "kept"), [("", "a/4.jpg"), ("/*", "a/4.jpg"), ("/**/*.jpg", "c.jpg")]
+)
+def test_links_lead_neither_above_the_source_nor_to_a_file_twice(cats, tmp_path, pattern, kept):
     (cats / "up").symlink_to("..")
     (cats / "again.jpg").symlink_to("0.jpg")
     outside = put(tmp_path / "outside", pictures(["4.jpg"]))
@@ -29,7 +32,7 @@ def test_links_lead_neither_above_the_source_nor_to_a_file_twice(cats, tmp_path,
     os.mkfifo(cats / "pipe.jpg")
     (cats / "piped.jpg").symlink_to("pipe.jpg")
     folder, manifest = write_small(f"{cats}{pattern}", tmp_path / "ws")
-    assert sorted(keys(folder))[:4] == CATS and sorted(keys(folder))[4] in ("a/4.jpg", "c.jpg")
+    assert sorted(keys(folder)) == [*CATS, kept]
     assert manifest.counts["found"] == 5 and not manifest.skips
 
 
