@@ -14,7 +14,7 @@ from ffcv_dsbias import write
 from ffcv_dsbias.common.errors import say_once
 from ffcv_dsbias.studies.sweep import local, worker
 
-from kept_workers import keep_workers
+from kept_workers import forget_work, keep_workers
 from servers import Server
 from support import fill_folder, need_ffcv
 
@@ -41,6 +41,11 @@ def _writes_share_their_workers():
     with pytest.MonkeyPatch.context() as patch:
         keep_workers(patch)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_work_is_counted_yet():
+    forget_work()
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -57,13 +57,6 @@ def child_environment(variables: dict[str, str]) -> dict[str, str]:
         **variables,
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
-
-
-def end_process(process: Any) -> None:
-    """Kill a Popen, close its pipes and wait for it."""
-    process.kill()
-    with suppress(OSError), process:
-        pass
 
 
 def in_threads(work: Callable[..., T], jobs: Iterable[Sequence[Any]], count: int) -> Iterator[T]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from ..common.child import HUNG_UP, answerer
 from ..common.errors import DsbError, Unusable
 from ..store.stored import StoredImage
 from . import workload
@@ -75,29 +76,25 @@ def serve() -> None:
     number that this process can expect in all. It gets a list of outcomes or a DsbError.
     """
     requests = sys.stdin.buffer
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library that prints must not write into the answers
+    answer = answerer()
     warnings.simplefilter("ignore")  # odd files are counted instead
     # Numba would import this to look for BLAS, which takes a third of its time to load.
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(*HUNG_UP):
         storage, max_pixels = pickle.load(requests)
         Image.MAX_IMAGE_PIXELS = max_pixels  # which Pillow also holds a file's inner parts to
         _limit_memory(max_pixels)
-        answer: object = "ready"
-        done = 0
+        answer("ready")
         while True:
-            pickle.dump(answer, answers)
-            answers.flush()
             files, expected = pickle.load(requests)
-            outcomes = []
+            outcomes: list[Sample | str] = []
+            failure = None
             try:
                 for data in files:
-                    done += 1
-                    workload.foresee(done / max(expected, done))
+                    workload.begin_file(expected)
                     outcomes.append(_outcome(data, storage, max_pixels))
-                answer = outcomes
             except DsbError as error:
-                answer = error
+                failure = error
             _set_alarm(0)
+            answer(failure or outcomes)
     os._exit(0)

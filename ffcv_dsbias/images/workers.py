@@ -1,80 +1,47 @@
 """Worker processes, any of which may die."""
 
-import pickle
 import queue
-import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
+from ..common.child import HUNG_UP, Child
 from ..common.errors import DsbError
-from ..common.host import child_environment, end_process
 from .encode import Storage
 from .worker import Sample
 
 _START_TRIES = 3
-_PIPE_BYTES = 1 << 20
-_DEATH = (EOFError, BrokenPipeError, pickle.UnpicklingError)
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # glibc then keeps an image's memory for the next, which spares a page fault for every 4 kB.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
-_COMMAND = [sys.executable, "-P", "-c", f"from {__package__}.worker import serve; serve()"]
-
-
-def _widen(*pipes: Any) -> None:
-    """Enlarge pipes where the system allows it, so that a message passes in one piece."""
-    with suppress(ImportError, AttributeError, OSError):
-        import fcntl
-
-        for pipe in pipes:
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+_CODE = f"from {__package__}.worker import serve; serve()"
 
 
 class _Worker:
-    """One process that runs `worker.serve`.
-
-    It is not multiprocessing's, which would fork our threads or import the caller's script.
-    """
+    """One process that runs `worker.serve`. Another takes over if it dies."""
 
     def __init__(self, settings: tuple[Storage, int]) -> None:
         self.expected = 0  # files, since it was made
         self._settings = settings
-        self._process: Any = None
+        self._child: Child | None = None
 
-    def _exchange(self, request: Any) -> Any:
-        pickle.dump(request, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
-
-    def _start(self) -> None:
-        environment = child_environment(_ENVIRONMENT)
+    def _start(self) -> Child:
         for _ in range(_START_TRIES):
-            # In a session of its own, so that Ctrl-C is not taken for a crash.
-            self._process = subprocess.Popen(
-                _COMMAND,
-                env=environment,
-                start_new_session=True,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-            )
-            _widen(self._process.stdin, self._process.stdout)
-            with suppress(*_DEATH):
-                self._exchange(self._settings)
-                return
+            self._child = Child(_CODE, _ENVIRONMENT)
+            with suppress(*HUNG_UP):
+                self._child.ask(self._settings)
+                return self._child
             self.end()
         raise DsbError("A worker process cannot start. See its message above, or lower --workers.")
 
     def prepare(self, files: Sequence[bytes]) -> list[Sample | str] | None:
         """Return each file's outcome, or None if the process dies."""
-        if self._process is None:
-            self._start()
+        child = self._child or self._start()
         try:
-            answer = self._exchange((files, self.expected))
-        except _DEATH:
+            answer = child.ask((files, self.expected))
+        except HUNG_UP:
             self.end()
             return None
         if isinstance(answer, DsbError):
@@ -82,10 +49,9 @@ class _Worker:
         return answer
 
     def end(self) -> None:
-        process = self._process
-        if process:
-            self._process = None
-            end_process(process)
+        if child := self._child:
+            self._child = None
+            child.end()
 
 
 class Workers:

@@ -14,13 +14,15 @@ _SMALLEST_JPEG = 160 * 160  # pixels, below which the kernels gain too little, o
 _LARGEST_FOR_NUMBA = 40_000_000  # pixels in one image, which may have to be copied
 _LONGEST_FOR_NUMBA = 24_000_000  # bytes of a JPEG. Decoding reserves 18 times that much memory.
 _pixels_so_far = 0
+_files_so_far = 0
 _share_done = 1.0
 
 
-def foresee(share_done: float) -> None:
-    """Note what share of all its files this process will have had, once the next is done."""
-    global _share_done
-    _share_done = share_done
+def begin_file(expected: int) -> None:
+    """Count the next file, one of `expected` that this process will have in all."""
+    global _files_so_far, _share_done
+    _files_so_far += 1
+    _share_done = _files_so_far / max(expected, _files_so_far)
 
 
 def suits_numba(image: Image.Image) -> bool:

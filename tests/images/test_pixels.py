@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 from ffcv_dsbias.common.errors import Unusable
-from ffcv_dsbias.images import pixels, png, workload
+from ffcv_dsbias.images import pixels, png, workers, workload
 from ffcv_dsbias.images.encode import Storage, prepare
 from ffcv_dsbias.kernels import native
 
-from support import bicubic, jpeg_of, picture
+from support import bicubic, fill_folder, jpeg_of, picture, write_small
 
 
 @pytest.fixture
@@ -53,22 +53,19 @@ def both_ways(monkeypatch, data, storage):
 
 
 def test_numba_is_used_only_once_there_have_been_enough_pixels(monkeypatch):
-    monkeypatch.setattr(workload, "_pixels_so_far", 0)
     monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 2 * 40 * 50)
     image = Image.new("L", (40, 50))
     assert [workload.suits_numba(image) for _ in range(4)] == [False, False, True, True]
 
 
-@pytest.mark.parametrize(("share_done", "expected"), [(0.01, True), (0.5, False)])
+@pytest.mark.parametrize(("files", "expected"), [(100, True), (2, False)])
 def test_numba_is_used_at_once_and_for_good_if_enough_pixels_are_foreseen(
-    monkeypatch, share_done, expected
+    monkeypatch, files, expected
 ):
-    monkeypatch.setattr(workload, "_pixels_so_far", 0)
-    monkeypatch.setattr(workload, "_share_done", 1)
     monkeypatch.setattr(workload, "_PIXELS_WORTH_NUMBA", 10 * 40 * 50)
     image = Image.new("L", (40, 50))
-    for share in (share_done, 1):
-        workload.foresee(share)
+    for foreseen in (files, 0):
+        workload.begin_file(foreseen)
         assert workload.suits_numba(image) == expected
 
 
@@ -138,3 +135,26 @@ def test_no_number_of_thumbnails_is_worth_the_memory_that_numba_takes(with_numba
         image = picture(0, side, side)
         assert workload.encoding_suits_numba(image) == expected
         assert workload.decoding_suits_numba(jpeg_of(image), side * side) == expected
+
+
+def test_workers_write_the_same_source_by_the_libraries_and_by_the_kernels(tmp_path, monkeypatch):
+    images = fill_folder(tmp_path / "images", 6, width=260, height=220)
+    checksums = {}
+    for path, threshold in {"libraries": 10**18, "kernels": 0}.items():
+        code = f"""
+import sys
+from ffcv_dsbias.images import worker, workload
+workload._PIXELS_WORTH_NUMBA = {threshold}
+real = worker.prepare
+def prepare(*arguments):
+    prepared = real(*arguments)
+    assert ("numba" in sys.modules) == {path == "kernels"}
+    return prepared
+worker.prepare = prepare
+worker.serve()
+"""
+        monkeypatch.setattr(workers, "_CODE", code)
+        _, manifest = write_small(images, tmp_path / path, short_side=200)
+        assert manifest.counts["train"] + manifest.counts["val"] == 6
+        checksums[path] = manifest.checksums
+    assert checksums["libraries"] == checksums["kernels"]

@@ -161,7 +161,7 @@ real = worker.prepare
 worker.prepare = lambda data, *rest: os.abort() if data.endswith(b"poison") else real(data, *rest)
 worker.serve()
 """
-    monkeypatch.setattr(workers, "_COMMAND", [sys.executable, "-c", code])
+    monkeypatch.setattr(workers, "_CODE", code)
     members = {f"{i}.jpg": jpeg_of(picture(i)) for i in range(20)}
     members["7.jpg"] += b"poison"
     (tmp_path / "0.tar").write_bytes(tar_of(members))

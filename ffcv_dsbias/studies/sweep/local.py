@@ -1,26 +1,22 @@
 """Runs a sweep on this machine, with a worker for each GPU."""
 
-import json
 import os
-import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
-from typing import Any
 
+from ...common.child import HUNG_UP, Child
 from ...common.errors import DsbError, say_once
-from ...common.host import allowed_cores, child_environment, end_process, loader_threads
+from ...common.host import allowed_cores, loader_threads
 from ...common.signals import StopRequest
 from ...config.loading import changed
 from ...config.schema import Config
 from .plan import PlannedRun
 
 Report = Callable[[PlannedRun], None]
-_COMMAND = [sys.executable, "-P", "-c", f"from {__package__}.worker import serve; serve()"]
+_CODE = f"from {__package__}.worker import serve; serve()"
 _SECONDS_BETWEEN_LOOKS = 1
 
 
@@ -57,34 +53,22 @@ class Worker:
 
     def __init__(self, variables: dict[str, str]) -> None:
         self._variables = variables
-        self._process: Any = None
+        self._child: Child | None = None
 
     def attempt(self, config: Config, log: str | None) -> str | None:
         """Train a run, with its output in the file `log`. Returns why it failed, if it did."""
-        return self._ask({"config": config.flat(), "tested_on": None, "log": log})
+        return self._ask(config, None, log)
 
     def score(self, config: Config, tested_on: dict[str, str], log: str | None) -> str | None:
         """Score a finished run on these versions of some sources. The rest is as for `attempt`."""
-        return self._ask({"config": config.flat(), "tested_on": tested_on, "log": log})
+        return self._ask(config, tested_on, log)
 
-    def _ask(self, request: dict[str, Any]) -> str | None:
-        # In a session of its own, so that Ctrl-C reaches it once, from us.
-        process: Any = self._process or subprocess.Popen(
-            _COMMAND,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=child_environment(self._variables),
-            start_new_session=True,
-        )
-        self._process = process
-        with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(request).encode() + b"\n")
-            process.stdin.flush()
-        answer = process.stdout.readline()
-        if answer:
-            failure = json.loads(answer)
-        else:
-            code = process.wait()
+    def _ask(self, config: Config, tested_on: dict[str, str] | None, log: str | None) -> str | None:
+        child = self._child = self._child or Child(_CODE, self._variables)
+        try:
+            failure = child.ask((config.flat(), tested_on, log))
+        except HUNG_UP:
+            code = child.process.wait()
             how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
             failure = f"Its process {how}. If memory ran out, lower sweep.parallel or the batch."
         if failure:
@@ -93,22 +77,19 @@ class Worker:
 
     def ask_to_stop(self) -> None:
         """Have it save and leave. Any thread may call this."""
-        process = self._process
-        if process:
-            process.terminate()
+        if child := self._child:
+            child.process.terminate()
 
     def kill(self) -> None:
         """End it at once. Any thread may call this."""
-        process = self._process
-        if process:
-            process.kill()
+        if child := self._child:
+            child.process.kill()
 
     def end(self) -> None:
         """End it, and wait for that."""
-        process = self._process
-        if process:
-            self._process = None
-            end_process(process)
+        if child := self._child:
+            self._child = None
+            child.end()
 
 
 def run_locally(runs: Sequence[PlannedRun], parallel: int | None, report: Report) -> None:

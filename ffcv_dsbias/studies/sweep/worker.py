@@ -1,14 +1,16 @@
 """A process that trains one run after another, and so imports and compiles once for them all."""
 
 import gc
-import json
 import os
+import pickle
 import queue
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from typing import Any
 
+from ...common.child import HUNG_UP, answerer
 from ...common.errors import DsbError, printable
 from ...config.loading import config_from
 
@@ -38,28 +40,27 @@ def attempt(values: dict[str, Any], tested_on: dict[str, str] | None = None) -> 
 
 
 def serve() -> None:
-    """Train the config on each line of standard input, and answer with why it failed or null."""
-    answers = os.fdopen(os.dup(1), "w")
-    requests = queue.Queue[bytes]()
-    os.dup2(2, 1)  # a library that prints must not write into the answers
+    """Take the arguments of `attempt` and a log's path, and answer with why it failed or None."""
+    answer = answerer()
+    requests = queue.Queue[tuple[dict[str, Any], dict[str, str] | None, str | None]]()
 
     def listen() -> None:
-        for line in open(0, "rb", buffering=0):  # noqa: SIM115
-            requests.put(line)
+        with suppress(*HUNG_UP), open(0, "rb") as pipe:
+            while True:
+                requests.put(pickle.load(pipe))
         os._exit(1)  # the sweep has ended, however it did
 
     threading.Thread(target=listen, daemon=True).start()
     import torch
 
     while True:
-        request = json.loads(requests.get())
-        if request["log"]:
+        values, tested_on, log_path = requests.get()
+        if log_path:
             sys.stderr.flush()
-            with open(request["log"], "a") as log:  # noqa: PTH123
+            with open(log_path, "a") as log:  # noqa: PTH123
                 for descriptor in (1, 2):
                     os.dup2(log.fileno(), descriptor)
-        failure = attempt(request["config"], request["tested_on"])
-        print(json.dumps(failure), file=answers, flush=True)
+        answer(attempt(values, tested_on))
         gc.collect()  # which also closes the run's sources
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()
