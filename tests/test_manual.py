@@ -42,3 +42,16 @@ def test_the_readme_links_every_page_and_the_code_names_only_pages_that_exist():
     code = "".join(path.read_text() for path in files if path.suffix in suffixes)
     assert set(re.findall(r"docs/([\w-]+\.md)", README.read_text())) == pages
     assert set(re.findall(r"docs/([\w-]+\.md)", code)) <= pages
+
+
+def test_every_module_and_folder_that_the_manual_names_exists():
+    tops = {path.name for path in (REPOSITORY / "ffcv_dsbias").iterdir()}
+    tops |= {"ffcv_dsbias", "tests", "benchmarks", "scripts", "examples"}
+    missing = []
+    for page in DOCS:
+        for path in re.findall(r"`(\w+/[\w/]*(?:\.py|/))`", page.read_text()):
+            is_code = path.endswith(".py") or path.partition("/")[0] in tops - {"runs"}
+            found = (REPOSITORY / path).exists() or (REPOSITORY / "ffcv_dsbias" / path).exists()
+            if is_code and not found:
+                missing.append(f"{page.name}: {path}")
+    assert missing == []
