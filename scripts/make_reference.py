@@ -5,16 +5,19 @@ python scripts/make_reference.py
 
 import argparse
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import MISSING
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ffcv_dsbias.cli.main import VERBS
 from ffcv_dsbias.cli.options import shown_default
-from ffcv_dsbias.config.keys import Affects, Key, keys_of
+from ffcv_dsbias.config.keys import Affects, ConfigKey, Key, keys_in, keys_of
 from ffcv_dsbias.config.schema import KEYS
+from ffcv_dsbias.readers.recipe import Recipe
+from ffcv_dsbias.readers.recipe_checkers import Block
 from ffcv_dsbias.studies.sweep.schema import SWEEP_SECTIONS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -29,6 +32,10 @@ Any key can be set in a [config](training.md#configs), or as `--section.key VALU
 are the recipe of Liu and He's paper. The `sweep` keys are for [sweeps](sweeps.md), and the `slurm`
 keys for [Slurm](slurm.md). A key marked † does not change the experiment, so it may differ when a
 run resumes."""
+_RECIPES = """## Recipe keys
+
+These go into a dataset's [recipe](datasets.md#add-a-recipe), and not into a config. A name with a
+dot is indented under the key before the dot."""
 
 
 class _Parsing(Exception):
@@ -74,19 +81,33 @@ def commands_page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _key_row(name: str, key: Key) -> tuple[str, ...]:
+def _takes(key: Key) -> str:
+    return key.checker.help().removesuffix(", without separators").partition(", such as")[0]
+
+
+def _recipe_rows(keys: Mapping[str, Key], prefix: str = "") -> Iterator[tuple[str, ...]]:
+    for name, key in keys.items():
+        default = None if key.default in ("", [], {}) else key.default
+        shown = "required" if default is MISSING else shown_default(default)
+        yield f"`{prefix}{name}`", shown, key.help, _takes(key)
+        if isinstance(key.checker, Block):
+            yield from _recipe_rows(key.checker.keys, f"{prefix}{name}.")
+
+
+def _key_row(name: str, key: ConfigKey) -> tuple[str, ...]:
     mark = " †" if key.affects in (Affects.CADENCE, Affects.NOTHING) else ""
-    takes = key.checker.help().removesuffix(", without separators").partition(", such as")[0]
-    return f"`{name}`{mark}", shown_default(key.default), key.help, takes
+    return f"`{name}`{mark}", shown_default(key.default), key.help, _takes(key)
 
 
 def keys_page() -> str:
-    """Return the page that lists every config key."""
+    """Return the page that lists every key of a config or a recipe."""
     parts = [_KEYS, _NOTICE]
+    header = ["key", "default", "meaning", "takes"]
     keys = KEYS | keys_of(SWEEP_SECTIONS)
     for section, names in itertools.groupby(keys, lambda name: name.partition(".")[0]):
         rows = (_key_row(name, keys[name]) for name in names)
-        parts += [f"## {section}", _table(["key", "default", "meaning", "takes"], rows)]
+        parts += [f"## {section}", _table(header, rows)]
+    parts += [_RECIPES, _table(header, _recipe_rows(keys_in(Recipe)))]
     return "\n\n".join(parts) + "\n"
 
 

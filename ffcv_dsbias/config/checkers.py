@@ -20,7 +20,10 @@ _KIND_AND_AMOUNT = re.compile(r"\s*[:= ]\s*")
 
 
 class Checker(fastargs.validation.Checker):
-    """`check` returns a value or raises, and `help` ends the sentence "KEY must be ..."."""
+    """`check` returns a value or raises, and `help` ends the sentence "KEY must be ...".
+
+    To give a more exact reason, `check` raises DsbError. Its text then follows "KEY: ".
+    """
 
     is_list = False
     """Whether one value is itself a list, so that a sweep must not take a,b for two values."""
@@ -52,7 +55,7 @@ class Int(Checker):
     """A whole number from `low` to `high`."""
 
     low: int
-    high: int = _NO_LIMIT
+    high: float = _NO_LIMIT
 
     def check(self, value: Any) -> int:
         number = _number(value)
@@ -173,6 +176,16 @@ class Text(Checker):
 
     def help(self) -> str:
         return "text"
+
+
+class AsGiven(Checker):
+    """Any value, for a key that is checked where it is used."""
+
+    def check(self, value: Any) -> Any:
+        return value
+
+    def help(self) -> str:
+        return "anything"
 
 
 class WandbProject(Checker):

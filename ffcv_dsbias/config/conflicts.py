@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .keys import Spell
 from .model_code import MAIN
 from .schema import Config
 
@@ -30,11 +31,12 @@ def _of_data(config: Config) -> Iterator[str]:
         )
 
 
-def input_conflicts(config: Config) -> Iterator[str]:
+def input_conflicts(config: Config, spell: Spell = str) -> Iterator[str]:
     """Yield the conflicts among the keys that describe the model's input."""
     data = config.data
     if data.cue == "mean_colour" and data.normalise == "z_score" and data.channels == 1:
-        yield "The z-score of one grey level is always 0. Set data.normalise to imagenet."
+        normalise = spell("data.normalise")
+        yield f"The z-score of one grey level is always 0. Set {normalise} to imagenet."
 
 
 def _of_model(config: Config) -> Iterator[str]:

@@ -64,10 +64,13 @@ class InputSpec:
         """Return the number of channels in a batch."""
         return 6 if self.two_views else self.channels
 
-    def cue_at(self, side: int) -> tuple[str, float | None]:
-        """Return the cue's name and its size at this resolution, or None if it takes no size."""
+    def cue_at(self, side: int, key: str = "data.cue") -> tuple[str, float | None]:
+        """Return the cue's name and its size at this resolution, or None if it takes no size.
+
+        A message calls the cue `key`.
+        """
         name, _, given = self.cue.partition(":")
-        require_choice("data.cue", name, CUE_TABLE)
+        require_choice(key, name, CUE_TABLE)
         cue = CUE_TABLE[name]
         if cue.default_size is None:
             return name, None
@@ -79,7 +82,7 @@ class InputSpec:
             return name, min(divisors, key=lambda size: abs(size - scaled))
         if int(given) not in divisors:
             raise DsbError(
-                f"Patches of {given} px do not tile {side} px. In data.cue, leave the size out "
+                f"Patches of {given} px do not tile {side} px. In {key}, leave the size out "
                 f"or give one of {', '.join(map(str, divisors))}."
             )
         return name, int(given)

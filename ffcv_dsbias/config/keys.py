@@ -1,4 +1,4 @@
-"""The definition of a config key: its check, its help, and all that it affects."""
+"""The definition of a key of a config, a recipe or a write, and the one check of their values."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -6,7 +6,64 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+import fastargs
+import fastargs.config
+from fastargs.exceptions import ValidationError
+
+from ..common.errors import DsbError
 from .checkers import Checker
+
+Spell = Callable[[str], str]
+"""Gives a key's name as the user typed it, for a message. With `str` it stays as it is."""
+
+
+@dataclass(frozen=True)
+class Key:
+    """A value that a user may set.
+
+    Attributes:
+        default: Its value if it is not set.
+        checker: Turns what was typed into a value, or refuses it.
+        help: A full statement, with the unit and the scope.
+    """
+
+    default: Any
+    checker: Checker
+    help: str
+
+    def field(self) -> Any:
+        """Return a dataclass's field that has this definition."""
+        if isinstance(self.default, list | dict):
+            return dataclasses.field(default_factory=self.default.copy, metadata={"key": self})
+        return dataclasses.field(default=self.default, metadata={"key": self})
+
+
+def keys_in(section: Any) -> dict[str, Any]:
+    """Return the definitions of a dataclass's fields, by name."""
+    return {field.name: field.metadata["key"] for field in dataclasses.fields(section)}
+
+
+def checked(
+    values: Mapping[str, Any], keys: Mapping[str, Key], spell: Spell = str
+) -> dict[str, Any]:
+    """Return the values in their proper types, without those that are None, or raise DsbError."""
+    parser = fastargs.config.Config()  # our own, not fastargs' global one
+    section = fastargs.Section("given", config_descriptor=parser)
+    results = {}
+    for name, value in values.items():
+        if value is None:
+            continue
+        checker = keys[name].checker
+        section.params(**{name: fastargs.Param(checker)})
+        path = ("given", *name.split("."))
+        parser.content[path] = value  # `collect` would take a dictionary apart
+        try:
+            results[name] = parser[path]
+        except ValidationError as error:
+            if isinstance(error.__context__, DsbError):
+                raise DsbError(f"{spell(name)}: {error.__context__}") from None
+            raise DsbError(f"{spell(name)} must be {checker.help()}, not {value!r}.") from None
+    return results
 
 
 class Affects(Enum):
@@ -51,13 +108,10 @@ class ForProbes(Enum):
 
 
 @dataclass(frozen=True)
-class Key:
-    """All that is known of one config key.
+class ConfigKey(Key):
+    """A key of a run's or a sweep's config. Its default is the value in the reference recipe.
 
     Attributes:
-        default: The value in the reference recipe.
-        checker: Turns what was typed into a value, or refuses it.
-        help: A full statement, with the unit and the scope.
         affects: What changes with its value.
         in_recipe: Its part in a comparison with a paper.
         for_probes: Whether a probe must keep its backbone's value.
@@ -69,9 +123,6 @@ class Key:
             of an experiment's digest, so that older runs keep theirs.
     """
 
-    default: Any
-    checker: Checker
-    help: str
     affects: Affects = Affects.RESULT
     in_recipe: InRecipe = InRecipe.FIXED
     for_probes: ForProbes = ForProbes.FREE
@@ -87,15 +138,14 @@ class Key:
 
 
 def key(default: Any, checker: Checker, help: str, **attributes: Any) -> Any:
-    """Declare a field of a config section. The arguments are those of `Key`."""
-    definition = Key(default, checker, help, **attributes)
-    return dataclasses.field(default=default, metadata={"key": definition})
+    """Declare a field of a config section. The arguments are those of `ConfigKey`."""
+    return ConfigKey(default, checker, help, **attributes).field()
 
 
-def keys_of(sections: Mapping[str, Any]) -> dict[str, Key]:
+def keys_of(sections: Mapping[str, Any]) -> dict[str, ConfigKey]:
     """Return the keys of some sections' dataclasses, by `section.key`."""
     return {
-        f"{section}.{field.name}": field.metadata["key"]
+        f"{section}.{name}": key
         for section, section_class in sections.items()
-        for field in dataclasses.fields(section_class)
+        for name, key in keys_in(section_class).items()
     }

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import fastargs
-import fastargs.config
 import yaml
 
 from ..common.errors import DsbError, say_once
@@ -14,7 +12,7 @@ from ..common.workspace import StrPath, Workspace, resolve_root, shipped
 from ..store.manifest import MANIFEST, Manifest
 from .checkers import Text
 from .conflicts import conflicts
-from .keys import Key, keys_of
+from .keys import Key, Spell, checked, keys_of
 from .layers import FORMAT_VERSION, UNSET_WORDS, find_config, flatten, layers, merge
 from .model_code import find_code_dir
 from .schema import KEYS, SECTIONS, Config
@@ -135,31 +133,23 @@ def config_from(values: Mapping[str, Any]) -> Config:
     return Config(**sections_from(values, SECTIONS))
 
 
-def sections_from(values: Mapping[str, Any], sections: dict[str, Any]) -> dict[str, Any]:
+def sections_from(
+    values: Mapping[str, Any], sections: dict[str, Any], spell: Spell = str
+) -> dict[str, Any]:
     """Check values by `section.key`, and return an instance of each section's dataclass."""
-    parser = fastargs.config.Config()  # our own, not fastargs' global one
     keys = keys_of(sections)
-    for name, key in keys.items():
-        section, field = name.split(".")
-        parameter = fastargs.Param(key.checker)
-        fastargs.Section(section, config_descriptor=parser).params(**{field: parameter})
     given = {name: value for name, value in values.items() if not _is_unset(keys[name], value)}
-    for path, error in parser.collect(given).validate(mode="errordict").items():
-        name = ".".join(path)
-        if isinstance(error.__context__, DsbError):
-            raise DsbError(f"{name}: {error.__context__}")
-        raise DsbError(f"{name} must be {keys[name].checker.help()}, not {parser.content[path]!r}.")
-    checked = {section: vars(content) for section, content in vars(parser.get()).items()}
-    return {
-        section: section_class(**checked.get(section, {}))
-        for section, section_class in sections.items()
-    }
+    fields: dict[str, dict[str, Any]] = {section: {} for section in sections}
+    for name, value in checked(given, keys, spell).items():
+        section, field = name.split(".")
+        fields[section][field] = value
+    return {section: sections[section](**fields[section]) for section in sections}
 
 
 def _is_unset(key: Key, value: Any) -> bool:
     # As a path, `~` is the home folder, and `none` may be named after an augmentation level.
     words = ("", "null") if isinstance(key.checker, Text) else UNSET_WORDS
-    return value is None or (key.default is None and str(value).lower() in words)
+    return key.default is None and str(value).lower() in words
 
 
 def to_yaml(config: Config) -> str:

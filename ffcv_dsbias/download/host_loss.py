@@ -3,9 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from ..common.errors import printable
+from ..store.manifest import HostLoss
 from .network import host_of
 
 _HOSTS_RECORDED = 20
@@ -15,7 +15,7 @@ _LEAST_SHIFT = 0.02  # in a host's share, for a warning
 _STANDARD_ERRORS = 2  # a smaller shift is no more than another seed would give
 
 
-def host_loss(urls: Iterable[str], lost: Iterable[str]) -> tuple[list[dict[str, Any]], list[str]]:
+def host_loss(urls: Iterable[str], lost: Iterable[str]) -> tuple[list[HostLoss], list[str]]:
     """Return a row for each of the hosts that lost most, and warnings about a skewed sample.
 
     Args:
@@ -33,7 +33,7 @@ def host_loss(urls: Iterable[str], lost: Iterable[str]) -> tuple[list[dict[str, 
         else:
             written[host] += 1
     worst = sorted(reasons, key=lambda host: (written[host] - tried[host], host))
-    rows = [
+    rows: list[HostLoss] = [
         {
             "host": host,
             "tried": tried[host],
@@ -45,7 +45,7 @@ def host_loss(urls: Iterable[str], lost: Iterable[str]) -> tuple[list[dict[str, 
     return rows, _skew_warnings(tried, written, reasons)
 
 
-def describe_hosts(rows: list[dict[str, Any]]) -> str:
+def describe_hosts(rows: list[HostLoss]) -> str:
     """Return one line about the first of `host_loss`'s rows, or "" if there are none."""
     parts = [
         f"{row['host']} {row['tried'] - row['written']:,} of {row['tried']:,} "

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
-from ..common.errors import DsbError
 from ..common.version import VERSION
+from ..config.checkers import Checker
 
 ROBOT_NAME = "ffcv-dsbias"
 _CONTACT = re.compile(r"https?://\S+\.\S|\S@\S+\.\S", re.IGNORECASE)
@@ -33,14 +34,6 @@ class Network:
     user_agent: str | None = None
     skip_hosts: tuple[str, ...] = ()
     needs_contact: bool = False
-
-    def __post_init__(self) -> None:
-        if self.user_agent is not None:
-            _check_user_agent(self.user_agent)
-        given = self.skip_hosts
-        if not isinstance(given, list | tuple | set | frozenset):
-            given = (given,)
-        object.__setattr__(self, "skip_hosts", tuple(sorted(set(map(_host_to_skip, given)))))
 
     @property
     def has_contact(self) -> bool:
@@ -78,21 +71,29 @@ def is_under(host: str, domain: str) -> bool:
     return any(f".{form}".endswith(f".{domain}") for form in (host, name))
 
 
-def _check_user_agent(text: object) -> None:
-    if not (isinstance(text, str) and text.strip() and text.isascii() and text.isprintable()):
-        raise DsbError(
-            "--user-agent must be one line of ASCII text, such as your e-mail address or your "
-            f"project's URL, not {text!r}."
-        )
+class UserAgent(Checker):
+    """Text that a header can hold."""
+
+    def check(self, value: Any) -> str:
+        if not (isinstance(value, str) and value.strip() and re.fullmatch("[ -~]+", value)):
+            raise ValueError(value)
+        return value
+
+    def help(self) -> str:
+        return "one line of ASCII text, such as your e-mail address or your project's URL"
 
 
-def _host_to_skip(text: object) -> str:
-    """Return the host that a value of --skip-host names. It may be a whole URL."""
-    if isinstance(text, str):
-        host = host_of(text) or text.strip().lower().removeprefix("*.").strip("./")
-        if _HOST.fullmatch(host):
-            return host
-    raise DsbError(
-        f"--skip-host must name one host, such as images.example.org, not {text!r}. Repeat the "
-        "flag for each host."
-    )
+class Hosts(Checker):
+    """One or more hosts, in a fixed order. Each may be given as a whole URL."""
+
+    is_list = True
+
+    def check(self, value: Any) -> tuple[str, ...]:
+        texts = [value] if isinstance(value, str) else value
+        hosts = {host_of(t) or t.strip().lower().removeprefix("*.").strip("./") for t in texts}
+        if not all(map(_HOST.fullmatch, hosts)):
+            raise ValueError(value)
+        return tuple(sorted(hosts))
+
+    def help(self) -> str:
+        return "one host in each value, such as images.example.org"

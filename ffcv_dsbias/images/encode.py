@@ -1,62 +1,14 @@
 """From a clean image to the bytes that are stored."""
 
-from dataclasses import dataclass
-from typing import Any
-
 from PIL import Image
 
-from ..common.errors import DsbError, Unusable, require_int
-from ..common.stable_names import spelled_as
+from ..common.errors import Unusable
+from ..config.storage import Storage
 from ..store.stored import JPEG, MAX_SIDE, RAW, StoredImage
 from .clean import Original, clean
 from .jpeg import keepable
 from .jpeg_encoding import to_jpeg
 from .pixels import resize
-
-_DEFAULT_SHORT_SIDE = 500
-_DEFAULT_SQUARE_SIDE = 512
-_LARGEST_SQUARE_SIDE = 8192
-
-
-@spelled_as("Storage", "quality short_side grey_square")
-@dataclass(frozen=True)
-class Storage:
-    """How images are stored: a JPEG quality, "keep" or "raw", and the shorter side's limit.
-
-    With `grey_square`, every image is grey and is stretched to that side in both directions.
-    """
-
-    quality: int | str
-    short_side: int
-    grey_square: bool = False
-
-    @classmethod
-    def parse(cls, quality: int | str, short_side: int | None, grey_square: bool) -> "Storage":
-        """Check the user's options and fill in the default side."""
-        if short_side is None:
-            short_side = _DEFAULT_SQUARE_SIDE if grey_square else _DEFAULT_SHORT_SIDE
-        largest = _LARGEST_SQUARE_SIDE if grey_square else MAX_SIDE
-        side = require_int("--short-side", short_side, 1, largest)
-        text = str(quality).strip().lower()
-        if text in ("keep", "raw"):
-            return cls(text, side, grey_square)
-        if text.isdecimal() and 1 <= int(text) <= 100:
-            return cls(int(text), side, grey_square)
-        raise DsbError(f"--quality must be 1 to 100, keep or raw, not {quality!r}.")
-
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "Storage":
-        """Return the storage that a manifest's settings describe."""
-        return cls(settings["quality"], settings["short_side"], bool(settings.get("grey_square")))
-
-    def settings(self) -> dict[str, int | str | None]:
-        """Return the storage settings as the manifest lists them."""
-        encoded = isinstance(self.quality, int)
-        return {
-            **vars(self),
-            "subsampling": "4:2:0" if encoded else None,
-            "restart_interval": 1 if encoded else None,
-        }
 
 
 def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage, Original]:

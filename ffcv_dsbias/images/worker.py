@@ -13,10 +13,11 @@ from PIL import Image
 
 from ..common.child import HUNG_UP, answerer
 from ..common.errors import DsbError, Unusable
+from ..config.storage import Storage
 from ..store.stored import StoredImage
 from . import workload
 from .clean import Original
-from .encode import Storage, prepare
+from .encode import prepare
 
 _SECONDS_FOR_AN_IMAGE = 300
 _BASE_MEMORY = 1 << 30

@@ -1,6 +1,5 @@
 """From the Loader's input options to a config, and from a config to its corruption."""
 
-import re
 from typing import Any
 
 from ..common.errors import DsbError
@@ -10,8 +9,6 @@ from ..config.schema import KEYS, SECTIONS, Config
 from .backends.select import LoaderOptions
 from .plan.corruption import Corruption
 
-_SECTION = re.compile(r"\b(data|augment)\.(?=[a-z])")
-
 
 def input_config(**options: Any) -> Config:
     """Return the default config with these keys of `data` and `augment`, named without it."""
@@ -19,14 +16,15 @@ def input_config(**options: Any) -> Config:
     for name, value in options.items():
         section = "data" if f"data.{name}" in KEYS else "augment"
         values[f"{section}.{name}"] = value
-    try:
-        config = Config(**sections_from(values, SECTIONS))
-        config.input_spec(training=False).cue_at(config.data.resolution)
-        if conflict := next(input_conflicts(config), None):
-            raise DsbError(conflict)
-    except DsbError as error:
-        raise DsbError(_SECTION.sub("", str(error))) from None
+    config = Config(**sections_from(values, SECTIONS, _as_argument))
+    config.input_spec(training=False).cue_at(config.data.resolution, "cue")
+    if conflict := next(input_conflicts(config, _as_argument), None):
+        raise DsbError(conflict)
     return config
+
+
+def _as_argument(key: str) -> str:
+    return key.partition(".")[2]
 
 
 def corruption_of(config: Config, split: str, options: LoaderOptions) -> Corruption | None:

@@ -13,28 +13,51 @@ class Container:
     """How a kind of container is recognised and described."""
 
     layout: str  # what the manifest calls it
+    summary: str  # what a message calls it, among the things that --path takes
     suffixes: tuple[str, ...]  # in lower case, with no dot
     signatures: tuple[tuple[int, bytes], ...] = ()  # offsets and bytes, for an unknown suffix
     compressible: bool = False  # its module also reads it as .gz, .bz2 or .xz
     name_gives_split: bool = True  # "train" or "val" in a file's name is the dataset's split
     keeps_listing: bool = False  # in the workspace, as it is far smaller than the file
+    has_columns: bool = False  # of which --label-column may name one
 
 
 # With --shards, the shards are chosen among the first of these kinds that a source has.
 CONTAINERS = {
     ARCHIVE: Container(
         "archives",
+        "tar, tar.gz and zip shards",
         ("tar", "tgz", "tbz2", "txz", "zip"),
         signatures=((257, b"ustar"), (0, b"PK\3\4")),
         compressible=True,
         keeps_listing=True,
     ),
     PARQUET: Container(
-        "parquet", ("parquet", "pq"), signatures=((0, b"PAR1"),), keeps_listing=True
+        "parquet",
+        "parquet with image bytes",
+        ("parquet", "pq"),
+        signatures=((0, b"PAR1"),),
+        keeps_listing=True,
+        has_columns=True,
     ),
-    "beton": Container("beton", ("beton",), name_gives_split=False),
-    DATASET: Container("a dataset in Python", ()),
+    "beton": Container("beton", ".beton files", ("beton",), name_gives_split=False),
+    DATASET: Container("a dataset in Python", "", (), has_columns=True),
     TABLE: Container(
-        "base64 tables", ("csv", "tsv", "sql", "sqlite", "sqlite3", "db"), compressible=True
+        "base64 tables",
+        "a list of URLs (TSV, CSV, parquet or SQLite)",
+        ("csv", "tsv", "sql", "sqlite", "sqlite3", "db"),
+        compressible=True,
     ),
 }
+
+KIND_BY_SUFFIX = {suffix: kind for kind, row in CONTAINERS.items() for suffix in row.suffixes}
+KINDS_WITH_COLUMNS = {kind for kind, row in CONTAINERS.items() if row.has_columns}
+_OTHERS = "7z arrow rar zst lz4 tfrecord tfrecords h5 hdf5 mdb rec lance mds z01 nii nii.gz"
+UNREAD_SUFFIXES = [suffix for suffix in _OTHERS.split() if suffix not in KIND_BY_SUFFIX]
+"""Those of containers that may hold images, and that no row reads."""
+
+
+def describe_layouts() -> str:
+    """Return the list of what a source may be, for a message."""
+    *others, last = (row.summary for row in CONTAINERS.values() if row.summary)
+    return f"a folder tree of images; {'; '.join(others)}; or {last}"

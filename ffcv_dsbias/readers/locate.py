@@ -7,6 +7,7 @@ from typing import Any
 from ..common.errors import DsbError
 from ..common.files import read_yaml
 from ..common.workspace import StrPath, Workspace
+from .containers import describe_layouts
 from .contents import Contents
 from .items import Columns, Limits
 from .patients import Patients
@@ -18,9 +19,10 @@ from .recipe import Recipe, load_recipe
 
 def how_to_get(name: str, recipe: Recipe) -> str:
     """Return the sentences that say which layouts a dataset may have, and where to get it."""
+    layouts = recipe.layouts or describe_layouts()
     if not recipe.title:
-        return f"A source may be {recipe.layouts}."
-    return f"For {name}, --path takes {recipe.layouts}. {recipe.get}".strip()
+        return f"A source may be {layouts}."
+    return f"For {name}, --path takes {layouts}. {recipe.get}".strip()
 
 
 def choose_path(root: Path, name: str, path: StrPath | None) -> tuple[str, str]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ..images.dicom.signature import is_dicom
-from .containers import CONTAINERS, TABLE
+from .containers import CONTAINERS, KIND_BY_SUFFIX, TABLE, UNREAD_SUFFIXES
 
 IMAGE = "image"
 SIDECAR = "sidecar"  # not worth opening: scraped sets have one or two beside every image
@@ -20,12 +20,11 @@ _SUFFIXES = {
     SIDECAR: "txt json jsonl xml cls npy npz md html yaml crc",
 }
 _BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_BY_SUFFIX |= {suffix: kind for kind, row in CONTAINERS.items() for suffix in row.suffixes}
+_BY_SUFFIX |= KIND_BY_SUFFIX
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
-# Containers that may hold images, and that no module reads.
 _UNOPENED = re.compile(
-    r"\.(7z|rar|zst|lz4|arrow|tfrecords?|h5|hdf5|mdb|rec|lance|mds|z01|nii(\.gz)?|(zip|7z|tar|gz)\.0*1)$"
-    r"|\.tfrecord-\d+-of-\d+$",
+    rf"\.({'|'.join(map(re.escape, UNREAD_SUFFIXES))})$"
+    r"|\.(zip|7z|tar|gz)\.0*1$|\.tfrecord-\d+-of-\d+$",  # the parts of a divided one
     re.IGNORECASE,
 )
 

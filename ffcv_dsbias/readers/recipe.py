@@ -1,21 +1,46 @@
 """What is known of a dataset: writers/NAME.yaml, in the workspace or shipped with the package."""
 
+# ruff: noqa: RUF009 (the calls return dataclass fields)
+
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import DsbError
 from ..common.files import read_yaml
 from ..common.stable_names import spelled_as
 from ..common.workspace import Workspace, shipped
-from .recipe_keys import checked_recipe
+from ..config.checkers import Bool, Int
+from ..config.keys import Key, keys_in
+from .recipe_checkers import Block, Blocks, FilterTexts, Pattern, Split, Words
 
-GENERAL_LAYOUTS = (
-    "a folder tree of images; tar, tar.gz and zip shards; parquet with image bytes; .beton files; "
-    "or a list of URLs (TSV, CSV, parquet or SQLite)"
-)
+_VARIANT = {
+    "name": Key(MISSING, Words(), "The manifest calls the variant this."),
+    "pattern": Key(MISSING, Pattern(), "The images' keys are searched for this."),
+    "more_than": Key(0, Int(0), "The variant has more than this many distinct matches."),
+}
+_LISTS = {
+    "train": Key(MISSING, Words(), "This file names the training images."),
+    "val": Key(MISSING, Words(), "This file names the validation images."),
+}
+_OFFICIAL = {
+    "table": Key(MISSING, Words(), "The table's name matches this glob."),
+    "file": Key(MISSING, Words(), "This column names the images."),
+    "filter": Key(MISSING, FilterTexts(), "An image's row must meet these conditions."),
+}
+_PATIENTS = {
+    "table": Key(None, Words(), "The name of the dataset's table matches this glob."),
+    "file": Key(None, Words(), "This column names the images."),
+    "patient": Key(None, Words(), "This column gives the patients."),
+    "filter": Key(None, FilterTexts(), "An image's row must meet these conditions."),
+    "match": Key(None, Pattern(), "Only this part of a path is compared with the table."),
+    "in_path": Key(None, Pattern("the patient"), "Its first group finds the patient in a path."),
+    "lists": Key(None, Block(_LISTS), "These files give the dataset's split, if they are there."),
+    "official": Key(None, Block(_OFFICIAL), "This second table must also keep the image."),
+}
 
 
 @spelled_as(
@@ -24,26 +49,38 @@ GENERAL_LAYOUTS = (
 )
 @dataclass(frozen=True)
 class Recipe:
-    """What a recipe's file says, in the keys that docs/datasets.md describes."""
+    """What a recipe's file says."""
 
-    id: int
-    title: str = ""
-    layouts: str = GENERAL_LAYOUTS
-    get: str = ""
-    split: str | None = None
-    paper: str = ""
-    variants: list[dict[str, str]] = field(default_factory=list)
-    grey_square: bool = False
-    leave_out: str = ""
-    needs_contact: bool = False
-    patients: dict[str, Any] = field(default_factory=dict)
+    id: int = Key(
+        None,
+        Int(0, 10**18 - 1),
+        "The .beton's label field holds this number. Unset, it is the name's CRC-32.",
+    ).field()
+    title: str = Key("", Words(), "`dsb-write --list` shows this title.").field()
+    layouts: str = Key("", Words(), "Messages say that --path takes these layouts.").field()
+    get: str = Key("", Words(), "Messages end with this sentence on where to get it.").field()
+    split: str | None = Key(
+        None, Split(), "Only this split of the dataset is used. Unset, all are."
+    ).field()
+    paper: str = Key("", Words(), "The paper used this variant of the dataset.").field()
+    variants: list[dict[str, Any]] = Key(
+        [], Blocks(_VARIANT), "The manifest records the first of these that the images fit."
+    ).field()
+    grey_square: bool = Key(False, Bool(), "Grey squares are stored, as for X-rays.").field()
+    leave_out: str = Key("", Pattern(), "Paths that match this are left out.").field()
+    needs_contact: bool = Key(
+        False, Bool(), "Downloads from Wikimedia stop unless --user-agent gives a contact."
+    ).field()
+    patients: dict[str, Any] = Key(
+        {}, Block(_PATIENTS), "The images are split by patient, by these rules."
+    ).field()
 
     def variant_of(self, keys: Sequence[str]) -> str | None:
         """Return the name of the first variant of the dataset that some images' keys fit."""
         for variant in self.variants:
             pattern = re.compile(variant["pattern"], re.IGNORECASE)
             distinct = {match[0] for match in map(pattern.search, keys) if match}
-            if len(distinct) > int(variant.get("more_than", 0)):
+            if len(distinct) > variant.get("more_than", 0):
                 return variant["name"]
         return None
 
@@ -68,5 +105,13 @@ def load_recipe(name: str, root: Path | None = None) -> Recipe:
     for folder in (shipped("writers"), *([Workspace(root).recipes] if root else [])):
         file = _files(folder).get(name)
         if file:
-            content |= checked_recipe(read_yaml(file), file)
+            content |= _values_in(file)
     return Recipe(**content)
+
+
+def _values_in(file: Path) -> dict[str, Any]:
+    content = read_yaml(file)
+    try:
+        return Block(keys_in(Recipe)).check(content)
+    except DsbError as error:
+        raise DsbError(f"In {file}, {error}") from None

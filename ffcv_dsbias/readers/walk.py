@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..common.errors import DsbError
 from . import names
-from .containers import CONTAINERS, TABLE
+from .containers import CONTAINERS, TABLE, UNREAD_SUFFIXES
 from .items import HIDDEN, NOT_A_FILE, NOT_AN_IMAGE, LeftOut
 from .places.local import FILE, FOLDER, LINK, FolderEntry, Local
 
@@ -20,9 +20,10 @@ def no_image(key: str) -> LeftOut:
     """Return what to count for a file that is neither an image nor a container that is read."""
     if not names.is_unopened(key):
         return LeftOut(NOT_AN_IMAGE, example=key)
+    first, second, *_ = UNREAD_SUFFIXES
     warning = (
-        "Some files are containers of a kind that is not read, such as .7z or .arrow. If they "
-        "hold images, unpack them or export them as parquet."
+        f"Some files are containers of a kind that is not read, such as .{first} or .{second}. If "
+        "they hold images, unpack them or export them as parquet."
     )
     return LeftOut("unopened", warning, key)
 

@@ -4,9 +4,10 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from tqdm.auto import tqdm
+
+from .manifest import FileChecksums
 
 _CHUNK_BYTES = 1 << 20
 
@@ -59,6 +60,6 @@ def sha256_of(path: Path) -> str:
         return digest.finish()
 
 
-def checksums_of(path: Path) -> dict[str, Any]:
+def checksums_of(path: Path) -> FileChecksums:
     """Return a file's size and SHA-256, as a manifest lists them."""
     return {"bytes": path.stat().st_size, "sha256": sha256_of(path)}

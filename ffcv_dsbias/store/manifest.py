@@ -1,9 +1,12 @@
 """manifest.json: how a source was written, and the checksums of its files."""
 
 import dataclasses
+import enum
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from ..common.errors import DamagedFileError
 from ..common.files import read_json, write_json
@@ -14,7 +17,116 @@ SAMPLES = "samples.parquet"
 SPLITS = ("train", "val")
 FILES = ("train.beton", "val.beton", SAMPLES, MANIFEST)
 PIXEL_SETTINGS = ("quality", "short_side", "subsampling")
-"""The settings that leave a trace in the pixels, and so must agree between a run's sources."""
+"""The settings that leave a trace in the pixels, and that every manifest has."""
+
+
+class Settings(TypedDict, total=False):
+    """How a source's images were stored and drawn."""
+
+    quality: int | str
+    short_side: int
+    grey_square: bool
+    subsampling: str | None
+    restart_interval: int | None
+    processing: dict[str, Any]  # any further options that changed the pixels
+    seed: int
+    classes: bool
+    n: int | None
+    n_val: int
+    # Of a view or a derived source.
+    view: str
+    made_from: str
+    function: str
+    # Of a blend set.
+    alphas: tuple[float, ...]
+    normalise: bool
+    sources: list[str]
+
+
+class FileChecksums(TypedDict):
+    """What a file is verified by."""
+
+    bytes: int
+    sha256: str
+    index_crc: NotRequired[int]  # of a .beton
+
+
+class ShardsUsed(TypedDict):
+    """How many of the shards were read."""
+
+    used: int
+    of: int
+
+
+class HostLoss(TypedDict):
+    """What a download lost on one host."""
+
+    host: str
+    tried: int
+    written: int
+    reasons: dict[str, int]
+
+
+class Repeat(TypedDict):
+    """A stored image of which copies were skipped."""
+
+    key: str
+    sha256: str
+    copies_skipped: int
+
+
+class Likeness(TypedDict):
+    """How the images of another source's sample were found again."""
+
+    name: str
+    found_by: dict[str, int]
+    stored_otherwise: int
+
+
+class Origin(TypedDict, total=False):
+    """What was found among a source's originals. A blend set has none, nor have the oldest."""
+
+    layouts: list[str]
+    variant: str | None
+    split_by: str
+    shards: ShardsUsed | None
+    left_out: dict[str, int]
+    passed_over: dict[str, int]
+    examples: dict[str, list[str]]
+    hosts: list[HostLoss]
+    patient_table: str | None
+    top_repeats: list[Repeat]
+    grey_levels: list[int]
+    warnings: list[str]
+    like: Likeness
+    # Of a view or a derived source.
+    anatomy: dict[str, dict[str, float]]
+    view_images: dict[str, int]
+    derived_from: list[dict[str, str]]
+
+
+class Kind(enum.Flag):
+    """How a source was made. It keeps the kinds of a source that it was made from."""
+
+    SAMPLED = 0
+    """From image files, and in none of the other ways."""
+    BLEND = enum.auto()
+    VIEW = enum.auto()
+    DERIVED = enum.auto()
+
+
+def view_of(settings: Mapping[str, Any]) -> str:
+    """Return how images were made from another source's, or "" if they are originals."""
+    return settings.get("view") or ""
+
+
+def pixel_marks(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return all the settings that leave a trace in the pixels, and so must agree in a run."""
+    return {
+        **{name: settings.get(name) for name in (*PIXEL_SETTINGS, "grey_square")},
+        **settings.get("processing", {}),
+        "view": view_of(settings),
+    }
 
 
 @dataclass(frozen=True)
@@ -25,17 +137,25 @@ class Manifest:
     label_kind: str
     label: int
     synthetic: bool
-    settings: dict[str, Any]
-    counts: dict[str, int]
-    skips: dict[str, int]
-    checksums: dict[str, dict[str, Any]]
-    origin: dict[str, Any] = dataclasses.field(default_factory=dict)
+    settings: Settings
+    counts: dict[str, int]  # by split, and `found`, `not_drawn` and `stored_raw`
+    skips: dict[str, int]  # by reason
+    checksums: dict[str, FileChecksums]  # by file
+    origin: Origin = dataclasses.field(default_factory=lambda: Origin())
     classes: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def view(self) -> str:
         """How the images were derived from another source's, or "" if they are originals."""
-        return self.settings.get("view") or ""
+        return view_of(self.settings)
+
+    @functools.cached_property
+    def kind(self) -> Kind:
+        """How the source was made. No entry states this, so it is told here, and only here."""
+        kind = Kind.BLEND if "alphas" in self.settings else Kind.SAMPLED
+        if "function" in self.settings:
+            return kind | Kind.DERIVED
+        return kind | Kind.VIEW if self.view else kind
 
     def save(self, folder: Path) -> None:
         """Write the manifest into a source's folder."""

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from ..common.errors import DamagedFileError
 from .digest import checksums_of
 from .held_file import HeldFile
+from .manifest import FileChecksums
 
 SCHEMA = pa.schema(
     [
@@ -33,7 +34,7 @@ SCHEMA = pa.schema(
 
 def save_samples(
     path: Path, parts: Iterable[dict[str, Any]], schema: pa.Schema = SCHEMA
-) -> dict[str, Any]:
+) -> FileChecksums:
     """Write the table, and return its checksums.
 
     Each part has every column, for a run of rows. Training's rows come first.

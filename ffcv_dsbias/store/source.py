@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from ..common.errors import DamagedFileError, DsbError, did_you_mean
 from ..common.workspace import VIEWS, Workspace
 from .held_file import HeldFile
-from .manifest import MANIFEST, PIXEL_SETTINGS, SAMPLES, SPLITS
+from .manifest import MANIFEST, SAMPLES, SPLITS, pixel_marks
 from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import damaged_table, read_column, read_table
 from .snapshot import take_snapshot
@@ -108,13 +108,10 @@ class Source:
     def pixel_settings(self) -> str:
         """Describe the storage settings that leave a trace in the pixels."""
         if self.manifest:
-            settings = self.manifest.settings
-            parts = [f"{key} {settings[key]}" for key in PIXEL_SETTINGS]
-            if settings.get("grey_square"):
-                parts.append("grey squares")
-            if self.manifest.view:
-                parts.append(self.manifest.view)
-            return ", ".join(parts)
+            marks = pixel_marks(self.manifest.settings)
+            last = ["grey squares" if marks.pop("grey_square") else "", marks.pop("view")]
+            parts = [f"{name} {value}" for name, value in marks.items()]
+            return ", ".join([*parts, *filter(None, last)])
         files = [self.open(split) for split in SPLITS if self.has_split(split)]
         seen = {_encoding(file, index) for file in files for index in _spread(len(file))}
         return f"no manifest; its images are {' and '.join(sorted(seen))}"

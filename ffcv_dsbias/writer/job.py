@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..common.errors import DsbError
-from ..images.encode import Storage
+from ..config.storage import Storage
 from ..readers.classes import in_order
-from ..readers.containers import DATASET, PARQUET
+from ..readers.containers import KINDS_WITH_COLUMNS
 from ..readers.contents import Contents
 from ..readers.items import EITHER_SPLIT
 from ..store.manifest import SAMPLES, SPLITS, Manifest
@@ -162,7 +162,7 @@ def _refuse_idle_options(scan: Scan) -> None:
     """Raise DsbError if an option that narrows the sample had no table to act on."""
     columns = scan.contents.columns
     layouts = scan.progress.layouts.keys()
-    has_columns = scan.contents.patients or layouts & {URLS, PARQUET, DATASET}
+    has_columns = scan.contents.patients or layouts & {URLS, *KINDS_WITH_COLUMNS}
     if columns.label and layouts and not has_columns:
         raise DsbError(_NO_TABLE.format("--label-column"))
     if URLS in layouts or not scan.progress.found:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from ..config.storage import Storage
 from ..download.network import Network
-from ..images.encode import Storage
 from ..images.workers import Workers
 from ..readers.contents import Contents
 from .fetch.fetcher import Fetcher

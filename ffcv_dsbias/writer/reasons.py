@@ -40,13 +40,18 @@ def remedies(counts: Counter[str]) -> list[str]:
     return list(dict.fromkeys(text for reason, text in _REMEDIES.items() if counts[reason]))
 
 
-def main_cause(counts: Counter[str], kept: int, examples: Mapping[str, list[str]]) -> str | None:
-    """Describe the one reason for which most of some images were lost, if there is one."""
+def main_reason(counts: Counter[str], kept: int) -> str | None:
+    """Return the one reason for which most of some images were lost, if there is one."""
     total = counts.total() + kept
-    for reason, count in counts.items():
-        if 2 * count > total:
-            shown = ", ".join(examples.get(reason, ()))
-            such_as = f", such as {shown}" if shown else ""
-            remedy = _REMEDIES.get(reason, "")
-            return f"{count:,} of {total:,} images are lost as {reason}{such_as}. {remedy}".strip()
-    return None
+    return next((reason for reason, count in counts.items() if 2 * count > total), None)
+
+
+def main_cause(counts: Counter[str], kept: int, examples: Mapping[str, list[str]]) -> str | None:
+    """Describe the `main_reason`, with examples and its remedy."""
+    reason = main_reason(counts, kept)
+    if reason is None:
+        return None
+    shown = ", ".join(examples.get(reason, ()))
+    such_as = f", such as {shown}" if shown else ""
+    lost = f"{counts[reason]:,} of {counts.total() + kept:,} images are lost as {reason}{such_as}."
+    return f"{lost} {_REMEDIES.get(reason, '')}".strip()

@@ -9,16 +9,25 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import pyarrow.parquet as pq
 
 from ..common.errors import DsbError, say_once
 from ..common.files import read_json, write_json
-from ..store.manifest import FILES, MANIFEST, SAMPLES, Manifest
+from ..config.write_keys import as_flag
+from ..store.manifest import FILES, MANIFEST, SAMPLES, Kind, Manifest
+from .options import KEYS, options_in_manifest
 
 _FORMAT_VERSION = 1
-_RECORDED_BY_EVERY_RELEASE = ("n", "seed", "quality", "short_side", "grey_square", "classes")
+
+
+class _Record(TypedDict):
+    """The content of .NAME.request."""
+
+    format_version: int
+    files: str  # the SHA-256 of the manifest that the request gave
+    options: dict[str, Any]
 
 
 class AlreadyWritten(DsbError):
@@ -33,8 +42,10 @@ class Request:
 
     def save(self, folder: Path, partial: Path) -> None:
         """Record that the files in `partial`, which is to become `folder`, answer this request."""
-        content = {"files": _identity(partial), "options": self.options}
-        write_json(_record_of(folder), {"format_version": _FORMAT_VERSION, **content})
+        record = _Record(
+            format_version=_FORMAT_VERSION, files=_identity(partial), options=self.options
+        )
+        write_json(_record_of(folder), dict(record))
 
     def refuse_written(self, folder: Path) -> None:
         """Raise AlreadyWritten if `folder` answers this request, or DsbError if another."""
@@ -50,8 +61,10 @@ class Request:
         elif ("like" in recorded) != ("like" in self.options):
             differences = ["like"]
         else:
-            asked = json.loads(json.dumps(self.options))
-            differences = [name for name, value in asked.items() if recorded.get(name) != value]
+            # An option that is newer than the record had its default.
+            made_with = _as_stored({name: key.default for name, key in KEYS.items()}) | recorded
+            asked = _as_stored(self.options)
+            differences = [name for name in asked if made_with.get(name) != asked[name]]
         if differences:
             flags = ", ".join(_flag(name) for name in differences)
             raise DsbError(
@@ -66,22 +79,26 @@ class Request:
         """Compare what can be compared for a source that was copied, or has no record."""
         manifest = Manifest.load(folder)
         asked = self.options
-        settings = {"grey_square": False, "classes": False, **manifest.settings}
-        names = [name for name in _RECORDED_BY_EVERY_RELEASE if settings.get(name) != asked[name]]
-        if asked["n_val"] not in (None, settings.get("n_val")):
-            names.append("n_val")
+        made_with = options_in_manifest(manifest.settings)
+        if asked["n_val"] is None:  # the manifest has the number that this came to
+            del made_with["n_val"]
+        names = [name for name in made_with if made_with[name] != asked[name]]
         shards = manifest.origin.get("shards")
         if shards and shards["used"] != asked["shards"]:
             names.append("shards")
         if asked["filter"] and "filtered" not in manifest.origin.get("left_out", ()):
             names.append("filter")
-        if manifest.view or _is_from_elsewhere(folder, Path(asked["path"])):
+        if manifest.kind is not Kind.SAMPLED or _is_from_elsewhere(folder, Path(asked["path"])):
             names.append("path")
         return names
 
 
 def _flag(name: str) -> str:
-    return "its recipe" if name == "recipe" else f"--{name.replace('_', '-')}"
+    return "its recipe" if name == "recipe" else as_flag(name)
+
+
+def _as_stored(options: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(options))
 
 
 def _record_of(folder: Path) -> Path:
@@ -95,7 +112,7 @@ def _identity(folder: Path) -> str:
 def _recorded(folder: Path) -> dict[str, Any] | None:
     """Return the options that made the source, unless it has been replaced since."""
     with suppress(FileNotFoundError):
-        record = read_json(_record_of(folder), _FORMAT_VERSION)
+        record = cast(_Record, read_json(_record_of(folder), _FORMAT_VERSION))
         if record["files"] == _identity(folder):
             return record["options"]
     return None

@@ -17,8 +17,9 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..common.errors import DsbError, require_int, say_once
+from ..common.errors import DsbError, say_once
 from ..common.files import exclusive, is_locked, write_bytes, write_text
+from ..config.keys import Spell
 from ..slurm.cluster import Cluster
 from ..slurm.job import ENDED, Job
 from ..slurm.schema import SlurmConfig, slurm_settings
@@ -27,7 +28,6 @@ from ..slurm.watch import keep_going
 Work = Callable[[Path], None]
 """Does a task's work in a folder, going on from whatever is there. It must pickle."""
 
-_DEFAULT_COUNT = 16
 _WORK = "work.pickle"
 _DONE = "done"
 _FAILURE = "failure.txt"
@@ -100,14 +100,15 @@ class Tasks:
     logs: Path
 
     @classmethod
-    def parse(cls, count: int | None, slurm: Mapping[str, Any], logs: Path) -> "Tasks":
+    def parse(cls, count: int, slurm: Mapping[str, Any], logs: Path, spell: Spell) -> "Tasks":
         """Check the user's options. Unlike a run, a task asks for no GPU unless it is told to."""
-        count = _DEFAULT_COUNT if count is None else require_int("--tasks", count, 1, 10_000)
         keys = {f"slurm.{name.removeprefix('slurm.')}": value for name, value in slurm.items()}
         names_gpus = "gpu" in str(keys.get("slurm.gres"))
         settings = slurm_settings(keys if names_gpus else {"slurm.gpus": 0, **keys})
         if settings.nodes > 1:
-            raise DsbError("A task runs on one node. Raise --tasks, and leave slurm.nodes out.")
+            raise DsbError(
+                f"A task runs on one node. Raise {spell('tasks')}, and leave slurm.nodes out."
+            )
         return cls(count, settings, logs)
 
     def run(

@@ -1,12 +1,13 @@
 """Names the files of an unfinished write, so that only the same job takes them up."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
 import numpy as np
 
 from ..common.stable_names import WORK_FORMAT, digest_of
-from ..images.encode import Storage
+from ..config.storage import Storage
 from ..readers.contents import Contents
 from ..readers.places.volumes import outer_file
 from .assemble.assembly import discard_assembled
@@ -28,6 +29,11 @@ _RECORD = _Verbatim(
     "('jpeg_quality', 'u1'), ('padded', '?'), ('dim', '?'), ('phash', 'V32'), "
     "('levels', 'u1', (32,)), ('mode', 'u1'), ('stored_width', '<u2'), ('stored_height', '<u2'), "
     "('crc', '<u4'), ('segment', '<u4'), ('offset', '<u8'), ('size', '<u4')])"
+)
+# Stands for the `layouts` of a recipe that has none. No message shows it.
+_NO_LAYOUTS = (
+    "a folder tree of images; tar, tar.gz and zip shards; parquet with image bytes; .beton files; "
+    "or a list of URLs (TSV, CSV, parquet or SQLite)"
 )
 
 
@@ -70,7 +76,8 @@ def claim_scan_file(folder: Path, contents: Contents, shards: int | None) -> Pat
     stamps = [
         (location.path(key), location.stamp(outer_file(location, key))) for location, key in tables
     ]
-    rules = contents.recipe, contents.columns, contents.classes, contents.may_draw_val
+    recipe = dataclasses.replace(contents.recipe, layouts=contents.recipe.layouts or _NO_LAYOUTS)
+    rules = recipe, contents.columns, contents.classes, contents.may_draw_val
     name = digest_of(contents.location.roots, rules, stamps, shards)
     file = folder / f"{name}.scan"
     for other in set(folder.glob("*.scan")) - {file}:

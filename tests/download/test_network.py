@@ -2,6 +2,11 @@ import pytest
 
 from ffcv_dsbias import DsbError, __version__
 from ffcv_dsbias.download.network import Network
+from ffcv_dsbias.writer.options import WriteOptions
+
+
+def parsed(**given):
+    return WriteOptions.parse(given, str, grey_square=False)
 
 
 @pytest.mark.parametrize(
@@ -22,13 +27,13 @@ def test_the_user_agent_holds_our_name_and_the_users_text(text, header, has_cont
 
 @pytest.mark.parametrize("text", ["", " ", "me\r\nCookie: a", "zoë@example.org", 7])
 def test_a_user_agent_that_no_header_can_hold_is_refused(text):
-    with pytest.raises(DsbError, match="--user-agent must be"):
-        Network(user_agent=text)
+    with pytest.raises(DsbError, match=r"^user_agent must be"):
+        parsed(user_agent=text)
 
 
 @pytest.mark.parametrize("given", ["Example.org", "*.example.org", "https://example.org/a.jpg"])
 def test_a_skipped_host_stands_for_its_subdomains_and_ports(given):
-    skips = Network(skip_hosts=(given,)).skips
+    skips = Network(skip_hosts=parsed(skip_host=given).skip_host).skips
     hosts = [
         "EXAMPLE.org",
         "a.example.org:81",
@@ -46,5 +51,5 @@ def test_a_skipped_host_with_a_port_stands_for_that_port_alone():
 
 @pytest.mark.parametrize("given", ["", "a.org,b.org", "a.org/images", None])
 def test_what_is_not_one_host_cannot_be_skipped(given):
-    with pytest.raises(DsbError, match="--skip-host must name one host"):
-        Network(skip_hosts=(given,))
+    with pytest.raises(DsbError, match=r"^skip_host must be one host"):
+        parsed(skip_host=[given])

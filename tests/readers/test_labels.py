@@ -37,7 +37,7 @@ def test_the_first_equals_sign_decides_and_a_bound_must_be_a_number():
         ("age", ("<18",), "="),
     )
     for text in ("age>old", "age<1,5", "finding~", "age"):
-        with pytest.raises(DsbError, match="--filter"):
+        with pytest.raises(DsbError, match="as in"):
             parse_filters(text)
 
 

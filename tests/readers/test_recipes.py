@@ -62,9 +62,8 @@ def test_with_no_copy_the_error_says_where_which_layouts_and_how_to_get_it(tmp_p
     with pytest.raises(DsbError) as caught:
         write(name, root=tmp_path)
     recipe = load_recipe(name)
-    assert all(
-        part and part in str(caught.value) for part in (f"raw/{name}", recipe.layouts, recipe.get)
-    )
+    layouts = recipe.layouts or "a folder tree of images; tar, tar.gz and zip shards; parquet"
+    assert all(part and part in str(caught.value) for part in (f"raw/{name}", layouts, recipe.get))
 
 
 @pytest.mark.parametrize(
@@ -178,7 +177,7 @@ def labels(tmp_path, text, **columns):
     (tmp_path / "table.csv").write_bytes(text.encode())
     named = {"file": "file", "patient": "patient", "filters": parse_filters("view=PA"), **columns}
     contents = open_source(
-        tmp_path, "a", tmp_path, tmp_path / "table.csv", Columns(**named), Limits()
+        tmp_path / "workspace", "a", tmp_path, tmp_path / "table.csv", Columns(**named), Limits()
     )
     found = (
         contents.admit(Item(k, k)) for k in ("scans/a.png", "scans/b.png", "c.png", "masks/a.png")
@@ -292,13 +291,15 @@ def test_a_workspace_may_hold_its_own_recipe_or_change_a_shipped_one(tmp_path):
     [
         ("titel: Mine", "Did you mean title"),
         ("id: ninety", "id must be a whole number"),
-        ("grey_square: maybe", "one of true, false"),
-        ("split: [train]", "split must be text"),
-        ("variants: [{name: a}]", "variants lacks pattern"),
-        ("patients: t.csv", "patients must hold"),
-        ("patients: {in_path: '('}", "patients.in_path is not a regular expression"),
+        ("grey_square: maybe", "grey_square must be true or false"),
+        ("split: [train]", "split must be one of train, val"),
+        ("title: [a]", "title must be text"),
+        ("variants: [{name: a}]", "variants: pattern is missing"),
+        ("patients: t.csv", "patients must be `key: value` lines"),
+        ("patients: {in_path: '('}", "is not a regular expression"),
         ("patients: {in_path: 'p\\d+'}", "needs parentheses"),
-        ("patients: {lists: {train: a.txt}}", "patients.lists lacks val"),
+        ("patients: {lists: {train: a.txt}}", "patients: lists: val is missing"),
+        ("patients: {filter: age>old}", "patients: filter: 'age>old' needs one number"),
     ],
 )
 def test_a_mistake_in_a_recipe_is_a_message(tmp_path, capsys, text, message):

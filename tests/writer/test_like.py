@@ -143,7 +143,7 @@ def test_what_like_cannot_honour_is_refused(theirs, tmp_path, capsys):
     shared = share(theirs[0], tmp_path / "shared")
     assert dsb("write", "--like", shared, "--root", tmp_path, "--seed", 0, "--quality", 90) == 2
     assert "Drop --seed and --quality" in capsys.readouterr().err
-    with pytest.raises(DsbError, match="Drop --n-val"):
+    with pytest.raises(DsbError, match=r"^like takes .* Drop n_val"):
         write("a", root=tmp_path, like=shared, n_val=0)
     pq.write_table(pq.read_table(shared / SAMPLES).slice(1), shared / SAMPLES)
     with pytest.raises(DsbError, match="is not the one that"):

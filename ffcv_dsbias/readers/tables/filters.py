@@ -5,10 +5,11 @@ import operator
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...common.errors import DsbError
 from ...common.stable_names import spelled_as
+from ...config.checkers import Checker
 from .text import clean_cell
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -77,6 +78,18 @@ def _number(cell: str) -> float:
         return math.nan
 
 
+class Filters(Checker):
+    """One or more conditions."""
+
+    is_list = True
+
+    def check(self, value: Any) -> Any:
+        return parse_filters(value)
+
+    def help(self) -> str:
+        return "a condition such as view=PA,AP, or a list of them"
+
+
 def parse_filters(texts: Sequence[str] | str) -> tuple[Filter, ...]:
     """Parse one or more filters, or say what forms they may have."""
     return tuple(map(_parse, map(str, [texts] if isinstance(texts, str) else texts)))
@@ -86,13 +99,13 @@ def _parse(text: str) -> Filter:
     match = _WITH_EQUALS.fullmatch(text) or _WITHOUT_EQUALS.fullmatch(text)
     if not match or not match[1].strip():
         raise DsbError(
-            "--filter must be COLUMN=VALUE[,VALUE...], as in view=PA,AP, or have one of != ~ < > "
-            f"<= >= in place of the =, not {text!r}. In a shell, put it in quotes."
+            f"{text!r} must be COLUMN=VALUE[,VALUE...], as in view=PA,AP, or have one of != ~ < > "
+            "<= >= in place of the =. In a shell, put it in quotes."
         )
     column, relation, values = match.groups()
     relation = relation.replace(" contains ", "~").replace("==", "=")
     if relation in _ORDERS and math.isnan(_number(values)):
-        raise DsbError(f"--filter {text!r} needs one number after {relation}, as in age>18.5.")
+        raise DsbError(f"{text!r} needs one number after {relation}, as in age>18.5.")
     if relation == "~" and not all(map(_folded, values.split(","))):
-        raise DsbError(f"--filter {text!r} needs some text to look for, as in finding~mass.")
+        raise DsbError(f"{text!r} needs some text to look for, as in finding~mass.")
     return Filter(column.strip(), tuple(values.split(",")), relation)

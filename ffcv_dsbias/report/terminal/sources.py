@@ -8,7 +8,7 @@ from ...common.errors import DsbError, printable
 from ...common.workspace import Workspace
 from ...download.host_loss import describe_hosts
 from ...readers.recipe import load_recipe, recipe_names
-from ...store.manifest import SPLITS, Manifest
+from ...store.manifest import SPLITS, Kind, Manifest
 from ...store.reader import BetonFile
 from ...store.source import Source
 from ...store.stored import RAW
@@ -35,7 +35,7 @@ def describe_counts(manifest: Manifest) -> str:
 def describe_origin(manifest: Manifest) -> list[str]:
     """Return lines on where the images came from, and on what was passed over."""
     origin = manifest.origin
-    if "layouts" not in origin:
+    if Kind.BLEND in manifest.kind or not origin:
         return []
     first_line = f"origin: from {' and '.join(origin['layouts'])}, split by {origin['split_by']}"
     if origin["variant"]:

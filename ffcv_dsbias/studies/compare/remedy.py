@@ -7,6 +7,8 @@ from typing import Any
 from ...readers.locate import choose_path
 from ...readers.places.paths import is_remote
 from ...stats.significance import LEVEL
+from ...store.manifest import Settings
+from ...writer.options import flags_for, options_in_manifest
 from .inputs import Side
 from .ladder import Ladder
 from .rungs.measurements import Measurements, traces_at
@@ -54,7 +56,7 @@ def _size_curve(
     return [{"side": side, **ladder.test(names[side], everyone)} for side in sorted(names)[::-1]]
 
 
-def _settings(side: Side) -> dict[str, Any]:
+def _settings(side: Side) -> Settings:
     assert side.source.manifest  # `gather` has checked it
     return side.source.manifest.settings
 
@@ -77,17 +79,10 @@ def _commands(sample: Sample, root: Path, short_side: int) -> list[str]:
 
 def _recorded_flags(side: Side) -> list[str]:
     """Return the flags that draw a side's images again, as far as its manifest records them."""
-    settings = _settings(side)
-    flags = []
-    if settings.get("grey_square"):
-        flags.append("--grey-square")
-    if settings.get("classes"):
-        flags.append("--classes")
-    if settings["seed"]:
-        flags += ["--seed", str(settings["seed"])]
-    if side.path is None and settings["n"]:
-        flags += ["--n", str(settings["n"]), "--n-val", str(settings["n_val"])]
-    return flags
+    options = options_in_manifest(_settings(side))
+    sizes = {name: options.pop(name) for name in ("n", "n_val")}
+    del options["short_side"], options["quality"]  # the new workspace has its own
+    return flags_for(options | sizes if side.path is None and sizes["n"] else options)
 
 
 def _name_to_write(side: Side, sample: Sample) -> str:

@@ -17,7 +17,7 @@ from ...common.errors import say_once
 from ...common.files import start_sync, write_text
 from ...common.host import in_threads
 from ...store.digest import Digest
-from ...store.manifest import SPLITS
+from ...store.manifest import SPLITS, FileChecksums
 from ...store.writer import BetonWriter, first_place, next_place
 from ..fetch import journal as journals
 from ..fetch.in_place import capacity_for, placed_prefix, trim_to_prefix
@@ -93,7 +93,7 @@ class Assembly:
             count -= len(records)
         return True
 
-    def write(self, labels: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+    def write(self, labels: dict[str, np.ndarray]) -> dict[str, FileChecksums]:
         """Write both files, and return their checksums by name."""
         checksums = {}
         first = 0
@@ -153,7 +153,7 @@ class Assembly:
 
     def _write(
         self, path: Path, records: np.ndarray, first: int, labels: np.ndarray, bar: tqdm
-    ) -> dict[str, Any]:
+    ) -> FileChecksums:
         """Write one split, which `first` images precede, and return its checksums.
 
         The index goes first, so that the checksum can follow the images.

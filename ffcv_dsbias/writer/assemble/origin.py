@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +9,9 @@ import pyarrow as pa
 from ...download.host_loss import host_loss
 from ...readers.containers import CONTAINERS
 from ...readers.items import A_TABLE, EITHER_SPLIT
-from ...store.manifest import SPLITS
+from ...store.manifest import SPLITS, HostLoss, Origin, Repeat
 from ..fetch.draw import Drawn
-from ..reasons import main_cause
+from ..reasons import main_cause, main_reason
 from ..scan.progress import FOLDER, URLS
 from ..scan.reading import split_warnings, table_warnings
 from ..scan.scanner import Scan
@@ -28,7 +27,7 @@ def describe_origin(
     records: dict[str, np.ndarray],
     items: dict[str, pa.Table],
     class_warnings: list[str],
-) -> dict[str, Any]:
+) -> Origin:
     """Return the manifest's `origin`. `records` and `items` are those of the drawn images."""
     contents = scan.contents
     progress = scan.progress
@@ -71,7 +70,7 @@ def describe_origin(
     }
 
 
-def _hosts(scan: Scan, drawn: Drawn) -> tuple[list[dict[str, Any]], list[str]]:
+def _hosts(scan: Scan, drawn: Drawn) -> tuple[list[HostLoss], list[str]]:
     """Return what a download lost on each host, and the warnings about that."""
     if URLS not in scan.progress.layouts:
         return [], []
@@ -91,7 +90,7 @@ def _loss_warnings(scan: Scan, drawn: Drawn, examples: dict[str, list[str]]) -> 
         main_cause(failed, drawn.written, examples),
         main_cause(unasked, progress.found.total(), examples),
     ]
-    if failed["damaged"] and not (causes[0] and "as damaged" in causes[0]):
+    if failed["damaged"] and main_reason(failed, drawn.written) != "damaged":
         causes.append(
             "Images that were altered on the disk or on the way are not stored: "
             f"{failed['damaged']:,}, such as {', '.join(examples['damaged'])}."
@@ -116,7 +115,7 @@ def _split_by(scan: Scan, items: dict[str, pa.Table]) -> str:
 
 def _top_repeats(
     drawn: Drawn, records: dict[str, np.ndarray], items: dict[str, pa.Table]
-) -> list[dict[str, Any]]:
+) -> list[Repeat]:
     """Describe the stored images of which the most copies were skipped."""
     commonest = sorted(drawn.repeats, key=lambda digest: (-drawn.repeats[digest], digest))
     repeats = []
@@ -125,5 +124,5 @@ def _top_repeats(
             for index in np.flatnonzero(records[split]["sha256"] == np.void(digest)).tolist():
                 key = items[split]["key"][index].as_py().decode(errors="backslashreplace")
                 copies = drawn.repeats[digest]
-                repeats.append({"key": key, "sha256": digest.hex(), "copies_skipped": copies})
+                repeats.append(Repeat(key=key, sha256=digest.hex(), copies_skipped=copies))
     return repeats

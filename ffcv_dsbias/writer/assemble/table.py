@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...store.manifest import SAMPLES, SPLITS
+from ...store.manifest import SAMPLES, SPLITS, FileChecksums
 from ...store.samples import SCHEMA, save_samples
 
 LABEL = pa.field("label", pa.string())
@@ -21,7 +21,7 @@ def save_table(
     items: dict[str, pa.Table],
     classes: list[str],
     labels: dict[str, np.ndarray],
-) -> dict[str, Any]:
+) -> FileChecksums:
     """Save the samples table, and return its checksums. With `classes` it has a column of them."""
 
     def parts() -> Iterator[dict[str, Any]]:

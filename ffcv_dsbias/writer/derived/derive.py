@@ -14,8 +14,8 @@ from ...common.errors import DsbError, require_int
 from ...common.files import read_json, write_json
 from ...common.host import in_threads, worker_count
 from ...common.workspace import StrPath, Workspace, resolve_root
-from ...images.encode import Storage
-from ...store.manifest import FILES, SPLITS
+from ...config.storage import Storage
+from ...store.manifest import FILES, SPLITS, Kind, Origin, Settings
 from ...store.source import Source, open_sources
 from ...store.stored import StoredImage
 from .files import Made
@@ -92,7 +92,7 @@ def _storage(parent: Source, quality: int | str | None) -> Storage:
     """Return the source's storage, but with no colour or shape forced on the function's images."""
     settings = manifest_of(parent).settings
     asked = settings["quality"] if quality is None else quality
-    storage = Storage.parse(asked, settings["short_side"], False)
+    storage = Storage.parse(asked, settings["short_side"], spell=str)
     return Storage("raw", storage.short_side) if storage.quality == "keep" else storage
 
 
@@ -161,8 +161,10 @@ class _Request:
         self._is_vouched_for = is_vouched_for
         parent = batches.source
         self._parent = manifest_of(parent)
-        self._settings = {
-            **self._parent.settings,
+        inherited = self._parent.settings.copy()
+        inherited.pop("processing", None)  # the function's images are stored without it
+        self._settings: Settings = {
+            **inherited,
             **batches.storage.settings(),
             # A run refuses sources that differ in this, so it has all that marks the pixels.
             "view": f"derived by {fingerprint.text} from ({parent.pixel_settings()})",
@@ -172,10 +174,9 @@ class _Request:
 
     def require_written(self, written: Source) -> None:
         """Raise DsbError unless a written source is known to be the one that is asked for."""
-        settings = written.manifest.settings if written.manifest else {}
-        if "function" in settings:
+        if written.manifest and Kind.DERIVED in written.manifest.kind:
             files = {split: written.open(split) for split in SPLITS}  # which finds a lost file
-            doubt = self._doubt(settings, files["train"].entries["crc"])
+            doubt = self._doubt(written.manifest.settings, files["train"].entries["crc"])
         else:
             doubt = "It was not written by derive."
         if doubt:
@@ -218,7 +219,7 @@ class _Request:
         content = {"settings": self._settings, "first_batch": self._first_crcs()}
         write_json(record, {"format_version": _FORMAT_VERSION, **content})
 
-    def _doubt(self, settings: dict[str, Any], crcs: Iterable[int]) -> str | None:
+    def _doubt(self, settings: Settings, crcs: Iterable[int]) -> str | None:
         """Say why earlier work may not be ours. `crcs` are those of its first training images."""
         if settings["made_from"] != self._settings["made_from"]:
             return "It was made from another source, or from one that has been written again since."
@@ -244,7 +245,7 @@ class _Request:
             f"The function uses values that cannot be compared ({kinds}), so needs a fingerprint."
         )
 
-    def _origin(self) -> dict[str, Any]:
+    def _origin(self) -> Origin:
         """Return what the manifest adds to the origin of the source that it is made from."""
         earlier = self._parent.origin.get("derived_from", [])
         step = {"source": self._batches.source.name, "function": self._fingerprint.text}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ...store.digest import checksums_of
-from ...store.manifest import SAMPLES, SPLITS, Manifest
+from ...store.manifest import SAMPLES, SPLITS, FileChecksums, Manifest
 from ...store.stored import RAW, StoredImage
 from ...store.writer import BetonWriter
 
@@ -38,7 +38,7 @@ class DerivedSource:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.crcs: dict[str, list[int]] = {split: [] for split in SPLITS}
-        self.checksums: dict[str, dict[str, Any]] = {}
+        self.checksums: dict[str, FileChecksums] = {}
         self.raw = 0  # how many images are stored as raw pixels
 
     def count_logged(self) -> int:
@@ -51,7 +51,7 @@ class DerivedSource:
         for log in self.folder.glob("*.log"):
             log.unlink()
 
-    def finish(self, manifest: Manifest, table_checksums: dict[str, Any]) -> None:
+    def finish(self, manifest: Manifest, table_checksums: FileChecksums) -> None:
         """Save the manifest with its counts and checksums filled in, and delete the logs."""
         counts = {split: len(crcs) for split, crcs in self.crcs.items()}
         dataclasses.replace(

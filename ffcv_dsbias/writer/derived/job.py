@@ -13,7 +13,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
-from ...store.manifest import SAMPLES, SPLITS, Manifest
+from ...store.manifest import SAMPLES, SPLITS, Manifest, Origin, Settings
 from ...store.samples import save_samples
 from ...store.source import Source
 from ..space import require_space
@@ -85,9 +85,7 @@ class DeriveJob:
                     bar.update()
         return notes
 
-    def finish(
-        self, notes: list[Any], settings: Mapping[str, dict[str, Any]], origin: dict[str, Any]
-    ) -> None:
+    def finish(self, notes: list[Any], settings: Mapping[str, Settings], origin: Origin) -> None:
         """Write each output's samples table and manifest, without the images that were skipped.
 
         `settings` are each output's, by its name. `origin` is added to the source's.

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from ...common.errors import DsbError, Unusable
+from ...config.storage import Storage
 from ...images.clean import to_rgb
-from ...images.encode import Storage, prepare
+from ...images.encode import prepare
 from ...readers.formats.dataset import image_from_array
 from ...store.stored import MAX_SIDE, StoredImage
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from ...common.host import allowed_cores, seconds_between_progress
+from ...config.storage import Storage
 from ...download.network import Network
 from ...download.schedule import limited_as
-from ...images.encode import Storage
 from ...images.workers import Workers
 from ...readers.contents import Contents
 from ..tasks import Tasks, folders_in, taken_over

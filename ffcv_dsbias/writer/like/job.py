@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,9 @@ import pyarrow as pa
 from ...common.errors import DsbError, printable
 from ...common.files import write_json
 from ...common.stable_names import digest_of
-from ...images.encode import Storage
+from ...config.storage import Storage
 from ...readers.contents import Contents
-from ...store.manifest import SAMPLES
+from ...store.manifest import SAMPLES, FileChecksums, Likeness, Origin
 from ...store.samples import save_samples
 from ...store.stored import RAW
 from ..assemble.assembly import Assembly, SegmentsGone
@@ -40,6 +40,16 @@ _SEARCHES: tuple[Callable[[pa.Table], ByKey | ByContent], ...] = (
     functools.partial(ByContent, same_name=True),
     functools.partial(ByContent, same_name=False),
 )
+
+
+class _MissingImage(TypedDict):
+    """An entry of `missing` in NAME.missing.json: these columns of the image's row."""
+
+    split: str
+    index: int
+    key: str
+    sha256: str
+    bytes: int
 
 
 @dataclass(frozen=True)
@@ -139,8 +149,8 @@ class LikeJob:
 
     def _missing(self, rows: np.ndarray) -> DsbError:
         """List the missing images in a file, and return the error that names it."""
-        columns = ["split", "index", "key", "sha256", "bytes"]
-        missing = self.template.samples.select(columns).take(rows).to_pylist()
+        columns = list(_MissingImage.__annotations__)
+        missing: list[_MissingImage] = self.template.samples.select(columns).take(rows).to_pylist()
         write_json(self.missing_file, {"format_version": _FORMAT_VERSION, "missing": missing})
         shown = "".join(f"\n  {row['split']}: {row['key']}" for row in missing[:_MISSING_SHOWN])
         return DsbError(
@@ -152,7 +162,7 @@ class LikeJob:
             )
         )
 
-    def _check_labels(self, checksums: dict[str, dict[str, Any]], differing: int) -> None:
+    def _check_labels(self, checksums: dict[str, FileChecksums], differing: int) -> None:
         """Refuse labels that were read from the keys, if the index shows that they are wrong."""
         theirs = self.template.manifest.checksums
         same = all(
@@ -161,7 +171,7 @@ class LikeJob:
         if self.template.guesses_labels and not differing and not same:
             raise self.template.lacks_labels()
 
-    def _origin(self, found_by: Counter[str], differing: int) -> dict[str, Any]:
+    def _origin(self, found_by: Counter[str], differing: int) -> Origin:
         """Return the template's account of how the sample was drawn, and ours of finding it."""
         manifest = self.template.manifest
         warnings = list(manifest.origin.get("warnings", ()))
@@ -171,10 +181,10 @@ class LikeJob:
                 "other bytes than there. Another release, or another Pillow, decodes or encodes "
                 "them differently."
             )
-        like = {"name": manifest.name, "found_by": dict(found_by), "stored_otherwise": differing}
+        like = Likeness(name=manifest.name, found_by=dict(found_by), stored_otherwise=differing)
         return manifest.origin | {"like": like, "warnings": warnings}
 
-    def _save_table(self, partial: Path, records: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    def _save_table(self, partial: Path, records: np.ndarray, labels: np.ndarray) -> FileChecksums:
         """Save the template's table, with our checksums of the stored images."""
         samples = self.template.samples
         crcs = pa.array(records["crc"].astype(np.int64))

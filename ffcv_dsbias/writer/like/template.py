@@ -1,6 +1,5 @@
 """The source whose sample is to be written again."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,26 +8,10 @@ import pyarrow.compute as pc
 
 from ...common.errors import DsbError
 from ...readers.items import Limits
-from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
+from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Kind, Manifest
 from ...store.samples import damaged_table
 from ...store.source import Source
 from ..assemble.table import LABEL
-
-_NOT_WITH_LIKE = {
-    *("n", "n_val", "seed", "shards", "classes", "dry_run"),
-    *("quality", "short_side", "grey_square"),
-    *("table", "file_column", "patient_column", "label_column", "filter"),
-}
-
-
-def refuse_with_like(given: Iterable[str]) -> None:
-    """Raise DsbError if any of the names of some given arguments has no meaning beside `like`."""
-    flags = [f"--{name.replace('_', '-')}" for name in given if name in _NOT_WITH_LIKE]
-    if flags:
-        raise DsbError(
-            "--like takes the sample and its settings from the other source, and draws and "
-            f"projects nothing. Drop {' and '.join(flags)}."
-        )
 
 
 class Template:
@@ -51,7 +34,7 @@ class Template:
         self._source = Source.at(folder)
         assert self._source.manifest
         self.manifest: Manifest = self._source.manifest
-        if "layouts" not in self.manifest.origin or self.manifest.view:
+        if self.manifest.kind is not Kind.SAMPLED or not self.manifest.origin:
             raise DsbError(
                 f"{folder} was made from another source, and not from image files. Write that "
                 "one with --like, and then make this one from it again."

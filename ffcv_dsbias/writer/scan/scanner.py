@@ -21,6 +21,7 @@ from ...readers.places.local import FolderEntry
 from ...readers.places.streams import is_damage
 from ...readers.splits import shape_of, shape_of_unit
 from ...readers.walk import Walk, no_image
+from ...store.manifest import ShardsUsed
 from .progress import FINISHED, FOLDER, URLS, Progress, Tally, Unit
 from .ranking import End, Ranking, rank_of
 from .reading import layout_of
@@ -72,7 +73,7 @@ class Scan:
         self._saved_at = time.monotonic()
         self._bar: tqdm | None = None  # until the roots are listed, before which nothing is saved
         self._walk = Walk(self.contents.location, self.contents.is_better_name)
-        self.subset: dict[str, int] | None = None  # how many shards are used, if not all
+        self.subset: ShardsUsed | None = None  # how many shards are used, if not all
         self.seconds_in_shards = 0.0
         self._run()
         self._save()
