@@ -125,7 +125,7 @@ def pixel_marks(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **{name: settings.get(name) for name in (*PIXEL_SETTINGS, "grey_square")},
         **settings.get("processing", {}),
-        "view": view_of(settings),
+        "view": view_of(settings) or None,
     }
 
 
