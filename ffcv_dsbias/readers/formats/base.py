@@ -42,7 +42,8 @@ class ContainerModule(Protocol):
     def list_images(self, context: Context, file: str, cursor: int) -> Listing:
         """List a file's images from `cursor` on, which is 0 at first.
 
-        Each item needs a key that starts with `file`, and a `place` of one or more whole numbers.
+        Each item needs a key that starts with `file`, and a `place` of whole numbers. The last
+        is the size of the image's file, or 0 if that is not known. --like searches by it.
         """
 
     def read_images(self, context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
