@@ -93,7 +93,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     _add_arguments(parser)
     args = parser.parse_args(words)
 
-    from ..images.encode import Storage
+    from ..config.storage import Storage
     from ..studies.blend.originals import (
         BlendOriginals,
         originals_from_folder,

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ..common.child import HUNG_UP, Child
 from ..common.errors import DsbError
-from .encode import Storage
+from ..config.storage import Storage
 from .worker import Sample
 
 _START_TRIES = 3

@@ -12,7 +12,8 @@ from tqdm.auto import tqdm
 
 from ..common.errors import DsbError, Unusable
 from ..common.host import in_threads, worker_count
-from ..images.encode import Storage, prepare
+from ..config.storage import Storage
+from ..images.encode import prepare
 from ..images.worker import Sample
 from ..images.workers import Workers
 from ..readers.items import Limits

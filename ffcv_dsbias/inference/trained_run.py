@@ -12,7 +12,7 @@ import torch
 from ..common.errors import DsbError, say_once
 from ..common.workspace import resolve_root
 from ..config.loading import changed
-from ..images.encode import Storage
+from ..config.storage import Storage
 from ..loader.backends.select import LoaderOptions
 from ..loader.device import find_device
 from ..models.weights import load_weights
@@ -20,6 +20,7 @@ from ..runs.backbone_runs import backbone_fingerprint
 from ..runs.identity import changed_data
 from ..runs.predictions import probabilities_of
 from ..runs.run_folder import RunFolder
+from ..store.manifest import Settings, view_of
 from ..store.source import open_sources
 from ..training.data.split import Split, evaluation_stream
 from ..training.distributed.world import World
@@ -28,7 +29,7 @@ from ..training.numerics.precision import Precision
 from ..training.objectives.load import load_objective
 from .image_files import StoredFiles, refuse_skipped, store_files
 
-_STORAGE_WITHOUT_MANIFEST: dict[str, Any] = {"quality": "raw", "short_side": 500}
+_STORAGE_WITHOUT_MANIFEST: Settings = {"quality": "raw", "short_side": 500}
 
 
 class TrainedRun:
@@ -108,9 +109,9 @@ class TrainedRun:
         self.require_classifier()
         self.require_plain_images()
         settings = self.record.storage or _STORAGE_WITHOUT_MANIFEST
-        if settings.get("view"):
+        if view := view_of(settings):
             say_once(
-                f"This run was trained on derived images ({settings['view']}), and the files are "
+                f"This run was trained on derived images ({view}), and the files are "
                 "taken as they are. Give files that were derived in the same way."
             )
         storage = Storage.from_settings(settings)

@@ -15,7 +15,7 @@ from ..selection.classes import reopened
 from ..selection.originals import has_originals
 from ..selection.trained_images import TrainedImages
 from ..store.labels import class_names
-from ..store.manifest import PIXEL_SETTINGS
+from ..store.manifest import pixel_marks
 from ..store.source import Source, open_sources
 from ..training.data.split import evaluation_stream
 from ..training.evaluation.predict import predict
@@ -87,17 +87,18 @@ class Transfer:
         return {"target": ", ".join(sources), "split": split, **scores, "warnings": warnings}
 
     def _storage_warnings(self, source: Source) -> Iterator[str]:
-        ours = self._run.record.storage
-        if not (ours and source.manifest):
+        storage = self._run.record.storage
+        if not (storage and source.manifest):
             yield (
                 f"It is not known whether {source.name} is stored as the run's images were, since "
                 "one of them has no manifest."
             )
             return
-        theirs = source.manifest.settings
+        ours = pixel_marks(storage)
+        theirs = pixel_marks(source.manifest.settings)
         differences = [
             f"{key} {theirs.get(key)}, not {ours.get(key)}"
-            for key in (*PIXEL_SETTINGS, "grey_square", "view")
+            for key in ours | theirs
             if (theirs.get(key) or None) != (ours.get(key) or None)
         ]
         if differences:

@@ -11,6 +11,7 @@ from ..common.errors import DamagedFileError, DsbError
 from ..common.files import exclusive, is_locked, read_json, write_json, write_text
 from ..config.loading import config_from, to_yaml
 from ..config.schema import Config
+from ..store.manifest import Settings
 from .identity import Experiment, changed_data
 from .sweep_file import SWEEP
 
@@ -35,7 +36,7 @@ class RunRecord:
 
     config: Config
     fingerprints: dict[str, str]
-    storage: dict[str, Any] | None = None
+    storage: Settings | None = None
     has_batch_norm: bool | None = None
     decodes_on_gpu: bool | None = None
     precision: str | None = None

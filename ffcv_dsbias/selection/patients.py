@@ -10,6 +10,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Final
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ..store.manifest import SPLITS
 from ..store.source import Source
 from .classes import Classes
 
-_TABLE = "patient_table"
+_TABLE: Final = "patient_table"
 _FEWEST_SHARED_IDS = 3
 _MARGIN = 10  # how many times a sign must exceed what counting or chance would give
 _DIGITS_COMPARED = 30

@@ -16,7 +16,7 @@ from ...inference.trained_run import TrainedRun
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
 from ...models.backbone import is_timms, pretrained_timm
-from ...store.manifest import MANIFEST, Manifest
+from ...store.manifest import MANIFEST, Kind, Manifest
 from ...store.source import Source
 from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
@@ -50,7 +50,7 @@ def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> d
     The set's validation split is used if it has one.
     """
     source = Source.at(folder) if (folder / MANIFEST).is_file() else None
-    if not (source and source.manifest and "alphas" in source.manifest.settings):
+    if not (source and source.manifest and Kind.BLEND in source.manifest.kind):
         raise DsbError(f"{folder} is not a blend set. Give an --out of `dsb blend`.")
     manifest = source.manifest
     model, config, output_names = _load_model(name, device, root)

@@ -17,9 +17,10 @@ from tqdm.auto import tqdm
 from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT, spelled_as
-from ...images.encode import Storage, encode
+from ...config.storage import Storage
+from ...images.encode import encode
 from ...report.write import PAGE
-from ...store.manifest import SAMPLES, SPLITS, Manifest
+from ...store.manifest import SAMPLES, SPLITS, Manifest, Settings
 from ...store.samples import save_samples
 from ...store.stored import RAW, StoredImage
 from ...writer.derived.files import DerivedSource, Made, fill
@@ -136,7 +137,7 @@ class Blend:
         output.finish(self._manifest(originals, name), checksums)
 
     def _manifest(self, originals: BlendOriginals, name: str) -> Manifest:
-        settings = {
+        settings: Settings = {
             **Storage(self.quality, self.side).settings(),
             "seed": self.seed,
             "n": self.n,

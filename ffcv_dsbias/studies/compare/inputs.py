@@ -10,7 +10,7 @@ from pathlib import Path
 from ...common.errors import DsbError, did_you_mean, say_once
 from ...common.files import write_text
 from ...common.workspace import StrPath, Workspace
-from ...images.encode import Storage
+from ...config.storage import Storage
 from ...readers.places.paths import is_remote, open_location
 from ...readers.walk import Walk
 from ...store.manifest import MANIFEST, SPLITS
@@ -131,7 +131,7 @@ def _storage_of(sources: Sequence[Source]) -> Storage:
     for source in sources:
         if source.manifest:
             return Storage.from_settings(source.manifest.settings)
-    return Storage.parse(90, None, False)
+    return Storage.parse()
 
 
 def _sampled(path: str, root: Path, n: int, storage: Storage) -> Source:

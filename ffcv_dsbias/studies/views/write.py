@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from PIL import Image
@@ -15,8 +15,9 @@ from ...common.errors import DsbError
 from ...common.host import in_threads
 from ...common.stable_names import WORK_FORMAT
 from ...common.workspace import VIEWS, Workspace, view_name
-from ...images.encode import Storage, encode
-from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest
+from ...config.storage import Storage
+from ...images.encode import encode
+from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest, Origin, Settings
 from ...store.reader import BetonFile
 from ...store.source import Source, open_sources
 from ...writer.derived.files import Made
@@ -76,7 +77,7 @@ class Views:
         side = min(plain.settings["short_side"], _MAX_SIDE)
         return Storage(quality if isinstance(quality, int) else "raw", side, True)
 
-    def _settings(self, plain: Manifest, view: str, made_from: str) -> dict[str, Any]:
+    def _settings(self, plain: Manifest, view: str, made_from: str) -> Settings:
         """Return the settings for a view's manifest, by which a later call knows it."""
         description = f"{view} by {self.segmenter.name}"
         if view == "cropped":
@@ -152,7 +153,7 @@ class Views:
         return Made(stored, label, draw.shares(masks).tolist())
 
 
-def _origin(source: Source, notes: list[list[float] | str]) -> dict[str, Any]:
+def _origin(source: Source, notes: list[list[float] | str]) -> Origin:
     """Return what the views' manifests add to the origin, from the notes that `_draw` made."""
     shares = [note for note in notes if not isinstance(note, str)]
     if not shares:
