@@ -1,9 +1,9 @@
 """A section of a report, and the file that it is made from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from ...common.errors import DamagedFileError
 from ...common.files import read_json, write_json
@@ -11,6 +11,8 @@ from .table import Table
 
 if TYPE_CHECKING:
     from .drawing import Plot
+
+Content = TypeVar("Content", bound=Mapping[str, Any])
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,10 @@ class Section:
 
 
 @dataclass(frozen=True)
-class SectionFile:
+class SectionFile(Generic[Content]):
     """A JSON file that a study saves, and the function that makes a section of it.
+
+    `Content` is the `TypedDict` that declares what the file holds.
 
     Attributes:
         name: The file's name in the study's folder.
@@ -106,16 +110,16 @@ class SectionFile:
     """
 
     name: str
-    make_section: Callable[[dict[str, Any], Path, bool], Section]
+    make_section: Callable[[Content, Path, bool], Section]
     format_version: int = 1
 
-    def save(self, folder: Path, content: dict[str, Any]) -> None:
+    def save(self, folder: Path, content: Content) -> None:
         """Write the file into `folder`, with its format version."""
         write_json(folder / self.name, {"format_version": self.format_version, **content})
 
-    def load(self, folder: Path) -> dict[str, Any]:
+    def load(self, folder: Path) -> Content:
         """Return the content of the file in `folder`."""
-        return read_json(folder / self.name, self.format_version)
+        return cast(Content, read_json(folder / self.name, self.format_version))
 
     def section(self, folder: Path, show_samples: bool = True) -> Section:
         """Return the section for the file in `folder`."""
