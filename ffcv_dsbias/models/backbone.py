@@ -8,8 +8,9 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from ..common.errors import DsbError, WeightsUnavailable
+from ..common.errors import DsbError
 from .build import timm_model
+from .download import loading_pretrained
 from .layers import MapLayers, is_channels_last, is_vit, layer_names, map_layers
 from .renormalise import Renormalised
 
@@ -88,8 +89,6 @@ def is_timms(name: str) -> bool:
 
 def pretrained_timm(name: str, side: int) -> tuple[Any, Renormalised]:
     """Return a timm model with its weights, and what takes the loader's images to it."""
-    try:
+    with loading_pretrained(name):
         model = timm_model(name.removeprefix("timm/"), side, pretrained=True)
-    except Exception as error:  # the hub's client raises many kinds
-        raise WeightsUnavailable(name, error) from None
     return model, Renormalised(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])

@@ -9,9 +9,10 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from ..common.errors import DsbError, WeightsUnavailable, did_you_mean
+from ..common.errors import DsbError, did_you_mean
 from ..config.model_code import names_a_function
 from ..config.schema import Config
+from .download import loading_pretrained
 from .own import build_own_model
 from .renormalise import renormalise_input
 
@@ -80,13 +81,10 @@ def pretrained_weights(config: Config) -> dict[str, Tensor]:
     data = config.data
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(config.training.seed)  # for the new head
-        try:
+        with loading_pretrained(arch):
             model = timm_model(
                 arch, data.resolution, pretrained=True, num_classes=len(data.classes)
             )
-        except Exception as error:  # the hub's client raises many kinds
-            remedy = "Check the network and data.resolution, or copy them into $HF_HOME."
-            raise WeightsUnavailable(arch, error, remedy) from None
     renormalise_input(model, data.channels)
     return model.state_dict()
 

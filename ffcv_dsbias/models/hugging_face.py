@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..common.errors import DsbError, WeightsUnavailable, import_extra, say_once
+from ..common.errors import DsbError, import_extra, say_once
 from ..config.reference import MEAN, STD
 from .backbone import Backbone
+from .download import loading_pretrained
 from .layers import MapLayers, as_grid
 from .renormalise import Renormalised
 
@@ -22,12 +23,11 @@ def pretrained_transformer(name: str) -> tuple[Any, Renormalised]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # or it lists every weight of the head left out
     try:
-        model, loading_info = transformers.AutoModel.from_pretrained(
-            name, trust_remote_code=False, output_loading_info=True
-        )
-        settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
-    except Exception as error:  # the hub's client raises many kinds
-        raise WeightsUnavailable(name, error) from None
+        with loading_pretrained(name):
+            model, loading_info = transformers.AutoModel.from_pretrained(
+                name, trust_remote_code=False, output_loading_info=True
+            )
+            settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
     finally:
         transformers.logging.set_verbosity(verbosity)
     missing = sorted(key for key in loading_info["missing_keys"] if "pooler" not in key)
