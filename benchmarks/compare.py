@@ -17,7 +17,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -25,6 +24,7 @@ from PIL import Image
 from ffcv_dsbias import compare, write
 from ffcv_dsbias.common.errors import require_choice
 from ffcv_dsbias.common.host import allowed_cores, in_threads
+from ffcv_dsbias.studies.compare.result import Comparison
 from ffcv_dsbias.studies.compare.section import COMPARE_FILE
 
 import known_answers
@@ -34,7 +34,7 @@ from known_answers import SIX, Row, images_in, rungs_of
 _GROWTH = 10
 
 
-def _timed(folders: list[Path], work: Path, n: int) -> tuple[float, int, dict[str, Any]]:
+def _timed(folders: list[Path], work: Path, n: int) -> tuple[float, int, Comparison]:
     """Run the command in a new process, and return its seconds, its peak bytes and its result."""
     places = ["--root", str(work / "root"), "--out", str(work / "out"), "--n", str(n)]
     seconds, peak = time_and_memory("compare", *map(str, folders), *places)

@@ -1,7 +1,6 @@
 """The cases of benchmarks/compare.py whose right answer is known, because it was planted."""
 
 import csv
-import dataclasses
 import io
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -16,10 +15,12 @@ from tqdm import tqdm
 from ffcv_dsbias import compare, write
 from ffcv_dsbias.studies.compare.cause import Judge
 from ffcv_dsbias.studies.compare.inputs import open_sides
-from ffcv_dsbias.studies.compare.ladder import Ladder
+from ffcv_dsbias.studies.compare.ladder import Ladder, classifiers_of
 from ffcv_dsbias.studies.compare.phrases import VOCABULARY, confirmed_phrases, read_phrases
-from ffcv_dsbias.studies.compare.rungs.embeddings import DEFAULT_MODEL, embed
-from ffcv_dsbias.studies.compare.rungs.measurements import measure
+from ffcv_dsbias.studies.compare.result import Comparison
+from ffcv_dsbias.studies.compare.rungs.embeddings import DEFAULT_MODEL, Model
+from ffcv_dsbias.studies.compare.rungs.rung import Context
+from ffcv_dsbias.studies.compare.rungs.table import RUNGS
 from ffcv_dsbias.studies.compare.sample import Sample, gather
 from ffcv_dsbias.studies.compare.siglip import Siglip
 
@@ -56,7 +57,7 @@ def images_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def rungs_of(result: dict[str, Any]) -> str:
+def rungs_of(result: Comparison) -> str:
     """Return a comparison's cause and accuracies as text."""
     rungs = ", ".join(f"{name} {100 * r['accuracy']:.1f}" for name, r in result["rungs"].items())
     return f"{result['cause']} ({rungs})"
@@ -139,16 +140,14 @@ def _false_alarms(sample: Sample, root: Path, origins: Sequence[str], count: int
 
     Images of one origin go to one half. The product is not told the origins.
     """
-    measurements = measure(sample, root)
-    embeddings = embed(sample, root, DEFAULT_MODEL, _CPU)
+    classifiers = classifiers_of(RUNGS, Context(sample, root, Model(DEFAULT_MODEL, root, _CPU)))
     origin_of_image = np.unique(origins, return_inverse=True)[1]
     rng = np.random.default_rng(_SEED)
     alarms = 0
     with threadpool_limits(1):
         for _ in tqdm(range(count), desc=sample.names[0], leave=False):
             half_of_origin = rng.permutation(origin_of_image.max() + 1) % 2
-            halved = dataclasses.replace(sample, labels=half_of_origin[origin_of_image])
-            judge = Judge(Ladder(halved, measurements, embeddings))
+            judge = Judge(Ladder(half_of_origin[origin_of_image], sample.groups, classifiers))
             if judge.judge([0, 1])["cause"] != "none":
                 alarms += 1
     return alarms
@@ -218,7 +217,8 @@ def words(data: Path, work: Path) -> list[Row]:
     """Describe Flickr8k against ImageNet, and halves of Imagenette with and without a class."""
     folders = [data / "photos" / name for name in ("flickr8k", "imagenet")]
     result = compare(folders, root=work, describe=True)
-    top = [item["phrase"] for item in result["phrases"] if item["source"] == "flickr8k"][:5]
+    phrases = result["phrases"] or []
+    top = [item["phrase"] for item in phrases if item["source"] == "flickr8k"][:5]
     has_people = any(word in " ".join(top) for word in ("people", "someone", "child", "action"))
     met = result["cause"] == "both" and has_people
     found = f"{rungs_of(result)}; {', '.join(top)}"
@@ -240,7 +240,7 @@ def _added_classes(data: Path, work: Path) -> list[Row]:
         labels = np.repeat([0, 1], [len(first), len(second)])
         groups = np.unique(sample.groups[rows], return_inverse=True)[1]
         holding = confirmed_phrases(similarities[rows], shipped + names, "ab", labels, groups)
-        return [item["phrase"] for item in holding]
+        return [item.phrase for item in holding]
 
     missed = []
     for wordnet_id, name in IMAGENETTE.items():

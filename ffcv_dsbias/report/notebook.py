@@ -1,6 +1,7 @@
 """Shows a report in a notebook."""
 
 import html
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ def embedded(page: str) -> str:
 class WithReport(dict[str, Any]):
     """A study's result, which a notebook shows as the report in the file `page`."""
 
-    def __init__(self, content: dict[str, Any], page: Path) -> None:
+    def __init__(self, content: Mapping[str, Any], page: Path) -> None:
         super().__init__(content)
         self._page = page.read_text(encoding="utf-8")  # now, as the folder may be written again
 

@@ -11,6 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from sklearn.utils.class_weight import compute_sample_weight
 
+from .cross_validation import Classify
+
 EPSILON = 1e-6  # added to each variance, as the probes' BatchNorm does
 _MOST_CLUSTERS_FOR_RESTARTS = 20
 
@@ -46,6 +48,15 @@ class LinearHead:
         """Return images x classes, in float32."""
         standardised = (features - self.mean) / np.sqrt(self.variance + EPSILON)
         return (standardised @ self.weights.T + self.biases).astype(np.float32)
+
+
+def linear(strength: float) -> Classify:
+    """Return a classifier that fits a `LinearHead`."""
+
+    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        return LinearHead.fit(train, labels, strength).logits(test)
+
+    return classify
 
 
 def clustered(train: np.ndarray, labels: np.ndarray, val: np.ndarray, seed: int) -> np.ndarray:

@@ -5,12 +5,12 @@ which are independent where single images are not.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 from scipy.stats import rankdata
 
+from .outcomes import AccuracyTest, DropTest
 from .scoring import wilson
 
 LEVEL = 0.05
@@ -37,12 +37,8 @@ def _p_value(excess: float, variance: float) -> float:
     return float(ndtr(-excess / np.sqrt(variance))) if variance > 1e-18 else 1.0
 
 
-def accuracy_test(labels: np.ndarray, preds: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """Return the `accuracy` of cross-validated predictions, its `ci95` and its `p_value`.
-
-    The accuracy is the mean over the classes. The p-value is for the hypothesis that a
-    prediction says nothing of the label.
-    """
+def accuracy_test(labels: np.ndarray, preds: np.ndarray, groups: np.ndarray) -> AccuracyTest:
+    """Return the accuracy of cross-validated predictions, and test it against chance."""
     weights = _weights(labels)
     correct = preds == labels
     accuracy = min(float(weights @ correct), 1.0)
@@ -87,7 +83,7 @@ def _effective_images(labels: np.ndarray, correct: np.ndarray, groups: np.ndarra
 
 def drop_test(
     labels: np.ndarray, before: np.ndarray, after: np.ndarray, groups: np.ndarray
-) -> dict[str, float]:
+) -> DropTest:
     """Return the `drop` in accuracy from one set of predictions to another, and its `p_value`."""
     terms = _weights(labels) * ((before == labels).astype(int) - (after == labels))
     drop = float(terms.sum())

@@ -5,6 +5,19 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from .cross_validation import Classify
+
+
+def trees(rounds: int) -> Classify:
+    """Return a classifier that boosts for so many rounds, with each class weighing the same."""
+
+    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        if (train == train[0]).all():
+            return np.zeros((len(test), labels.max() + 1))
+        return np.log(fit_trees(train, labels, rounds).predict_proba(test) + 1e-9)
+
+    return classify
+
 
 def fit_trees(features: np.ndarray, labels: np.ndarray, rounds: int = 40) -> Any:
     """Return gradient-boosted trees in which each class weighs the same."""

@@ -120,9 +120,9 @@ def test_a_subject_in_a_fifth_of_one_source_is_the_first_phrase():
     similarities = np.random.default_rng(0).normal(size=(600, 300))
     similarities[300:360, 7] += 5
     first = phrases_for(similarities, np.arange(600) // 300)[0]
-    assert (first["phrase"], first["source"]) == ("phrase 7", "b")
-    assert first["auroc"] == pytest.approx(0.6, abs=0.06)
-    assert all(300 <= row < 360 for row in first["rows"])
+    assert (first.phrase, first.source) == ("phrase 7", "b")
+    assert first.auroc == pytest.approx(0.6, abs=0.06)
+    assert all(300 <= row < 360 for row in first.rows)
 
 
 def test_phrases_that_only_chance_has_chosen_are_seldom_confirmed():

@@ -1,7 +1,6 @@
 """Each source's fields and grey levels, counted before and after it was prepared."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -11,30 +10,31 @@ from ...selection.originals import Originals
 from ...store.phash import LEVEL_BINS, count_levels
 from ...store.source import Source
 from ...store.stored import RAW
+from .result import Axis, Histogram
 
 _BINS = 40
 _MAX_DECODED = 500  # images of each source, for its grey levels
 
 
-def histograms(originals: Originals, sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
-    """Return each field's `edges` or `labels`, and each source's counts `before` and `after`."""
+def histograms(originals: Originals, sources: Sequence[Source]) -> dict[str, Histogram]:
+    """Return the histogram of each field, and of the grey levels."""
     masks = [originals.source == number for number in range(len(sources))]
 
     def count(values: np.ndarray, edges: np.ndarray) -> list[list[int]]:
         return [np.histogram(values[mask], edges)[0].tolist() for mask in masks]
 
-    by_field = {}
+    by_field: dict[str, Histogram] = {}
     for name, after in _as_stored(originals, sources).items():
         if name == "format":
             names = np.concatenate([originals["format"].astype(str), after])
             labels, values = np.unique(names, return_inverse=True)
             edges = np.arange(len(labels) + 1, dtype=float)
-            axis = {"labels": labels.tolist()}
+            axis = Axis(labels=labels.tolist())
         else:
             values = np.concatenate([originals.trait(name), after])
             edges = np.arange(-0.5, 101) if name == "quality" else _logarithmic_edges(values)
             values = values.clip(edges[0], edges[-1])
-            axis = {"edges": edges.tolist()}
+            axis = Axis(edges=edges.tolist())
         before, after = np.split(values, 2)
         by_field[name] = {**axis, "before": count(before, edges), "after": count(after, edges)}
     by_field["grey_levels"] = {

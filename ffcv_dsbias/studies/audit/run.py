@@ -2,26 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, require_choice
 from ...common.workspace import VIEWS, StrPath, Workspace, resolve_root, source_names, view_name
-from ...selection.originals import Originals, connected
+from ...selection.originals import Originals
 from ...selection.patients import overlaps_of_sources
 from ...selection.subsets import matched
 from ...store.source import open_sources, settings_mismatch
+from ..metadata import most_telling_field
 from ..reports import write_report
+from .duplicates import count_duplicates, list_duplicates
 from .histograms import histograms
-from .metadata import MetadataClassifier, most_telling_field
+from .metadata import MetadataClassifier
+from .result import FORMAT_VERSION, Audit, FieldScores, Matched
 from .section import AUDIT_FILE
 from .shortcut import label_shortcut
 from .verdict import verdict
 
 _MAX_FOLDER_NAME = 200
-_MAX_PAIRS_LISTED = 100_000
 _INTERVAL_WIDENING = 1.5  # for a single field, since five are tried
 
 
@@ -31,7 +32,7 @@ def audit(
     view: str = "plain",
     root: StrPath | None = None,
     out: StrPath | None = None,
-) -> dict[str, Any]:
+) -> Audit:
     """Find what besides content tells some sources apart, and whether the source tells the label.
 
     This is `dsb audit`. It trains no network, writes audit.json and report.html, and prints
@@ -58,14 +59,14 @@ def audit(
     root = resolve_root(root)
     default = Workspace(root).audits / view_name("+".join(names)[:_MAX_FOLDER_NAME], view)
     folder = Path(out).expanduser() if out else default
-    content = _findings(root, names, view)
+    content = _findings(root, names, view, folder)
     folder.mkdir(parents=True, exist_ok=True)
-    AUDIT_FILE.save(folder, {**content, "out": str(folder)})
+    AUDIT_FILE.save(folder, content)
     write_report(folder)
     return AUDIT_FILE.load(folder)
 
 
-def _findings(root: Path, names: Sequence[str], view: str) -> dict[str, Any]:
+def _findings(root: Path, names: Sequence[str], view: str, folder: Path) -> Audit:
     sources = open_sources(root, [view_name(name, view) for name in names])
     originals = Originals(sources)
     every_image = np.ones(len(originals), bool)
@@ -89,44 +90,49 @@ def _findings(root: Path, names: Sequence[str], view: str) -> dict[str, Any]:
         image_counts[name] = source.manifest.counts["train"] + source.manifest.counts["val"]
 
     kept_by_matching = matched(originals, ("resolution", "quality"), every_image)
-    content = {
-        "sources": list(names),
-        "view": view,
-        "images": image_counts,
-        "synthetic": any(source.manifest and source.manifest.synthetic for source in sources),
-        "chance": chance,
-        "metadata_accuracy": overall["accuracy"],
-        "metadata_ci95": overall["ci95"],
-        "metadata_per_source": overall["per_source"],
-        "metadata_separates": separates,
-        "field": most_telling_field(field_scores, chance) if separates else None,
-        "fields": field_scores,
-        "matched": _audit_matched(originals, names, kept_by_matching),
-        "warnings": warnings,
-        **_duplicates(originals, names),
-        "patient_overlap": overlaps_of_sources(names, sources),
-        "labels": label_shortcut(names, sources),
-        "histograms": histograms(originals, sources),
-    }
-    return {"verdict": verdict(content), **content}
+    content = Audit(
+        format_version=FORMAT_VERSION,
+        verdict="",
+        sources=list(names),
+        view=view,
+        images=image_counts,
+        synthetic=any(source.manifest and source.manifest.synthetic for source in sources),
+        chance=chance,
+        metadata_accuracy=overall["accuracy"],
+        metadata_ci95=overall["ci95"],
+        metadata_per_source=overall["per_source"],
+        metadata_separates=separates,
+        field=most_telling_field(field_scores, chance) if separates else None,
+        fields=field_scores,
+        matched=_audit_matched(originals, names, kept_by_matching),
+        warnings=warnings,
+        duplicate_counts=count_duplicates(originals),
+        duplicates=list_duplicates(originals, names),
+        patient_overlap=overlaps_of_sources(names, sources),
+        labels=label_shortcut(names, sources),
+        histograms=histograms(originals, sources),
+        out=str(folder),
+    )
+    content["verdict"] = verdict(content).text
+    return content
 
 
-def _is_clearly_above(scores: dict[str, Any], chance: float) -> bool:
+def _is_clearly_above(scores: FieldScores, chance: float) -> bool:
     """Return whether a field's accuracy is above chance by more than its widened interval."""
     margin = _INTERVAL_WIDENING * (scores["accuracy"] - scores["ci95"][0])
     return scores["accuracy"] - margin > chance
 
 
-def _score_each_field(classifier: MetadataClassifier) -> dict[str, dict[str, Any]]:
+def _score_each_field(classifier: MetadataClassifier) -> dict[str, FieldScores]:
     names = tqdm(classifier.fields, desc="fitting", unit="field", leave=False, delay=2)
     return {name: classifier.score(name) for name in names}
 
 
-def _audit_matched(originals: Originals, names: Sequence[str], kept: np.ndarray) -> dict[str, Any]:
+def _audit_matched(originals: Originals, names: Sequence[str], kept: np.ndarray) -> Matched:
     """Return how many images of each source matching keeps, and what metadata tells of those."""
     chance = 1 / len(names)
     n_val = int((kept & originals.is_val).sum()) // len(names)
-    summary: dict[str, Any] = {
+    summary: Matched = {
         "train": int(kept.sum()) // len(names) - n_val,
         "val": n_val,
         "metadata_accuracy": None,
@@ -141,60 +147,3 @@ def _audit_matched(originals: Originals, names: Sequence[str], kept: np.ndarray)
         if scores["ci95"][0] > chance:
             summary["field"] = most_telling_field(_score_each_field(classifier), chance)
     return summary
-
-
-def _duplicates(originals: Originals, names: Sequence[str]) -> dict[str, Any]:
-    """Count the pairs of duplicates, and list those that join them into pictures.
-
-    The list begins with those across sources, and then those across splits.
-    """
-    pairs = originals.twins()
-
-    def differ_in(values: np.ndarray) -> np.ndarray:
-        return values[pairs[:, 0]] != values[pairs[:, 1]]
-
-    def describe_image(row: int) -> dict[str, Any]:
-        return {
-            "source": names[originals.source[row]],
-            "key": originals["key"][row],
-            "split": "val" if originals.is_val[row] else "train",
-            "index": int(originals.index[row]),
-            "sha256": originals["sha256"][row],
-        }
-
-    across_sources = differ_in(originals.source)
-    across_splits = differ_in(originals.is_val)
-    order = np.lexsort((~across_splits, ~across_sources))
-    listed = []
-    for pair in pairs[order][:_MAX_PAIRS_LISTED].tolist():
-        listed.append([describe_image(row) for row in sorted(pair, key=originals.source.item)])
-    return {
-        "duplicate_counts": _count_duplicates(originals),
-        "duplicates": listed,
-    }
-
-
-def _count_duplicates(originals: Originals) -> dict[str, int]:
-    """Count the pairs of images that are one picture, where a copy of a copy is that picture too.
-
-    The search finds only enough pairs to join the copies, so n copies are counted as all their
-    n (n - 1) / 2 pairs.
-    """
-    twins = originals.twins()
-    copies = np.unique(twins)
-    picture = connected(len(originals), twins)[copies]
-
-    def pairs_alike_in(values: np.ndarray) -> int:
-        levels = np.unique(values[copies], return_inverse=True)[1]
-        sizes = np.unique(picture.astype(np.int64) * len(copies) + levels, return_counts=True)[1]
-        return int((sizes * (sizes - 1) // 2).sum())
-
-    pairs = pairs_alike_in(np.zeros(len(originals), bool))
-    exact = pairs_alike_in(originals["sha256"])
-    return {
-        "exact": exact,
-        "near": pairs - exact,
-        "across_sources": pairs - pairs_alike_in(originals.source),
-        "across_splits": pairs - pairs_alike_in(originals.is_val),
-        "images_dropped": int((~originals.without_duplicates()).sum()),
-    }

@@ -1,26 +1,20 @@
 """The section of `dsb audit`: what the metadata and the source give away, and the duplicates."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...common.files import read_json
 from ...common.workspace import view_name
 from ...report.parts.cells import ReportTable, count_span, percent, percent_interval
 from ...report.parts.section import Score, Section, SectionFile
 from ...report.parts.table import Table
+from .result import FORMAT_VERSION, Audit, Duplicate, FieldScores, Labels, upgraded
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
 
-FIELD_NAMES = {
-    "size": "original size",
-    "aspect": "aspect ratio",
-    "format": "file format",
-    "jpeg_quality": "JPEG quality",
-    "bytes_per_pixel": "number of bytes per pixel",
-}
 _AXIS_LABELS = {
     "resolution": "shorter side, px",
     "aspect": "width / height",
@@ -37,7 +31,9 @@ _MAX_CLASSES_SHOWN = 20
 _HISTOGRAM_HEIGHT = 0.85  # where the sources' baselines are 1 apart
 
 
-def _make_section(audit: dict[str, Any], _folder: Path, show_samples: bool) -> Section:
+def _make_section(audit: Audit, _folder: Path, show_samples: bool) -> Section:
+    from .verdict import verdict  # which other reports need not wait for
+
     notes = list(audit["warnings"])
     caveats = [_SYNTHETIC] if audit["synthetic"] else []
     sample = f"n = {count_span(audit['images'].values())} images a source"
@@ -46,7 +42,7 @@ def _make_section(audit: dict[str, Any], _folder: Path, show_samples: bool) -> S
         f"Chance is {percent(audit['chance'])}."
     )
     tables = [Table(_score_table(audit), "audit", caption, caveats)]
-    labels = audit.get("labels")  # which release 0.1.0 did not store
+    labels = audit["labels"]
     if labels and len(labels["counts"]) > 1:
         caption = f"Each class's share of each source, on {sample}."
         tables.insert(0, Table(_class_table(labels), "audit-classes", caption, caveats))
@@ -60,7 +56,7 @@ def _make_section(audit: dict[str, Any], _folder: Path, show_samples: bool) -> S
         )
         tables.append(Table(_duplicate_table(shown), "audit-duplicates", caption, caveats))
     images = {view_name(name, audit["view"]): count for name, count in audit["images"].items()}
-    answer, paragraphs = _answer_and_rest(audit)
+    found = verdict(audit)
     score = Score(
         kind="audit",
         model=_MODEL,
@@ -72,24 +68,25 @@ def _make_section(audit: dict[str, Any], _folder: Path, show_samples: bool) -> S
     )
     title = f"Audit of {', '.join(images)}"
     return Section(
-        title, paragraphs, tables, notes, lambda: [_plot(audit)], score=score, answer=answer
+        title,
+        found.paragraphs,
+        tables,
+        notes,
+        lambda: [_plot(audit)],
+        score=score,
+        answer=found.answer,
     )
 
 
-def _answer_and_rest(audit: dict[str, Any]) -> tuple[str, list[str]]:
-    """Split the verdict. It opens with a link to the label if there is one, else with metadata."""
-    paragraphs = audit["verdict"].split("\n")
-    is_linked = (audit.get("labels") or {}).get("linked")
-    opening = "The source" if is_linked else "Metadata"
-    first = next((text for text in paragraphs if text.startswith(opening)), paragraphs[0])
-    paragraphs.remove(first)
-    answer, *rest = re.split(r"(?<=\.) ", first, maxsplit=1)
-    return answer, rest + paragraphs
-
-
-def _score_table(audit: dict[str, Any]) -> ReportTable:
+def _score_table(audit: Audit) -> ReportTable:
     """Return the accuracy from all the metadata, and then from each field, the best first."""
-    overall = {name: audit[f"metadata_{name}"] for name in ("accuracy", "ci95", "per_source")}
+    from ..metadata import FIELD_NAMES
+
+    overall = FieldScores(
+        accuracy=audit["metadata_accuracy"],
+        ci95=audit["metadata_ci95"],
+        per_source=audit["metadata_per_source"],
+    )
     ranked = sorted(audit["fields"].items(), key=lambda item: -item[1]["accuracy"])
     table = [["source named from", "accuracy", "95% interval", *audit["sources"]]]
     for name, scores in [("all the metadata", overall), *ranked]:
@@ -104,7 +101,7 @@ def _score_table(audit: dict[str, Any]) -> ReportTable:
     return table
 
 
-def _class_table(labels: dict[str, Any]) -> ReportTable:
+def _class_table(labels: Labels) -> ReportTable:
     """Return each class's share of each source, with the classes that differ most first."""
     counts = np.array(list(labels["counts"].values()))
     shares = counts / counts.sum(axis=1, keepdims=True)
@@ -117,14 +114,14 @@ def _class_table(labels: dict[str, Any]) -> ReportTable:
     return table
 
 
-def _duplicate_table(pairs: list[list[dict[str, Any]]]) -> ReportTable:
+def _duplicate_table(pairs: list[list[Duplicate]]) -> ReportTable:
     table = [["an image", "its duplicate"]]
     for pair in pairs:
         table.append([f"{image['source']}, {image['split']}: {image['key']}" for image in pair])
     return table
 
 
-def _plot(audit: dict[str, Any]) -> "Plot":
+def _plot(audit: Audit) -> "Plot":
     from ...report.parts.drawing import line_style, new_figure, plain_log_axis, shorten, to_plot
 
     names = audit["sources"]
@@ -137,9 +134,9 @@ def _plot(audit: dict[str, Any]) -> "Plot":
         if is_categorical:
             edges = np.arange(len(histogram["labels"]) + 1) - 0.5
         else:
-            edges = histogram["edges"]
-        for axes, stage in zip(panels, ("before", "after"), strict=True):
-            for number, counts in enumerate(histogram[stage]):
+            edges = np.array(histogram["edges"])
+        for axes, stage in zip(panels, (histogram["before"], histogram["after"]), strict=True):
+            for number, counts in enumerate(stage):
                 tops = -number + _HISTOGRAM_HEIGHT * np.array(counts) / max(*counts, 1)
                 colour = line_style(number)["color"]
                 axes.stairs(tops, edges, baseline=-number, fill=True, color=colour)
@@ -162,4 +159,10 @@ def _plot(audit: dict[str, Any]) -> "Plot":
     return to_plot(figure, "audit", caption)
 
 
-AUDIT_FILE = SectionFile("audit.json", _make_section)
+class _AuditFile(SectionFile[Audit]):
+    def load(self, folder: Path) -> Audit:
+        """Return the audit in `folder`, whichever release stored it."""
+        return upgraded(read_json(folder / self.name, self.format_version), str(folder))
+
+
+AUDIT_FILE = _AuditFile("audit.json", _make_section, FORMAT_VERSION)

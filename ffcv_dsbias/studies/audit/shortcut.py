@@ -1,7 +1,6 @@
 """How well an image's source alone predicts its label."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,13 @@ from ...stats.significance import LEVEL, accuracy_test
 from ...store.labels import class_names
 from ...store.manifest import SPLITS
 from ...store.source import Source
+from .result import Labels, Link
 
 FEWEST_PATIENTS = 5  # of a class, or images where there are no patients
 _FOLDS = 5
 
 
-def label_shortcut(names: Sequence[str], sources: Sequence[Source]) -> dict[str, Any] | None:
+def label_shortcut(names: Sequence[str], sources: Sequence[Source]) -> Labels | None:
     """Return the `labels` of audit.json, or None if no source has labels."""
     labelled = {
         name: source for name, source in zip(names, sources, strict=True) if class_names(source)
@@ -32,21 +32,21 @@ def label_shortcut(names: Sequence[str], sources: Sequence[Source]) -> dict[str,
     patient_labels = np.unique(patients * len(classes) + labels) % len(classes)
     is_common = np.bincount(patient_labels, minlength=len(classes)) >= FEWEST_PATIENTS
     kept = is_common[labels]
-    content = {
-        "classes": classes,
-        "counts": dict(zip(labelled, counts.tolist(), strict=True)),
-        "unlabelled": [name for name in names if name not in labelled],
-        "too_rare": [name for name, common in zip(classes, is_common, strict=True) if not common],
-        "images": int(kept.sum()),
-        "patients": len(np.unique(patients[kept])),
-        **dict.fromkeys(("accuracy", "ci95", "p_value", "baseline", "ceiling", "linked")),
-    }
-    if is_common.sum() < 2 or len(np.unique(origins[kept])) < 2:
-        return content
-    return content | link_test(origins[kept], labels[kept], patients[kept])
+    link = Link(accuracy=None, ci95=None, p_value=None, baseline=None, ceiling=None, linked=None)
+    if is_common.sum() >= 2 and len(np.unique(origins[kept])) >= 2:
+        link = link_test(origins[kept], labels[kept], patients[kept])
+    return Labels(
+        classes=classes,
+        counts=dict(zip(labelled, counts.tolist(), strict=True)),
+        unlabelled=[name for name in names if name not in labelled],
+        too_rare=[name for name, common in zip(classes, is_common, strict=True) if not common],
+        images=int(kept.sum()),
+        patients=len(np.unique(patients[kept])),
+        **link,
+    )
 
 
-def link_test(sources: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> dict[str, Any]:
+def link_test(sources: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Link:
     """Score the best guess of each image's label from its source. All three are numbers.
 
     The accuracy is the mean over the classes. By the share of all images, always naming a large
@@ -65,12 +65,14 @@ def link_test(sources: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> 
         preds[held_out] = shares_of_class.argmax(axis=1)[sources[held_out]]
     scores = accuracy_test(labels, preds, patients)
     baseline = 1 / shape[1]
-    return {
-        **scores,
-        "baseline": baseline,
-        "ceiling": min(shape) / shape[1],  # a source can stand for only one class
-        "linked": scores["p_value"] < LEVEL and scores["ci95"][0] > baseline,
-    }
+    return Link(
+        accuracy=scores["accuracy"],
+        ci95=scores["ci95"],
+        p_value=scores["p_value"],
+        baseline=baseline,
+        ceiling=min(shape) / shape[1],  # a source can stand for only one class
+        linked=scores["p_value"] < LEVEL and scores["ci95"][0] > baseline,
+    )
 
 
 def _counts(sources: np.ndarray, labels: np.ndarray, n_sources: int, n_classes: int) -> np.ndarray:

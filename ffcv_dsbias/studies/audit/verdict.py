@@ -1,63 +1,81 @@
 """An audit's findings in plain words."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ...common.workspace import view_name
 from ...report.parts.cells import p_text
 from ...runs.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
-from .section import FIELD_NAMES
+from ..metadata import FIELD_NAMES
+from ..verdict import Verdict
+from .result import Audit, DuplicateCounts, Labels
 from .shortcut import FEWEST_PATIENTS
 
 _SLIGHT_LEAD = 0.2  # of the way from chance to 100%
 
 
-def _with_interval(accuracy: float, interval: list[float]) -> str:
+def verdict(audit: Audit) -> Verdict:
+    """Return what an audit has found. A link to the label is the answer, or else the metadata."""
+    labels = audit["labels"]
+    opening = ["The images are synthetic."] if audit["synthetic"] else []
+    on_labels = _on_labels(labels) if labels else None
+    on_metadata = _on_metadata(audit)
+    closing = [_on_duplicates(audit["duplicate_counts"])]
+    closing += map(describe_overlap, audit["patient_overlap"])
+    if on_labels and labels and labels["linked"]:
+        main = on_labels
+        closing = [*on_metadata.lines, *closing]
+    else:
+        main = on_metadata
+        opening += on_labels.lines if on_labels else []
+    return Verdict(main.answer, main.grounds, [*main.after, *closing], opening)
+
+
+def _with_interval(accuracy: float | None, interval: list[float] | None) -> str:
+    if accuracy is None or interval is None:
+        raise ValueError("an accuracy is missing")
     return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
-def _on_metadata(audit: dict[str, Any]) -> Iterator[str]:
+def _on_metadata(audit: Audit) -> Verdict:
     chance = audit["chance"]
     field = audit["field"]
     accuracy = _with_interval(audit["metadata_accuracy"], audit["metadata_ci95"])
     if not audit["metadata_separates"]:
-        yield (
+        return Verdict(
             f"Metadata does not tell these sources apart: size, shape, format and compression "
-            f"give {accuracy}, where chance is {chance:.1%}. If a network does much better, it is "
-            "using something else, such as content, colour or earlier processing that the files "
-            f"do not record. `{_compare_command(audit)}` tests for those."
+            f"give {accuracy}, where chance is {chance:.1%}.",
+            "If a network does much better, it is using something else, such as content, colour "
+            f"or earlier processing that the files do not record. `{_compare_command(audit)}` "
+            "tests for those.",
         )
-        return
     is_slight = audit["metadata_accuracy"] - chance < _SLIGHT_LEAD * (1 - chance)
     slightly = " a little" if is_slight else ""
-    text = (
+    answer = (
         f"Metadata alone tells these sources apart{slightly}: without seeing a pixel, a "
-        f"classifier names the source with an accuracy of {accuracy}, where chance is "
-        f"{chance:.1%}. "
+        f"classifier names the source with an accuracy of {accuracy}, where chance is {chance:.1%}."
     )
+    carrier = "No one field carries it."
     if field:
         alone = audit["fields"][field]["accuracy"]
-        text += f"The field that carries it is the {FIELD_NAMES[field]}, with {alone:.1%} alone. "
-    else:
-        text += "No one field carries it. "
-    yield text + (
-        "Resizing and compression leave traces in the pixels, so a network's accuracy may come "
-        "from how the files were made and not from what they show."
+        carrier = f"The field that carries it is the {FIELD_NAMES[field]}, with {alone:.1%} alone."
+    grounds = (
+        f"{carrier} Resizing and compression leave traces in the pixels, so a network's accuracy "
+        "may come from how the files were made and not from what they show."
     )
-    yield _on_matching(audit)
-    yield (
+    next_step = (
         f"`{_compare_command(audit)}` tells how much of this shows in the pixels and whether the "
         "content differs too. It also gives the dsb-write commands that store the sources alike."
     )
+    return Verdict(answer, grounds, [_on_matching(audit), next_step])
 
 
-def _compare_command(audit: dict[str, Any]) -> str:
+def _compare_command(audit: Audit) -> str:
     return " ".join(["dsb compare", *(view_name(name, audit["view"]) for name in audit["sources"])])
 
 
-def _on_matching(audit: dict[str, Any]) -> str:
+def _on_matching(audit: Audit) -> str:
     matched = audit["matched"]
     if not (matched["train"] and matched["val"]):
         return (
@@ -71,7 +89,7 @@ def _on_matching(audit: dict[str, Any]) -> str:
         "remain."
     )
     accuracy = matched["metadata_accuracy"]
-    if accuracy is None:
+    if accuracy is None or not matched["metadata_ci95"]:
         return f"{text} That is too few to learn from."
     text += f" On those, metadata gives {_with_interval(accuracy, matched['metadata_ci95'])}."
     if matched["metadata_ci95"][0] > audit["chance"]:
@@ -83,7 +101,7 @@ def _on_matching(audit: dict[str, Any]) -> str:
     return text
 
 
-def _on_duplicates(counts: dict[str, int]) -> str:
+def _on_duplicates(counts: DuplicateCounts) -> str:
     pairs = counts["exact"] + counts["near"]
     if not pairs:
         return "No exact or near duplicates were found."
@@ -96,21 +114,18 @@ def _on_duplicates(counts: dict[str, int]) -> str:
     )
 
 
-def _on_labels(labels: dict[str, Any]) -> Iterator[str]:
+def _on_labels(labels: Labels) -> Verdict:
     """Say whether the source tells the label, and what was left out of that test."""
     if len(labels["counts"]) < 2:
-        yield (
+        return Verdict(
             f"Only {listed(list(labels['counts']))} has labels, so whether the source predicts "
-            "the label was not tested. Write the others with --classes or --label-column."
+            "the label was not tested.",
+            "Write the others with --classes or --label-column.",
         )
-        return
-    if labels["accuracy"] is None:
-        yield (
-            "Whether the source predicts the label was not tested. That takes two classes, from "
-            f"two sources, with {FEWEST_PATIENTS} patients or unrelated images each."
-        )
-    else:
-        yield _on_link(labels)
+    return Verdict(*_on_link(labels), list(_on_what_was_left_out(labels)))
+
+
+def _on_what_was_left_out(labels: Labels) -> Iterator[str]:
     remarks = []
     for source, counts in labels["counts"].items():
         absent = [name for name, count in zip(labels["classes"], counts, strict=True) if not count]
@@ -126,38 +141,37 @@ def _on_labels(labels: dict[str, Any]) -> Iterator[str]:
         yield " ".join(remarks)
 
 
-def _on_link(labels: dict[str, Any]) -> str:
+def _on_link(labels: Labels) -> tuple[str, str]:
+    """Return the answer to whether the source tells the label, and the rest of its paragraph."""
+    accuracy = labels["accuracy"]
+    p_value = labels["p_value"]
     baseline = labels["baseline"]
+    ceiling = labels["ceiling"]
+    if accuracy is None or p_value is None or baseline is None or ceiling is None:
+        return (
+            "Whether the source predicts the label was not tested.",
+            f"That takes two classes, from two sources, with {FEWEST_PATIENTS} patients or "
+            "unrelated images each.",
+        )
     sample = f"{labels['images']:,} images"
     if labels["patients"] < labels["images"]:
         sample += f" of {labels['patients']:,} patients"
     figures = (
         "a guess from the source has a balanced accuracy of "
-        f"{_with_interval(labels['accuracy'], labels['ci95'])}, where a guess without it has "
-        f"{baseline:.1%} ({p_text(labels['p_value'], 'p ')}, on {sample})."
+        f"{_with_interval(accuracy, labels['ci95'])}, where a guess without it has "
+        f"{baseline:.1%} ({p_text(p_value, 'p ')}, on {sample})."
     )
-    if not labels["linked"] and labels["p_value"] < LEVEL:
-        return (
-            f"The source may predict the label, but the sample is too small to be sure: {figures}"
-        )
+    if not labels["linked"] and p_value < LEVEL:
+        doubt = "The source may predict the label, but the sample is too small to be sure"
+        return f"{doubt}: {figures}", ""
     if not labels["linked"]:
-        return f"No link between the source and the label was found: {figures}"
-    if labels["ceiling"] < 1:
-        figures += f" With so few sources, the most that it could have is {labels['ceiling']:.1%}."
-    is_slight = labels["accuracy"] - baseline < _SLIGHT_LEAD * (labels["ceiling"] - baseline)
-    return (
-        f"The source alone predicts the label{' a little' if is_slight else ''}: {figures} A "
-        "model that is trained on these sources together can score by recognising the source, "
+        return f"No link between the source and the label was found: {figures}", ""
+    grounds = (
+        "A model that is trained on these sources together can score by recognising the source, "
         "and then fail elsewhere. Give each source the same shares of the classes, and score the "
         "model on each source alone."
     )
-
-
-def verdict(audit: dict[str, Any]) -> str:
-    """Return what an audit has found, with one paragraph on each line."""
-    paragraphs = ["The images are synthetic."] if audit["synthetic"] else []
-    if audit["labels"]:
-        paragraphs += _on_labels(audit["labels"])
-    paragraphs += [*_on_metadata(audit), _on_duplicates(audit["duplicate_counts"])]
-    paragraphs += map(describe_overlap, audit["patient_overlap"])
-    return "\n".join(paragraphs)
+    if ceiling < 1:
+        grounds = f"With so few sources, the most that it could have is {ceiling:.1%}. {grounds}"
+    slightly = " a little" if accuracy - baseline < _SLIGHT_LEAD * (ceiling - baseline) else ""
+    return f"The source alone predicts the label{slightly}: {figures}", grounds

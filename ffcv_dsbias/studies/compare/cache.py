@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from ...common.host import allowed_cores, in_threads
 from ...common.workspace import Workspace
 from ...store.reader import BetonFile
 from ...store.source import fingerprint
@@ -34,7 +37,7 @@ def features_of(
     """Return a row for each image of all the sides, and call `extract` for those not yet kept.
 
     Features are kept under the images' fingerprint, so a source that is written again with
-    other images never gets the old ones.
+    other images never gets the old ones. `kind` and `settings` tell them from other features.
     """
     name = cache_name(kind, settings)
     parts = []
@@ -45,3 +48,26 @@ def features_of(
                 of_file = functools.partial(extract, file, bar)
                 parts.append(cached_features(folder, name, len(file), of_file, bar, _PART_SIZE))
     return np.concatenate(parts)
+
+
+def of_each_image(
+    sides: Sequence[Side],
+    root: Path,
+    kind: str,
+    settings: Any,
+    measure: Callable[[Image.Image], np.ndarray],
+) -> np.ndarray:
+    """Return `features_of` the sides, where `measure` makes a row of one RGB image."""
+
+    def row_of(file: BetonFile, position: int) -> np.ndarray:
+        return measure(file.image(position))
+
+    def extract(file: BetonFile, bar: tqdm, positions: range) -> np.ndarray:
+        rows = []
+        for row in in_threads(row_of, ((file, at) for at in positions), allowed_cores()):
+            rows.append(row)
+            bar.update()
+        return np.stack(rows)
+
+    with threadpool_limits(1):  # each of our threads has a core
+        return features_of(sides, root, kind, settings, extract)

@@ -1,52 +1,58 @@
-"""What carries a difference: the properties, and the metadata's fields."""
-
-from typing import Any
+"""What carries a difference: the properties, and the most typical images."""
 
 import numpy as np
 from scipy.stats import rankdata
 
 from ...stats.significance import LEVEL, auroc, excess_test, holm
-from ..audit.metadata import most_telling_field
 from .ladder import Ladder
-from .rungs.appearance import PROPERTIES
+from .result import Example, TellingProperty, Typical
+from .rungs.appearance import APPEARANCE, PROPERTIES
 from .sample import Sample
 
+_TYPICAL_IMAGES = 8
 
-def telling_properties(sample: Sample, appearance: np.ndarray) -> list[dict[str, Any]]:
-    """Return the properties in which a source stands out from the rest, the clearest first.
 
-    Each has the `source` in which it stands out most, the `auroc` of that source's having more
-    of it, and the `words` for that.
-    """
+def telling_properties(sample: Sample, ladder: Ladder) -> list[TellingProperty]:
+    """Return the properties in which a source stands out from the rest, the clearest first."""
+    appearance = ladder.classifiers[APPEARANCE.name].features
     ranks = rankdata(appearance, axis=0)
     labels = [0] if len(sample.sides) == 2 else range(len(sample.sides))  # one mirrors the other
-    tested: list[dict[str, Any]] = []
+    tested = []
+    p_values = []
     for label in labels:
         is_source = sample.labels == label
         _, higher = excess_test(ranks, is_source, sample.groups)
-        two_sided = 2 * np.minimum(higher, 1 - higher)
-        aurocs = auroc(appearance, is_source)
-        for name, area, p_value in zip(PROPERTIES, aurocs, two_sided, strict=True):
-            tested.append(
-                {
-                    "property": name,
-                    "source": sample.names[label],
-                    "words": PROPERTIES[name].more if area > 0.5 else PROPERTIES[name].less,
-                    "auroc": float(area),
-                    "p_value": float(p_value),
-                }
-            )
-    for item, p_value in zip(tested, holm([item["p_value"] for item in tested]), strict=True):
-        item["adjusted_p_value"] = p_value
-    clearest: dict[str, dict[str, Any]] = {}
-    for item in sorted(tested, key=lambda item: -abs(item["auroc"] - 0.5)):
+        p_values += (2 * np.minimum(higher, 1 - higher)).tolist()
+        for name, area in zip(PROPERTIES, auroc(appearance, is_source).tolist(), strict=True):
+            tested.append((name, sample.names[label], area))
+    items = [
+        TellingProperty(
+            property=name,
+            source=source,
+            words=PROPERTIES[name].more if area > 0.5 else PROPERTIES[name].less,
+            auroc=area,
+            p_value=p_value,
+            adjusted_p_value=adjusted,
+        )
+        for (name, source, area), p_value, adjusted in zip(
+            tested, p_values, holm(p_values), strict=True
+        )
+    ]
+    clearest: dict[str, TellingProperty] = {}
+    for item in sorted(items, key=lambda item: -abs(item["auroc"] - 0.5)):
         if item["adjusted_p_value"] <= LEVEL:
             clearest.setdefault(item["property"], item)
     return list(clearest.values())
 
 
-def telling_field(sample: Sample, ladder: Ladder) -> tuple[str | None, dict[str, Any]]:
-    """Return the field of the metadata that carries the difference, and each field's scores."""
-    everyone = range(len(sample.sides))
-    scores = {name: ladder.test(name, everyone) for name in sample.metadata}
-    return most_telling_field(scores, 1 / len(sample.sides)), scores
+def typical_images(sample: Sample, ladder: Ladder, rung: str) -> Typical:
+    """Return each side's images that a rung names most confidently, each of another group."""
+    logits = ladder.logits(rung)
+    images: dict[str, list[Example]] = {}
+    for label, name in enumerate(sample.names):
+        rows = np.flatnonzero(sample.labels == label)
+        lead = logits[rows, label] - np.delete(logits[rows], label, axis=1).max(axis=1)
+        ranked = rows[np.argsort(-lead, kind="stable")]
+        first_of_groups = np.sort(np.unique(sample.groups[ranked], return_index=True)[1])
+        images[name] = sample.examples(ranked[first_of_groups[:_TYPICAL_IMAGES]].tolist())
+    return Typical(rung=rung, images=images)

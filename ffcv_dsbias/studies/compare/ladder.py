@@ -1,112 +1,34 @@
-"""The ladder of classifiers. Each sees one kind of evidence, and is fitted when first asked for."""
+"""The ladder: the cross-validated classifiers of the rungs that could be run."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ...stats.cross_validation import Classify, Folds
-from ...stats.linear import LinearHead
-from ...stats.significance import accuracy_test, drop_test
-from ...stats.trees import fit_trees
-from .rungs.appearance import PROPERTIES
-from .rungs.embeddings import Embeddings
-from .rungs.measurements import Measurements
-from .sample import Sample
-
-# scikit-learn's C. They are fixed beforehand, so that nothing is tuned on the scored images.
-_MEASURED_STRENGTH = 0.3
-_MODEL_STRENGTH = 0.01
-_ROUNDS = 20
-_ROUNDS_FOR_ONE_FIELD = 6
+from ...stats.held_out import Classifier, HeldOut
+from .rungs.rung import LINEAR, Context
+from .rungs.table import RUNGS
 
 
-def _linear(strength: float) -> Classify:
-    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-        return LinearHead.fit(train, labels, strength).logits(test)
-
-    return classify
-
-
-def _trees(rounds: int) -> Classify:
-    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-        if (train == train[0]).all():
-            return np.zeros((len(test), labels.max() + 1))
-        return np.log(fit_trees(train, labels, rounds).predict_proba(test) + 1e-9)
-
-    return classify
+def classifiers_of(rungs: Iterable[str], context: Context) -> dict[str, Classifier]:
+    """Compute some rungs' features, and return their classifiers and helpers by name."""
+    classifiers: dict[str, Classifier] = {}
+    for name in rungs:
+        classifiers |= RUNGS[name].classifiers(context)
+    return classifiers
 
 
-class Ladder:
-    """Cross-validated classifiers by name: the `rungs`, and others that help to find the cause.
-
-    Each is fitted on all the sources. A pair or a triple is scored with its own logits alone.
-    """
+class Ladder(HeldOut):
+    """Some `classifiers_of` the rungs. `rungs` are those that are there, in the table's order."""
 
     def __init__(
-        self, sample: Sample, measurements: Measurements, embeddings: Embeddings | None
+        self, labels: np.ndarray, groups: np.ndarray, classifiers: Mapping[str, Classifier]
     ) -> None:
-        self.sample = sample
-        self._labels = sample.labels
-        self._groups = sample.groups
-        self._folds = Folds(sample.labels, sample.groups)
-        self._fitters: dict[str, Callable[[], np.ndarray]] = {}
-        self._classifiers: dict[str, tuple[Classify, np.ndarray]] = {}
-
-        fields = {name: np.column_stack([values]) for name, values in sample.metadata.items()}
-        self._add("metadata", _trees(_ROUNDS), np.hstack(list(fields.values())))
-        for name, values in fields.items():
-            self._add(name, _trees(_ROUNDS_FOR_ONE_FIELD), values)
-        is_coarse = [not entry.is_fine for entry in PROPERTIES.values()]
-        self.add_linear("appearance", measurements.appearance)
-        self.add_linear("coarse_appearance", measurements.appearance[:, is_coarse])
-        self.add_linear("traces", measurements.traces)
-        self.add_linear("shrunk_traces", measurements.shrunk_traces)
-        self.rungs = ["metadata", "appearance", "traces"]
-        if embeddings:
-            self._add("content", _linear(_MODEL_STRENGTH), embeddings.small_view)
-            self._add("usual_view", _linear(_MODEL_STRENGTH), embeddings.usual_view)
-            self._fitters["pixels"] = functools.cache(self._fit_pixels)
-            self.rungs += ["content", "pixels"]
+        super().__init__(labels, groups, classifiers)
+        self.rungs = [rung for name, rung in RUNGS.items() if name in classifiers]
+        for rung in self.rungs:
+            if rung.joins:
+                self.join(rung.name, rung.joins)
 
     def add_linear(self, name: str, features: np.ndarray) -> None:
         """Add a linear classifier on some measurements."""
-        self._add(name, _linear(_MEASURED_STRENGTH), features)
-
-    def logits(self, name: str) -> np.ndarray:
-        """Return a classifier's held-out logits, as images x sources."""
-        return self._fitters[name]()
-
-    def test(self, name: str, among: Sequence[int]) -> dict[str, Any]:
-        """Return a classifier's `accuracy`, `ci95` and `p_value` among some of the sources."""
-        rows, labels = self._rows_and_labels(among)
-        return accuracy_test(labels, self._preds(name, rows, among), self._groups[rows])
-
-    def test_drop(self, better: str, worse: str, among: Sequence[int]) -> dict[str, float]:
-        """Return the `drop` in accuracy from one classifier to another, and its `p_value`."""
-        rows, labels = self._rows_and_labels(among)
-        before = self._preds(better, rows, among)
-        after = self._preds(worse, rows, among)
-        return drop_test(labels, before, after, self._groups[rows])
-
-    def _add(self, name: str, classify: Classify, features: np.ndarray) -> None:
-        self._classifiers[name] = classify, features
-        self._fitters[name] = functools.cache(lambda: self._folds.logits(classify, features))
-
-    def _fit_pixels(self) -> np.ndarray:
-        """Join the classifiers that read pixels.
-
-        One classifier on all their features does worse, as the many weak ones drown the few strong.
-        """
-        names = "appearance", "traces", "content", "usual_view"
-        classifiers = [self._classifiers[name] for name in names]
-        return self._folds.stacked(classifiers, [self.logits(name) for name in names])
-
-    def _rows_and_labels(self, among: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return those sources' rows, and their labels as positions in `among`, which is sorted."""
-        rows = np.flatnonzero(np.isin(self._labels, among))
-        return rows, np.searchsorted(among, self._labels[rows])
-
-    def _preds(self, name: str, rows: np.ndarray, among: Sequence[int]) -> np.ndarray:
-        return self.logits(name)[rows][:, list(among)].argmax(axis=1)
+        self.add(name, Classifier(LINEAR, features))

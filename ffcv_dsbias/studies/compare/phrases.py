@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import false_discovery_control, rankdata
@@ -16,6 +16,18 @@ from ...stats.significance import LEVEL, auroc, excess_test
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 _CHOSEN_FOR_EACH_SOURCE = 10
 _EXAMPLES = 6
+
+
+class Candidate(NamedTuple):
+    """A phrase that was chosen for a source, with the `rows` of the images that it fits best."""
+
+    phrase: str
+    source: str
+    auroc: float
+    p_value: float
+    z: float
+    rows: list[int]
+    q_value: float = 1.0
 
 
 def read_phrases(path: Path) -> list[str]:
@@ -44,11 +56,10 @@ def confirmed_phrases(
     names: Sequence[str],
     labels: np.ndarray,
     groups: np.ndarray,
-) -> list[dict[str, Any]]:
+) -> list[Candidate]:
     """Choose phrases on half of the images, and return those that hold on the other half.
 
-    The clearest come first. Each has its `phrase`, `source`, `auroc` and `q_value`, and in `rows`
-    that source's best-fitting images.
+    The clearest come first.
     """
     choosing, confirming = deal_folds(labels, groups, 2)
     candidates = []
@@ -67,23 +78,23 @@ def confirmed_phrases(
         for place, column in enumerate(chosen):
             best_rows = rows[np.argsort(-similarities[rows, column])[:_EXAMPLES]]
             candidates.append(
-                {
-                    "phrase": phrases[column],
-                    "source": name,
-                    "auroc": float(aurocs[place]),
-                    "p_value": float(p_values[place]),
-                    "z": float((first_z[column] + second_z[place]) / np.sqrt(2)),
-                    "rows": best_rows.tolist(),
-                }
+                Candidate(
+                    phrase=phrases[column],
+                    source=name,
+                    auroc=float(aurocs[place]),
+                    p_value=float(p_values[place]),
+                    z=float((first_z[column] + second_z[place]) / np.sqrt(2)),
+                    rows=best_rows.tolist(),
+                )
             )
     # Benjamini and Yekutieli's rule, which holds however alike the phrases are.
-    q_values = false_discovery_control([item["p_value"] for item in candidates], method="by")
+    q_values = false_discovery_control([item.p_value for item in candidates], method="by")
     holding = [
-        item | {"q_value": float(q_value)}
+        item._replace(q_value=float(q_value))
         for item, q_value in zip(candidates, q_values, strict=True)
         if q_value <= LEVEL
     ]
-    return sorted(holding, key=lambda item: -item["z"])
+    return sorted(holding, key=lambda item: -item.z)
 
 
 def _tail_scores(similarities: np.ndarray) -> np.ndarray:

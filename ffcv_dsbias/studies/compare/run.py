@@ -4,9 +4,8 @@ import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...common.errors import DsbError, WeightsUnavailable, require_int, say_once
@@ -14,21 +13,37 @@ from ...common.workspace import StrPath, Workspace, resolve_root
 from ...loader.device import find_device
 from ...report.notebook import WithReport
 from ...stats.significance import LEVEL, detectable_accuracy
+from ..metadata import most_telling_field
 from ..reports import write_report
-from . import findings, siglip
+from ..verdict import in_words
+from . import siglip
 from .cause import Judge
+from .findings import telling_properties, typical_images
 from .inputs import open_sides
-from .ladder import Ladder
+from .ladder import Ladder, classifiers_of
 from .phrases import VOCABULARY, confirmed_phrases, read_phrases
 from .remedy import remedy
-from .rungs.embeddings import DEFAULT_MODEL, Embeddings, embed, refuse_own_run
-from .rungs.measurements import Measurements, measure
-from .sample import FEWEST_GROUPS, Sample, gather
+from .result import Comparison, Judgement, Phrase, Subset, Typical
+from .rungs.appearance import APPEARANCE
+from .rungs.content import CONTENT
+from .rungs.embeddings import DEFAULT_MODEL, Model
+from .rungs.measurements import measure
+from .rungs.metadata import METADATA
+from .rungs.rung import Context
+from .rungs.table import MODEL_RUNGS, PIXELS, RUNGS
+from .rungs.traces import TRACES
+from .sample import FEWEST_GROUPS, Sample, gather, require_testable
 from .section import COMPARE_FILE, save_pictures
 from .verdict import verdict
 
-_TYPICAL_IMAGES = 8
 _LONGEST_FOLDER_NAME = 200
+
+
+class _Description(NamedTuple):
+    """The phrases that hold, and the number that were tried."""
+
+    phrases: list[Phrase]
+    tried: int
 
 
 def compare(
@@ -41,7 +56,7 @@ def compare(
     root: StrPath | None = None,
     out: StrPath | None = None,
     device: str = "auto",
-) -> dict[str, Any]:
+) -> Comparison:
     """Test whether some image datasets differ, by how much, and why.
 
     This is `dsb compare`. It writes compare.json and report.html, and prints nothing but progress.
@@ -60,8 +75,8 @@ def compare(
         device: Where the models run: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
 
     Returns:
-        The content of compare.json. Its `cause` is "none", "history", "content" or "both". In a
-        notebook it shows as its report.
+        The content of compare.json, as a dictionary. Its `cause` is "none", "history", "content"
+        or "both". In a notebook it shows as its report.
 
     Raises:
         DsbError: The input or the set-up is at fault. The message names the remedy.
@@ -75,35 +90,36 @@ def compare(
     user_phrases = read_phrases(Path(phrases).expanduser()) if phrases else []
     if describe or user_phrases:
         siglip.require_extra()
-    if model:
-        refuse_own_run(model, root)
     torch_device = find_device(device)
+    pretrained = Model(model or DEFAULT_MODEL, root, torch_device)
 
     sample = gather(open_sides(arguments, root, n, folder))
+    require_testable(sample, LEVEL / len(RUNGS))
     if any(side.is_derived for side in sample.sides):
         say_once("The metadata rung of a derived source describes the originals that it came from.")
     folder = folder or Workspace(root).comparisons / _folder_name(sample)
     folder.mkdir(parents=True, exist_ok=True)
+    context = Context(sample, root, pretrained)
     missing = {}
-    embeddings = None
     try:
-        embeddings = embed(sample, root, model or DEFAULT_MODEL, torch_device)
+        classifiers = classifiers_of(MODEL_RUNGS, context)
     except WeightsUnavailable as error:
         if model:
             raise
+        classifiers = {}
         missing["model"] = (
-            "The content and pixels rungs are missing, so a difference in what the images show "
-            f"may have gone unseen. {_how_to_get(DEFAULT_MODEL, error)}"
+            f"The {in_words(MODEL_RUNGS)} rungs are missing, so a difference in what the images "
+            f"show may have gone unseen. {_how_to_get(DEFAULT_MODEL, error)}"
         )
-    content = analyse(sample, root, measure(sample, root), embeddings)
-    content |= {"model": (model or DEFAULT_MODEL) if embeddings else None, "phrases": None}
+    classifiers |= classifiers_of([name for name in RUNGS if name not in MODEL_RUNGS], context)
+    description = None
     if describe or user_phrases:
         try:
-            content |= _describe(sample, siglip.Siglip(root, torch_device), user_phrases)
+            description = _describe(sample, siglip.Siglip(root, torch_device), user_phrases)
         except WeightsUnavailable as error:
             missing["phrases"] = f"The phrases are missing. {_how_to_get(siglip.MODEL, error)}"
-    content["missing"] = missing
-    return _save(sample, content, folder)
+    ladder = Ladder(sample.labels, sample.groups, classifiers)
+    return _save(_comparison(context, ladder, description, missing, folder), sample, folder)
 
 
 def _how_to_get(model: str, error: WeightsUnavailable) -> str:
@@ -114,104 +130,115 @@ def _how_to_get(model: str, error: WeightsUnavailable) -> str:
 
 # These fits are so small that waking BLAS threads for each product makes them several times slower.
 @threadpool_limits.wrap(1)
-def analyse(
-    sample: Sample, root: Path, measurements: Measurements, embeddings: Embeddings | None
-) -> dict[str, Any]:
-    """Fit the ladder on a sample's features, and return what it shows."""
-    ladder = Ladder(sample, measurements, embeddings)
-    judge = Judge(ladder)
+def _comparison(
+    context: Context,
+    ladder: Ladder,
+    description: _Description | None,
+    missing: dict[str, str],
+    folder: Path,
+) -> Comparison:
+    """Fit the ladder, and return all that it shows."""
+    sample = context.sample
     names = sample.names
+    chance = 1 / len(names)
+    judge = Judge(ladder)
     overall = judge.judge(range(len(names)))
     rungs = overall["rungs"]
-    headline = "pixels"
-    if not embeddings:
-        headline = "appearance" if overall["cause"] == "content" else "traces"
-    content = {
-        **overall,
-        "sources": names,
-        "images": {side.name: len(side) for side in sample.sides},
-        "groups": int(sample.groups.max()) + 1,
-        "shared_images": sample.shared_images,
-        "shared_patients": sample.shared_patients,
-        "synthetic": any(s.source.manifest and s.source.manifest.synthetic for s in sample.sides),
-        "chance": 1 / len(names),
-        "headline": headline,
-        "accuracy": rungs[headline]["accuracy"],
-        "detectable_accuracy": detectable_accuracy(
-            sample.labels, sample.groups, LEVEL / len(rungs)
-        ),
-        "content_side": embeddings.small_side if embeddings else None,
-        "pairs": _subsets(judge, names, 2),
-        "triples": _subsets(judge, names, 3),
-        "field": None,
-        "fields": {},
-        "properties": [],
-        "typical": {},
-        "size_curve": [],
-        "short_side": None,
-        "commands": [],
-        "commands_note": None,
-    }
-    if overall["cause"] == "none":
-        return content
-    content["properties"] = findings.telling_properties(sample, measurements.appearance)
-    if rungs["metadata"]["adjusted_p_value"] <= LEVEL:
-        content["field"], content["fields"] = findings.telling_field(sample, ladder)
+    differ = overall["cause"] != "none"
+    has_model = PIXELS.name in rungs
+    headline = _headline(overall)
     # Where content differs, the images that are typical for it are those that a person can read.
-    shown_rung = "content" if "content" in overall["evidence"]["content"] else headline
-    content["typical"] = {"rung": shown_rung, "images": _typical(sample, ladder, shown_rung)}
+    shown = CONTENT.name if CONTENT.name in overall["evidence"]["content"] else headline
+    fields = {}
+    if rungs[METADATA.name]["adjusted_p_value"] <= LEVEL:
+        fields = {name: ladder.test(name) for name in sample.metadata}
+    sizes: dict[str, Any] = {}
     if overall["cause"] in ("history", "both"):
-        content |= remedy(sample, root, measurements, ladder, overall)
-    return content
+        sizes = remedy(sample, context.root, measure(sample, context.root), ladder, dict(overall))
+    comparison = Comparison(
+        format_version=COMPARE_FILE.format_version,
+        verdict="",
+        cause=overall["cause"],
+        evidence=overall["evidence"],
+        rungs=rungs,
+        sources=names,
+        images={side.name: len(side) for side in sample.sides},
+        groups=int(sample.groups.max()) + 1,
+        shared_images=sample.shared_images,
+        shared_patients=sample.shared_patients,
+        synthetic=any(s.source.manifest and s.source.manifest.synthetic for s in sample.sides),
+        chance=chance,
+        headline=headline,
+        accuracy=rungs[headline]["accuracy"],
+        detectable_accuracy=detectable_accuracy(sample.labels, sample.groups, LEVEL / len(rungs)),
+        content_side=sample.small_side if has_model else None,
+        pairs=_subsets(judge, names, 2),
+        triples=_subsets(judge, names, 3),
+        field=most_telling_field(fields, chance) if fields else None,
+        fields=fields,
+        properties=telling_properties(sample, ladder) if differ else [],
+        typical=typical_images(sample, ladder, shown) if differ else Typical(),
+        size_curve=sizes.get("size_curve", []),
+        short_side=sizes.get("short_side"),
+        commands=sizes.get("commands", []),
+        commands_note=sizes.get("commands_note"),
+        model=context.model.name if has_model else None,
+        phrases=description.phrases if description else None,
+        missing=missing,
+        out=str(folder),
+    )
+    if description:
+        comparison["phrases_tried"] = description.tried
+    comparison["verdict"] = verdict(comparison).text
+    return comparison
 
 
-def _subsets(judge: Judge, names: list[str], size: int) -> list[dict[str, Any]]:
+def _headline(overall: Judgement) -> str:
+    """Return the top rung, or without a model the one that stands for the cause."""
+    if PIXELS.name in overall["rungs"]:
+        return PIXELS.name
+    return APPEARANCE.name if overall["cause"] == "content" else TRACES.name
+
+
+def _subsets(judge: Judge, names: list[str], size: int) -> list[Subset]:
     if len(names) == 2:
         return []
     return [
-        {"sources": [names[label] for label in labels], **judge.judge(labels)}
+        Subset(sources=[names[label] for label in labels], **judge.judge(labels))
         for labels in itertools.combinations(range(len(names)), size)
     ]
 
 
-def _typical(sample: Sample, ladder: Ladder, rung: str) -> dict[str, Any]:
-    """Return the rows of each side's images that a rung names most confidently."""
-    logits = ladder.logits(rung)
-    typical = {}
-    for label, name in enumerate(sample.names):
-        rows = np.flatnonzero(sample.labels == label)
-        lead = logits[rows, label] - np.delete(logits[rows], label, axis=1).max(axis=1)
-        ranked = rows[np.argsort(-lead, kind="stable")]
-        first_of_groups = np.sort(np.unique(sample.groups[ranked], return_index=True)[1])
-        typical[name] = _pictures(sample, ranked[first_of_groups[:_TYPICAL_IMAGES]].tolist())
-    return typical
-
-
-def _pictures(sample: Sample, rows: list[int]) -> list[dict[str, Any]]:
-    return [{"key": sample.keys[row], "picture": row} for row in rows]
-
-
-def _describe(sample: Sample, model: siglip.Siglip, user_phrases: list[str]) -> dict[str, Any]:
+def _describe(sample: Sample, model: siglip.Siglip, user_phrases: list[str]) -> _Description:
     shipped = read_phrases(VOCABULARY)
     extra = [phrase for phrase in user_phrases if phrase not in shipped]
+    tried = shipped + extra
     similarities = model.similarities(sample, [shipped, extra])
-    holding = confirmed_phrases(
-        similarities, shipped + extra, sample.names, sample.labels, sample.groups
-    )
-    for item in holding:
-        item["examples"] = _pictures(sample, item.pop("rows"))
-    return {"phrases": holding, "phrases_tried": len(shipped + extra)}
+    holding = confirmed_phrases(similarities, tried, sample.names, sample.labels, sample.groups)
+    phrases = [
+        Phrase(
+            phrase=item.phrase,
+            source=item.source,
+            auroc=item.auroc,
+            p_value=item.p_value,
+            z=item.z,
+            q_value=item.q_value,
+            examples=sample.examples(item.rows),
+        )
+        for item in holding
+    ]
+    return _Description(phrases, len(tried))
 
 
-def _save(sample: Sample, content: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _save(comparison: Comparison, sample: Sample, folder: Path) -> Comparison:
     """Write the pictures, compare.json and the report, and return what compare.json holds."""
-    strips = list(content["typical"].get("images", {}).values())
-    strips += [item["examples"] for item in content["phrases"] or ()]
+    strips = list(comparison["typical"].get("images", {}).values())
+    strips += [item["examples"] for item in comparison["phrases"] or ()]
     rows = {entry["picture"] for strip in strips for entry in strip}
     save_pictures(folder, ((row, sample.image(row)) for row in sorted(rows)))
-    COMPARE_FILE.save(folder, {"verdict": verdict(content), **content, "out": str(folder)})
+    COMPARE_FILE.save(folder, comparison)
     page = write_report(folder)
-    return WithReport(COMPARE_FILE.load(folder), page)
+    return cast(Comparison, WithReport(COMPARE_FILE.load(folder), page))
 
 
 def _folder_name(sample: Sample) -> str:

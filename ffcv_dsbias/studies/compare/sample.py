@@ -11,12 +11,16 @@ from PIL import Image
 from ...common.errors import DsbError
 from ...readers.patients import patient_id
 from ...selection.originals import Originals, connected, equal_neighbours
-from ...stats.significance import LEVEL, accuracy_test
-from ..audit.metadata import metadata_fields
+from ...stats.significance import accuracy_test
+from ..metadata import Fields, metadata_fields
 from .inputs import Side
+from .result import Example
 
 FEWEST_GROUPS = 10
-_MOST_RUNGS = 5
+SMALL_SIDE = 64
+"""At this size an image keeps what it shows, and loses the marks of its file's history."""
+_SMALLEST_SIDE = 16
+_LEAST_SHRINKING = 1.5
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Sample:
         labels: Each image's position in `sides`.
         groups: A number that an image shares with its patient's other images and its duplicates.
         keys: Each image's path within its dataset.
-        metadata: The audit's fields, by name.
+        metadata: The fields of the originals, by name.
         shared_images: How many of the images have a duplicate on another side.
         shared_patients: How many patients' ids are found on several sides.
         typical_side: The median shorter side of the stored images, where that is smallest.
@@ -38,7 +42,7 @@ class Sample:
     labels: np.ndarray
     groups: np.ndarray
     keys: np.ndarray
-    metadata: dict[str, np.ndarray]
+    metadata: Fields
     shared_images: int
     shared_patients: int
     typical_side: int
@@ -47,10 +51,21 @@ class Sample:
     def names(self) -> list[str]:
         return [side.name for side in self.sides]
 
-    def has_one_size(self, label: int) -> bool:
-        """Return whether all of a side's originals are of one size, which no subject explains."""
-        sizes = self.metadata["size"][self.labels == label]
-        return bool((sizes == sizes[0]).all())
+    @property
+    def small_side(self) -> int:
+        """The side of a view that shows only the images' content."""
+        return self.side_without_history(SMALL_SIDE)
+
+    def side_without_history(self, most: int) -> int:
+        """Return `most`, halved until every source's images have to be shrunk well to reach it."""
+        side = most
+        while side * _LEAST_SHRINKING > self.typical_side and side > _SMALLEST_SIDE:
+            side //= 2
+        return side
+
+    def examples(self, rows: Sequence[int]) -> list[Example]:
+        """Return some rows as a comparison stores them."""
+        return [Example(key=self.keys[row], picture=row) for row in rows]
 
     def image(self, row: int) -> Image.Image:
         """Return a row's stored image."""
@@ -73,15 +88,13 @@ def gather(sides: Sequence[Side]) -> Sample:
     groups = np.unique(connected(len(originals), links)[rows], return_inverse=True)[1]
     for label, side in enumerate(sides):
         _require_enough(side, len(np.unique(groups[labels == label])))
-    for pair in itertools.combinations(range(len(sides)), 2):
-        _require_testable(sides, pair, labels, groups)
     across_sides = twins[originals.source[twins[:, 0]] != originals.source[twins[:, 1]]]
     return Sample(
         sides=sides,
         labels=labels,
         groups=groups,
         keys=originals["key"][rows],
-        metadata={name: values[rows] for name, values in metadata_fields(originals).items()},
+        metadata=metadata_fields(originals, rows),
         shared_images=int(np.isin(rows, across_sides).sum()),
         shared_patients=_count_shared(patients[rows], labels),
         typical_side=min(map(_median_side, sides)),
@@ -123,21 +136,21 @@ def _require_enough(side: Side, group_count: int) -> None:
     )
 
 
-def _require_testable(
-    sides: Sequence[Side], pair: tuple[int, int], labels: np.ndarray, groups: np.ndarray
-) -> None:
+def require_testable(sample: Sample, level: float) -> None:
     """Refuse two sides that would be called alike even if a classifier named every image."""
-    rows = np.isin(labels, pair)
-    truth = np.searchsorted(pair, labels[rows])
-    if accuracy_test(truth, truth, groups[rows])["p_value"] <= LEVEL / _MOST_RUNGS:
-        return
-    sizes = np.unique(groups[rows], return_counts=True)[1]
-    raise DsbError(
-        f"{sides[pair[0]].name} and {sides[pair[1]].name} have too few independent images for a "
-        f"test. Their {rows.sum():,} images are of {len(sizes):,} pictures or patients, and "
-        f"{sizes.max():,} are of the commonest. Equal patient ids in two sources count as one "
-        "patient. Add other images, or take the copies out."
-    )
+    for pair in itertools.combinations(range(len(sample.sides)), 2):
+        rows = np.isin(sample.labels, pair)
+        truth = np.searchsorted(pair, sample.labels[rows])
+        if accuracy_test(truth, truth, sample.groups[rows])["p_value"] <= level:
+            continue
+        first, second = (sample.names[label] for label in pair)
+        sizes = np.unique(sample.groups[rows], return_counts=True)[1]
+        raise DsbError(
+            f"{first} and {second} have too few independent images for a test. Their "
+            f"{rows.sum():,} images are of {len(sizes):,} pictures or patients, and "
+            f"{sizes.max():,} are of the commonest. Equal patient ids in two sources count as one "
+            "patient. Add other images, or take the copies out."
+        )
 
 
 def _median_side(side: Side) -> int:

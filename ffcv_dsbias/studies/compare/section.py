@@ -1,11 +1,10 @@
 """The section of `dsb compare`: the verdict, the ladder, and the images behind them."""
 
 import io
-import re
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageOps
 
@@ -13,17 +12,14 @@ from ...common.files import atomic_path
 from ...report.parts.cells import ReportTable, count_span, p_text, percent, percent_interval
 from ...report.parts.section import Picture, Score, Section, SectionFile, Strip
 from ...report.parts.table import Table
+from ...stats.outcomes import AccuracyTest
+from ..verdict import in_words
+from .result import Comparison, Phrase, Subset, TellingProperty
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
+    from .rungs.rung import Rung
 
-RUNG_NAMES = {
-    "metadata": "the originals' size, format and quality",
-    "appearance": "brightness, sharpness and ten more properties",
-    "traces": "traces of resizing and compression",
-    "content": "a model's features of a small view",
-    "pixels": "everything in the pixels",
-}
 PICTURES = "compare-pictures.zip"
 _PICTURE_SIDE = 112
 _PHRASES_IN_THE_TABLE = 5  # for each source
@@ -39,10 +35,14 @@ def save_pictures(folder: Path, images: Iterable[tuple[int, Image.Image]]) -> No
             archive.writestr(zipfile.ZipInfo(f"{number}.jpg"), file.getvalue())
 
 
-def _make_section(comparison: dict[str, Any], folder: Path, show_samples: bool) -> Section:
+def _make_section(comparison: Comparison, folder: Path, show_samples: bool) -> Section:
+    from .rungs.table import MODEL_RUNGS, RUNGS  # which other reports need not wait for
+    from .verdict import verdict
+
     setting = f"on n = {count_span(comparison['images'].values())} images a source."
     if comparison["model"]:
-        setting += f" The features for content and pixels are those of {comparison['model']}."
+        rungs = in_words([name for name in comparison["rungs"] if name in MODEL_RUNGS])
+        setting += f" The features for {rungs} are those of {comparison['model']}."
     caveats = ["The images are synthetic."] if comparison["synthetic"] else []
 
     def table(lines: ReportTable, name: str, what: str) -> Table:
@@ -50,7 +50,7 @@ def _make_section(comparison: dict[str, Any], folder: Path, show_samples: bool) 
 
     chance = percent(comparison["chance"])
     what = f"Accuracy in percent of each rung's classifier, where chance is {chance}"
-    tables = [table(_ladder_table(comparison), "ladder", what)]
+    tables = [table(_ladder_table(comparison, RUNGS), "ladder", what)]
     notes = [
         "Accuracies are in percent. Each is cross-validated, and is the mean over the sources."
     ]
@@ -78,11 +78,10 @@ def _make_section(comparison: dict[str, Any], folder: Path, show_samples: bool) 
     if len(comparison["triples"]) > 1:
         lines = _subset_table("triple", comparison["triples"])
         long_tables.append(table(lines, "triples", "Accuracy in percent for each triple"))
-    first, *paragraphs = comparison["verdict"].split("\n")
-    answer, *figures = re.split(r"(?<=\.) (?=From )", first, maxsplit=1)
-    paragraphs = figures + paragraphs
+    found = verdict(comparison)
+    paragraphs = found.paragraphs
     commands = comparison["commands"] if show_samples else []  # they hold the user's paths
-    if commands:
+    if commands and comparison["commands_note"]:
         paragraphs.append(comparison["commands_note"])
     return Section(
         f"Comparison of {', '.join(comparison['sources'])}",
@@ -93,31 +92,30 @@ def _make_section(comparison: dict[str, Any], folder: Path, show_samples: bool) 
         commands=commands,
         strips=_strips(comparison, folder) if show_samples else [],
         long_tables=long_tables,
-        score=_score(comparison),
-        answer=answer,
+        score=_score(comparison, RUNGS[comparison["headline"]]),
+        answer=found.answer,
     )
 
 
-def _score(comparison: dict[str, Any]) -> Score:
-    rung = comparison["headline"]
-    features = f" ({comparison['model']})" if rung == "pixels" else ""
+def _score(comparison: Comparison, rung: "Rung") -> Score:
+    features = f" ({comparison['model']})" if rung.needs_model else ""
     return Score(
         kind="comparison",
-        model=f"a classifier of the {rung}{features}",
+        model=f"a classifier of the {rung.name}{features}",
         images=comparison["images"],
-        accuracy=comparison["rungs"][rung]["accuracy"],
-        ci95=comparison["rungs"][rung]["ci95"],
+        accuracy=comparison["rungs"][rung.name]["accuracy"],
+        ci95=comparison["rungs"][rung.name]["ci95"],
         separates=comparison["cause"] != "none",
         synthetic=comparison["synthetic"],
     )
 
 
-def _ladder_table(comparison: dict[str, Any]) -> ReportTable:
+def _ladder_table(comparison: Comparison, rungs: dict[str, "Rung"]) -> ReportTable:
     table = [["rung", "accuracy", "95% interval", "p-value"]]
     for name, scores in comparison["rungs"].items():
         table.append(
             [
-                f"{name}: {RUNG_NAMES[name]}",
+                f"{name}: {rungs[name].wording}",
                 percent(scores["accuracy"]),
                 percent_interval(scores["ci95"]),
                 p_text(scores["p_value"]),
@@ -126,7 +124,7 @@ def _ladder_table(comparison: dict[str, Any]) -> ReportTable:
     return table
 
 
-def _property_table(properties: list[dict[str, Any]]) -> ReportTable:
+def _property_table(properties: list[TellingProperty]) -> ReportTable:
     rows = [
         [f"{item['property']}: {item['source']} is {item['words']}", f"{item['auroc']:.2f}"]
         for item in properties
@@ -134,7 +132,7 @@ def _property_table(properties: list[dict[str, Any]]) -> ReportTable:
     return [["property", "AUROC"], *rows]
 
 
-def _phrase_table(phrases: list[dict[str, Any]]) -> ReportTable:
+def _phrase_table(phrases: list[Phrase]) -> ReportTable:
     rows = []
     for source in dict.fromkeys(item["source"] for item in phrases):
         best = [item for item in phrases if item["source"] == source][:_PHRASES_IN_THE_TABLE]
@@ -142,7 +140,7 @@ def _phrase_table(phrases: list[dict[str, Any]]) -> ReportTable:
     return [["phrase", "fits better", "AUROC"], *rows]
 
 
-def _subset_table(heading: str, subsets: list[dict[str, Any]]) -> ReportTable:
+def _subset_table(heading: str, subsets: list[Subset]) -> ReportTable:
     table = [[heading, "cause", *subsets[0]["rungs"]]]
     for subset in subsets:
         accuracies = [percent(scores["accuracy"]) for scores in subset["rungs"].values()]
@@ -150,7 +148,7 @@ def _subset_table(heading: str, subsets: list[dict[str, Any]]) -> ReportTable:
     return table
 
 
-def _strips(comparison: dict[str, Any], folder: Path) -> list[Strip]:
+def _strips(comparison: Comparison, folder: Path) -> list[Strip]:
     titled = []
     typical = comparison["typical"]
     for name, entries in typical.get("images", {}).items():
@@ -171,14 +169,14 @@ def _strips(comparison: dict[str, Any], folder: Path) -> list[Strip]:
         raise ValueError(f"{PICTURES}: {error}") from None
 
 
-def _plots(comparison: dict[str, Any]) -> list["Plot"]:
+def _plots(comparison: Comparison) -> list["Plot"]:
     plots = [_ladder_plot(comparison)]
     if comparison["size_curve"]:
         plots.append(_size_plot(comparison))
     return plots
 
 
-def _with_errors(points: Iterable[dict[str, Any]]) -> tuple[list[float], list[list[float]]]:
+def _with_errors(points: Iterable[AccuracyTest]) -> tuple[list[float], list[list[float]]]:
     """Return accuracies in percent, and how far their intervals reach below and above."""
     values = []
     errors: list[list[float]] = [[], []]
@@ -190,7 +188,7 @@ def _with_errors(points: Iterable[dict[str, Any]]) -> tuple[list[float], list[li
     return values, errors
 
 
-def _ladder_plot(comparison: dict[str, Any]) -> "Plot":
+def _ladder_plot(comparison: Comparison) -> "Plot":
     from ...report.parts.drawing import BLUE, GREY, add_legend, new_figure, to_plot
 
     rungs = comparison["rungs"]
@@ -205,7 +203,7 @@ def _ladder_plot(comparison: dict[str, Any]) -> "Plot":
     return to_plot(figure, "ladder", "Each rung's accuracy, with its 95% interval")
 
 
-def _size_plot(comparison: dict[str, Any]) -> "Plot":
+def _size_plot(comparison: Comparison) -> "Plot":
     from ...report.parts.drawing import BLUE, GREEN, GREY, add_legend, new_figure, to_plot
 
     curve = comparison["size_curve"]

@@ -11,9 +11,8 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ...common.errors import WeightsUnavailable, import_extra
+from ...common.errors import import_extra
 from ...common.workspace import Workspace
-from ...config.loading import config_from
 from ...training.evaluation.feature_cache import cached_features
 from ...training.numerics.precision import Precision
 from .cache import cache_name, features_of
@@ -21,6 +20,7 @@ from .rungs.embeddings import through_model
 from .sample import Sample
 
 MODEL = "google/siglip-base-patch16-224"
+_SIDE = 224
 _PROMPT = "a photo of {}"
 _TOKENS = 64  # it was trained on texts that were all padded to this length
 _TEXT_BATCH = 32
@@ -44,20 +44,19 @@ class Siglip:
     def similarities(self, sample: Sample, lists: Sequence[Sequence[str]]) -> np.ndarray:
         """Return the cosines, as images x phrases. Each list of phrases is cached on its own."""
         texts = np.concatenate([self._of_phrases(phrases) for phrases in lists if phrases])
-        extract = through_model(self._of_images, config_from({"data.fit": "whole"}), self._device)
+        extract = through_model(self._of_images, _SIDE, self._device, whole=True)
         images = features_of(sample.sides, self._root, "describing", self._identity, extract)
         return normalize(images) @ normalize(texts).T
 
     @functools.cached_property
     def _loaded(self) -> tuple[Any, Any, Any]:
+        from ...models.download import loading_pretrained
         from ...models.hugging_face import pretrained_transformer
 
         model, preprocess = pretrained_transformer(MODEL)
         transformers = import_extra("transformers", "describe", "--describe")
-        try:
+        with loading_pretrained(MODEL):
             tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        except Exception as error:  # the hub's client raises many kinds
-            raise WeightsUnavailable(MODEL, error) from None
         return model.eval().to(self._device), preprocess.to(self._device), tokenizer
 
     def _of_images(self, images: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import shlex
 import shutil
 
@@ -10,9 +11,9 @@ from PIL import Image, ImageFilter
 from ffcv_dsbias import DsbError, compare, write
 from ffcv_dsbias.common.errors import WeightsUnavailable
 from ffcv_dsbias.studies.compare import run
-from ffcv_dsbias.studies.compare.rungs import measurements
+from ffcv_dsbias.studies.compare.result import Comparison
 from ffcv_dsbias.studies.compare.rungs.appearance import PROPERTIES, appearance
-from ffcv_dsbias.studies.compare.rungs.traces import traces
+from ffcv_dsbias.studies.compare.rungs.forensics import traces
 
 from support import dsb, fill_folder, jpeg_of, picture, real
 
@@ -31,8 +32,12 @@ def offline(monkeypatch):
 
 
 def with_model(result):
-    if "cannot be had" in result["verdict"]:
-        pytest.skip("the model hub cannot be reached")
+    """Where a model cannot be downloaded the test is skipped, or in CI fails."""
+    if result["missing"]:
+        reason = " ".join(result["missing"].values())
+        if os.environ.get("DSB_REQUIRE_DATA") == "1":
+            pytest.fail(reason)
+        pytest.skip(reason)
     return result
 
 
@@ -131,6 +136,7 @@ def test_disjoint_classes_differ_in_content_and_are_described(tmp_path, monkeypa
     described = {(item["phrase"], item["source"]) for item in result["phrases"][:2]}
     assert described == {("a church", "n03028079"), ("a parachute", "n03888257")}
     assert result["phrases"][0]["auroc"] > 0.95
+    assert set(result) == set(Comparison.__annotations__)
 
 
 @pytest.mark.usefixtures("offline")
@@ -147,6 +153,16 @@ def test_without_a_network_three_rungs_name_a_blur_and_the_verdict_says_what_is_
     assert json.loads((tmp_path / "comparisons/sharp+soft/compare.json").read_text()) == result
     with pytest.raises(DsbError, match="resnet50 cannot be had"):
         compare(folders, root=tmp_path, model="resnet50")
+
+
+def test_a_fault_in_building_the_default_model_stops_the_comparison(tmp_path, monkeypatch):
+    def misfit(*_, **__):
+        raise RuntimeError("size mismatch for conv1.weight")
+
+    monkeypatch.setattr("timm.create_model", misfit)
+    folders = [fill_folder(tmp_path / name, 12, seed) for seed, name in enumerate("ab")]
+    with pytest.raises(DsbError, match=r"cannot be built .*size mismatch"):
+        compare(folders, root=tmp_path)
 
 
 def test_three_sources_give_each_pair_and_only_the_odd_one_differs(tmp_path):
@@ -206,7 +222,7 @@ def test_work_is_kept_and_resumed_until_a_file_changes(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return appearance(image, side)
 
-    monkeypatch.setattr(measurements, "appearance", counted)
+    monkeypatch.setattr("ffcv_dsbias.studies.compare.rungs.appearance.appearance", counted)
     with pytest.raises(KeyboardInterrupt):
         compare(folders, root=tmp_path)
     interrupted = len(seen)

@@ -1,4 +1,4 @@
-"""A dozen properties of an image that a person can name."""
+"""The rung of a dozen properties of an image that a person can name."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +7,11 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-SMALL_SIDE = 64
-"""At this size an image keeps what it shows, and loses the marks of its file's history."""
+from ....stats.held_out import Classifier
+from ..cache import of_each_image
+from ..sample import SMALL_SIDE
+from .rung import LINEAR, Context, Rung, accuracy_evidence
+
 _PATCH = 384
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _TINY = 1e-3
@@ -115,3 +118,27 @@ def appearance(image: Image.Image, small_side: int = SMALL_SIDE) -> np.ndarray:
     patch = image.crop((left, top, left + width, top + height)).convert("L")
     views = _Views(small, small @ _LUMA, np.asarray(patch, np.float32))
     return np.array([entry.measure(views) for entry in PROPERTIES.values()], np.float32)
+
+
+def _features(context: Context) -> np.ndarray:
+    sample = context.sample
+    side = sample.small_side
+    return of_each_image(
+        sample.sides, context.root, "appearance", side, lambda image: appearance(image, side)
+    )
+
+
+def _helpers(context: Context) -> dict[str, Classifier]:
+    """Only the properties of the small view are evidence of content."""
+    is_coarse = [not entry.is_fine for entry in PROPERTIES.values()]
+    return {"coarse_appearance": Classifier(LINEAR, _features(context)[:, is_coarse])}
+
+
+APPEARANCE = Rung(
+    name="appearance",
+    wording="brightness, sharpness and ten more properties",
+    features=_features,
+    cause="content",
+    evidence=lambda held_out, pair: [accuracy_evidence(held_out, "coarse_appearance", pair)],
+    helpers=_helpers,
+)

@@ -1,0 +1,171 @@
+"""What audit.json holds, and `audit` returns."""
+
+from typing import Any, Literal, TypedDict, cast
+
+from ...runs.patient_overlap import PatientOverlap
+
+FORMAT_VERSION = 1
+
+
+class FieldScores(TypedDict):
+    """How well some metadata names the source: the mean `accuracy`, and that on each source."""
+
+    accuracy: float
+    ci95: list[float]
+    per_source: dict[str, float]
+
+
+class Matched(TypedDict):
+    """What remains when the sources are matched on resolution and JPEG quality.
+
+    Attributes:
+        train: The number of training images of each source.
+        val: That of validation images.
+        metadata_accuracy: What the metadata gives on those, or None if they are too few.
+        metadata_ci95: Its 95% interval.
+        field: The field that carries a difference that remains.
+    """
+
+    train: int
+    val: int
+    metadata_accuracy: float | None
+    metadata_ci95: list[float] | None
+    field: str | None
+
+
+class DuplicateCounts(TypedDict):
+    """The numbers of pairs of images that are one picture.
+
+    Attributes:
+        exact: Those of equal files.
+        near: The others.
+        across_sources: Those that lie in two sources.
+        across_splits: Those that lie in both training and validation.
+        images_dropped: The number of images that `data.drop_duplicates` leaves out.
+    """
+
+    exact: int
+    near: int
+    across_sources: int
+    across_splits: int
+    images_dropped: int
+
+
+class Duplicate(TypedDict):
+    """One image of a pair. `index` is its position in its split's file."""
+
+    source: str
+    key: str
+    split: Literal["train", "val"]
+    index: int
+    sha256: str
+
+
+class Link(TypedDict):
+    """How well the source alone predicts the label. All are None if that could not be tested.
+
+    Attributes:
+        accuracy: The mean over the classes, for the best guess from the source.
+        ci95: Its 95% interval.
+        p_value: For the hypothesis that the source says nothing of the label.
+        baseline: The accuracy of a guess without the source.
+        ceiling: The most that so few sources could give.
+        linked: Whether the source surely tells the label.
+    """
+
+    accuracy: float | None
+    ci95: list[float] | None
+    p_value: float | None
+    baseline: float | None
+    ceiling: float | None
+    linked: bool | None
+
+
+class Labels(Link):
+    """The sources' classes, and their link to the source.
+
+    Attributes:
+        classes: The classes of all the sources, matched by name.
+        counts: Each labelled source's number of images in each class.
+        unlabelled: The sources that have no labels.
+        too_rare: The classes that were left out of the test.
+        images: The number of images in the test.
+        patients: The number of their patients, where an image without one counts as one.
+    """
+
+    classes: list[str]
+    counts: dict[str, list[int]]
+    unlabelled: list[str]
+    too_rare: list[str]
+    images: int
+    patients: int
+
+
+class Axis(TypedDict, total=False):
+    """A histogram's bins, by their `edges` or for a category by their `labels`."""
+
+    edges: list[float]
+    labels: list[str]
+
+
+class Histogram(Axis):
+    """Each source's counts in the bins, `before` and `after` its images were prepared."""
+
+    before: list[list[int]]
+    after: list[list[int]]
+
+
+class Audit(TypedDict):
+    """What besides content tells some sources apart.
+
+    Attributes:
+        format_version: The version of this layout.
+        verdict: The findings in words, with a paragraph on each line.
+        sources: The names of the sources.
+        view: The view of them that was audited.
+        images: The number of images of each.
+        synthetic: Whether any source's images are made up.
+        chance: The accuracy of a guess.
+        metadata_accuracy: With which all the metadata names the source.
+        metadata_ci95: Its 95% interval.
+        metadata_per_source: The accuracy on each source.
+        metadata_separates: Whether the metadata tells the sources apart.
+        field: The field that carries the difference, if one does.
+        fields: The scores of each field alone.
+        matched: What matching would leave.
+        warnings: What the writer noticed in the sources, and how their storage differs.
+        duplicate_counts: The numbers of all the pairs of duplicates.
+        duplicates: Enough pairs to join the copies, with those across sources first.
+        patient_overlap: The patients that one source trains on and another is validated on.
+        labels: The link between source and label, or None if no source has labels.
+        histograms: The histogram of each field, and of the grey levels.
+        out: The folder in which this was saved.
+    """
+
+    format_version: int
+    verdict: str
+    sources: list[str]
+    view: str
+    images: dict[str, int]
+    synthetic: bool
+    chance: float
+    metadata_accuracy: float
+    metadata_ci95: list[float]
+    metadata_per_source: dict[str, float]
+    metadata_separates: bool
+    field: str | None
+    fields: dict[str, FieldScores]
+    matched: Matched
+    warnings: list[str]
+    duplicate_counts: DuplicateCounts
+    duplicates: list[list[Duplicate]]
+    patient_overlap: list[PatientOverlap]
+    labels: Labels | None
+    histograms: dict[str, Histogram]
+    out: str
+
+
+def upgraded(stored: dict[str, Any], out: str) -> Audit:
+    """Return an audit that any release stored in the folder `out`, in today's layout."""
+    # Early builds of release 0.1.0 stored none of these.
+    return cast(Audit, {"patient_overlap": [], "labels": None, "out": out} | stored)
