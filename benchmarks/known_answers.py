@@ -13,6 +13,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from ffcv_dsbias import compare, write
+from ffcv_dsbias.selection.originals import Originals
+from ffcv_dsbias.stats.significance import LEVEL
+from ffcv_dsbias.store.source import Source
+from ffcv_dsbias.studies.audit.metadata import MetadataAudit
 from ffcv_dsbias.studies.compare.cause import Judge
 from ffcv_dsbias.studies.compare.inputs import open_sides
 from ffcv_dsbias.studies.compare.ladder import Ladder, classifiers_of
@@ -211,6 +215,27 @@ def halvings(data: Path, work: Path) -> list[Row]:
     alarms, total = np.sum(list(counts.values()), axis=0).tolist()
     share = 1 - alarms / total
     return [*rows, Row(f"all {total}", "none in 92%", f"none in {share:.1%}", share >= 0.92)]
+
+
+def audit_halvings(data: Path, work: Path) -> list[Row]:
+    """Count the audit's false alarms in 50 halvings of each of the six sources."""
+    rng = np.random.default_rng(_SEED)
+    sure = doubtful = total = 0
+    for name in tqdm(SIX, desc="halving", leave=False):
+        write(f"{name}_", path=data / "photos" / name, root=work, short_side=32)
+        originals = Originals([Source(work, f"{name}_")])
+        audit = MetadataAudit(originals, "ab", _ALL)
+        for _ in range(50):
+            originals.source = rng.permutation(len(originals)) % 2
+            found = audit.findings(np.ones(len(originals), bool))
+            assert found.overall and found.overall["p_value"] is not None
+            sure += found.separates
+            doubtful += not found.separates and found.overall["p_value"] <= LEVEL
+            total += 1
+    text = f"told apart in {sure}, and may be in {doubtful}"
+    return [
+        Row(f"{total} audits of halves", "told apart in at most 2%", text, sure <= 0.02 * total)
+    ]
 
 
 def words(data: Path, work: Path) -> list[Row]:

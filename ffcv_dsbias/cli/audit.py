@@ -14,6 +14,13 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B,C",
         help="Audit these written sources, which must be two or more.",
     )
+    parser.add_argument(
+        "--n",
+        type=int,
+        default=1000,
+        help="Test the metadata of at most this many images of each, as dsb compare does "
+        "(default: 1000).",
+    )
     add_root(parser)
     parser.add_argument(
         "--out",
@@ -39,6 +46,6 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     from ..studies.audit.run import audit
     from ..studies.audit.section import AUDIT_FILE
 
-    folder = Path(audit(args.sources, view=args.view, root=args.root, out=args.out)["out"])
+    folder = Path(audit(**vars(args))["out"])
     text = describe_section(AUDIT_FILE.section(folder, show_samples=False))
     print(f"{text}\nThe report is {folder / PAGE}")

@@ -1,7 +1,5 @@
 """Gradient-boosted trees for a few numbers about each image."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -14,21 +12,16 @@ def trees(rounds: int) -> Classify:
     def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
         if (train == train[0]).all():
             return np.zeros((len(test), labels.max() + 1))
-        return np.log(fit_trees(train, labels, rounds).predict_proba(test) + 1e-9)
+        smallest_class = np.bincount(labels).min()
+        model = HistGradientBoostingClassifier(
+            learning_rate=0.2,
+            max_iter=rounds,
+            min_samples_leaf=min(max(smallest_class // 10, 2), 20),
+            l2_regularization=1.0,
+            early_stopping=False,
+            class_weight="balanced",
+            random_state=0,
+        )
+        return np.log(model.fit(train, labels).predict_proba(test) + 1e-9)
 
     return classify
-
-
-def fit_trees(features: np.ndarray, labels: np.ndarray, rounds: int = 40) -> Any:
-    """Return gradient-boosted trees in which each class weighs the same."""
-    smallest_class = np.bincount(labels).min()
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.2,
-        max_iter=rounds,
-        min_samples_leaf=min(max(smallest_class // 10, 2), 20),
-        l2_regularization=1.0,
-        early_stopping=False,
-        class_weight="balanced",
-        random_state=0,
-    )
-    return model.fit(features, labels)

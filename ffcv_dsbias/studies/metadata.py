@@ -1,14 +1,25 @@
-"""The test of whether the originals' sizes and formats tell their source."""
+"""The test of whether the originals' sizes and formats tell their source.
+
+The audit and compare's first rung both run it, on the same images and in the same folds.
+"""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from ..selection.originals import Originals
 from ..stats.held_out import Classifier
+from ..stats.outcomes import AccuracyTest
 from ..stats.trees import trees
 
+IMAGES_TESTED = 1000
+"""By default a test takes so many of each source's first images."""
+SURE_LEVEL = 0.01
+"""The p-value under which the metadata differs, whatever the pixels show.
+
+Compare adjusts it together with those of its other rungs, which multiplies it by at most their
+number. So between this level and `LEVEL` only compare can decide.
+"""
 ALL_FIELDS = "metadata"
 """The name of the classifier that sees every field."""
 FIELD_NAMES = {
@@ -54,7 +65,7 @@ def field_classifiers(fields: Fields) -> dict[str, Classifier]:
     return {name: Classifier(_CLASSIFY_ONE_FIELD, values) for name, values in fields.items()}
 
 
-def most_telling_field(field_scores: Mapping[str, Mapping[str, Any]], chance: float) -> str | None:
+def most_telling_field(field_scores: Mapping[str, AccuracyTest], chance: float) -> str | None:
     """Return the first field that scores about as well as the best, and surely above chance."""
     best = max(scores["accuracy"] for scores in field_scores.values())
     threshold = best - _TIE_MARGIN * (best - chance)

@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 
 import numpy as np
@@ -68,7 +69,7 @@ def test_the_known_pairs_are_found_shown_and_can_be_left_out(tmp_path, tiny, cap
     pairs = {tuple(f"{s['source']}/{s['key']}" for s in pair) for pair in content["duplicates"]}
     assert known <= pairs and len(pairs) == 21
     answer = content["verdict"].partition(". ")[0]
-    assert f'<p class="answer">{answer}.</p>' in (out / "report.html").read_text()
+    assert f'<p class="answer">{html.escape(answer)}.</p>' in (out / "report.html").read_text()
     tiny |= {"data.root": tmp_path, "data.sources": "bsds500,ecssd", "data.drop_duplicates": True}
     assert sum(train("small_cpu", tiny)["left_out"].values()) == 42
     assert main(["report", str(tiny["run.dir"]), f"--also={out}", "--no-images"]) == 0

@@ -62,8 +62,6 @@ def hospital(root, name, patients_by_class):
 
 
 def test_the_audit_matches_classes_by_name_and_tells_of_the_link(own_root, capsys, monkeypatch):
-    monkeypatch.setattr("ffcv_dsbias.studies.audit.run._score_each_field", lambda _: {})
-    monkeypatch.setattr("ffcv_dsbias.studies.audit.run.most_telling_field", lambda *_: None)
     monkeypatch.setattr(
         "ffcv_dsbias.studies.audit.section._plot", lambda _: Plot("audit", "", new_figure(1))
     )

@@ -1,56 +1,91 @@
-"""How well the sources can be named from their files' sizes and formats alone."""
+"""Runs the test of metadata on all the audited images, or on those that matching keeps."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ...selection.originals import Originals
-from ...stats.scoring import score
-from ...stats.trees import fit_trees
-from ..metadata import metadata_fields
+from ...stats.held_out import Classifier, HeldOut
+from ..groups import FEWEST_GROUPS, groups_of, patients_of, renumbered, untestable_pair
+from ..metadata import (
+    ALL_FIELDS,
+    CLASSIFY_ALL_FIELDS,
+    SURE_LEVEL,
+    all_fields,
+    field_classifiers,
+    metadata_fields,
+    most_telling_field,
+)
 from .result import FieldScores
 
-_MAX_TRAIN_IMAGES = 60_000  # of all the sources together
-_MIN_TRAIN_IMAGES = 5  # of each source
 
+class Findings(NamedTuple):
+    """What the metadata tells of some images.
 
-class MetadataClassifier:
-    """Names the source from metadata, using only the images that the mask `among` marks.
-
-    It is fitted on training images and scored on validation images, as a run is.
+    Attributes:
+        images: The number of each source that were taken.
+        overall: The scores of all the fields together, or None if the images are too few.
+        fields: The scores of each field alone.
+        separates: Whether the sources surely differ.
+        field: The field that carries that difference, if one does.
     """
 
-    def __init__(self, originals: Originals, names: Sequence[str], among: np.ndarray) -> None:
+    images: dict[str, int]
+    overall: FieldScores | None
+    fields: dict[str, FieldScores]
+    separates: bool
+    field: str | None
+
+
+class MetadataAudit:
+    """Tests up to `n` images of each source."""
+
+    def __init__(self, originals: Originals, names: Sequence[str], n: int) -> None:
         self._originals = originals
         self._names = names
-        self.fields = metadata_fields(originals, np.arange(len(originals)))
-        train_rows = []
-        val_rows = []
-        for label in range(len(names)):
-            rows = np.flatnonzero(among & (originals.source == label))
-            train = rows[~originals.is_val[rows]]
-            val = rows[originals.is_val[rows]]
-            if not len(val):  # a file is in random order, with a patient's images together
-                train, val = np.split(train, [len(train) * 4 // 5])
-            train_rows.append(train[: _MAX_TRAIN_IMAGES // len(names)])
-            val_rows.append(val)
-        self._smallest_class = min(map(len, train_rows))
-        self._train_rows = np.concatenate(train_rows)
-        self._val_rows = np.concatenate(val_rows)
+        self._n = n
+        self._groups = groups_of(originals, patients_of(originals))
 
-    @property
-    def has_enough(self) -> bool:
-        """Whether every source has enough training images to fit on."""
-        return self._smallest_class >= _MIN_TRAIN_IMAGES
+    @threadpool_limits.wrap(1)  # as compare does, so that the sums round alike
+    def findings(self, among: np.ndarray) -> Findings:
+        """Test the first of the images that the mask `among` marks."""
+        parts = [self._first_rows(label, among) for label in range(len(self._names))]
+        images = dict(zip(self._names, map(len, parts), strict=True))
+        rows = np.concatenate(parts)
+        labels = self._originals.source[rows]
+        groups = renumbered(self._groups[rows])
+        fewest = min(len(np.unique(self._groups[part])) for part in parts)
+        if fewest < FEWEST_GROUPS or untestable_pair(labels, groups, SURE_LEVEL):
+            return Findings(images, overall=None, fields={}, separates=False, field=None)
 
-    def score(self, *fields: str) -> FieldScores:
-        """Fit on those fields, or on all if none is given, and return the validation scores."""
-        features = np.column_stack([self.fields[name] for name in fields or self.fields])
-        labels = self._originals.source
-        model = fit_trees(features[self._train_rows], labels[self._train_rows])
-        rows = self._val_rows
-        preds = model.predict(features[rows])
-        scores = score(self._names, labels[rows], preds, self._originals["group"][rows])
+        fields = metadata_fields(self._originals, rows)
+        held_out = HeldOut(labels, groups, field_classifiers(fields))
+        held_out.add(ALL_FIELDS, Classifier(CLASSIFY_ALL_FIELDS, all_fields(fields)))
+        tests = {name: held_out.test(name) for name in fields}
+        separates = held_out.test(ALL_FIELDS)["p_value"] <= SURE_LEVEL
+        return Findings(
+            images,
+            overall=self._scores(held_out, ALL_FIELDS),
+            fields={name: self._scores(held_out, name) for name in fields},
+            separates=separates,
+            field=most_telling_field(tests, 1 / len(parts)) if separates else None,
+        )
+
+    def _first_rows(self, label: int, among: np.ndarray) -> np.ndarray:
+        """Return the rows that compare would take: training's first. A file is in random order."""
+        rows = np.flatnonzero(among & (self._originals.source == label))
+        return rows[np.argsort(self._originals.is_val[rows], kind="stable")][: self._n]
+
+    def _scores(self, held_out: HeldOut, name: str) -> FieldScores:
+        labels = held_out.labels
+        correct = held_out.logits(name).argmax(axis=1) == labels
+        recalls = np.bincount(labels, correct) / np.bincount(labels)
+        test = held_out.test(name)
         return FieldScores(
-            accuracy=scores["accuracy"], ci95=scores["ci95"], per_source=scores["per_source"]
+            accuracy=test["accuracy"],
+            ci95=test["ci95"],
+            p_value=test["p_value"],
+            per_source=dict(zip(self._names, recalls.tolist(), strict=True)),
         )

@@ -4,14 +4,22 @@ from typing import Any, Literal, TypedDict, cast
 
 from ...runs.patient_overlap import PatientOverlap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class FieldScores(TypedDict):
-    """How well some metadata names the source: the mean `accuracy`, and that on each source."""
+    """How well some metadata names the source.
+
+    Attributes:
+        accuracy: The mean over the sources.
+        ci95: Its 95% interval.
+        p_value: Of the test against chance. The method "validation_split" had none.
+        per_source: The accuracy on each source.
+    """
 
     accuracy: float
     ci95: list[float]
+    p_value: float | None
     per_source: dict[str, float]
 
 
@@ -23,6 +31,8 @@ class Matched(TypedDict):
         val: That of validation images.
         metadata_accuracy: What the metadata gives on those, or None if they are too few.
         metadata_ci95: Its 95% interval.
+        metadata_p_value: Its p-value.
+        metadata_separates: Whether it surely tells the matched sources apart.
         field: The field that carries a difference that remains.
     """
 
@@ -30,6 +40,8 @@ class Matched(TypedDict):
     val: int
     metadata_accuracy: float | None
     metadata_ci95: list[float] | None
+    metadata_p_value: float | None
+    metadata_separates: bool
     field: str | None
 
 
@@ -126,10 +138,15 @@ class Audit(TypedDict):
         images: The number of images of each.
         synthetic: Whether any source's images are made up.
         chance: The accuracy of a guess.
-        metadata_accuracy: With which all the metadata names the source.
+        metadata_method: How the metadata was tested: by compare's "cross_validation", or in format
+            version 1 by one fit that was scored on the "validation_split".
+        metadata_images: The number of each source's images that the test took.
+        metadata_accuracy: With which all the metadata names the source. It is None if the images
+            are too few for a test, and so are the next three.
         metadata_ci95: Its 95% interval.
+        metadata_p_value: Its p-value.
         metadata_per_source: The accuracy on each source.
-        metadata_separates: Whether the metadata tells the sources apart.
+        metadata_separates: Whether the metadata surely tells the sources apart.
         field: The field that carries the difference, if one does.
         fields: The scores of each field alone.
         matched: What matching would leave.
@@ -149,9 +166,12 @@ class Audit(TypedDict):
     images: dict[str, int]
     synthetic: bool
     chance: float
-    metadata_accuracy: float
-    metadata_ci95: list[float]
-    metadata_per_source: dict[str, float]
+    metadata_method: Literal["cross_validation", "validation_split"]
+    metadata_images: dict[str, int]
+    metadata_accuracy: float | None
+    metadata_ci95: list[float] | None
+    metadata_p_value: float | None
+    metadata_per_source: dict[str, float] | None
     metadata_separates: bool
     field: str | None
     fields: dict[str, FieldScores]
@@ -167,5 +187,16 @@ class Audit(TypedDict):
 
 def upgraded(stored: dict[str, Any], out: str) -> Audit:
     """Return an audit that any release stored in the folder `out`, in today's layout."""
-    # Early builds of release 0.1.0 stored none of these.
-    return cast(Audit, {"patient_overlap": [], "labels": None, "out": out} | stored)
+    if stored["format_version"] == 1:
+        # Early builds of release 0.1.0 stored none of these.
+        stored = {"patient_overlap": [], "labels": None, "out": out} | stored
+        interval = stored["matched"]["metadata_ci95"]
+        separates = interval is not None and interval[0] > stored["chance"]
+        stored["matched"] |= {"metadata_p_value": None, "metadata_separates": separates}
+        for scores in stored["fields"].values():
+            scores["p_value"] = None
+        stored["metadata_method"] = "validation_split"
+        stored["metadata_images"] = stored["images"]
+        stored["metadata_p_value"] = None
+        stored["format_version"] = 2
+    return cast(Audit, stored)

@@ -4,31 +4,31 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from tqdm.auto import tqdm
 
-from ...common.errors import DsbError, require_choice
+from ...common.errors import DsbError, require_choice, require_int
 from ...common.workspace import VIEWS, StrPath, Workspace, resolve_root, source_names, view_name
 from ...selection.originals import Originals
 from ...selection.patients import overlaps_of_sources
 from ...selection.subsets import matched
 from ...store.source import open_sources, settings_mismatch
-from ..metadata import most_telling_field
+from ..groups import FEWEST_GROUPS
+from ..metadata import IMAGES_TESTED
 from ..reports import write_report
 from .duplicates import count_duplicates, list_duplicates
 from .histograms import histograms
-from .metadata import MetadataClassifier
-from .result import FORMAT_VERSION, Audit, FieldScores, Matched
+from .metadata import MetadataAudit
+from .result import FORMAT_VERSION, Audit, Matched
 from .section import AUDIT_FILE
 from .shortcut import label_shortcut
 from .verdict import verdict
 
 _MAX_FOLDER_NAME = 200
-_INTERVAL_WIDENING = 1.5  # for a single field, since five are tried
 
 
 def audit(
     sources: str | Iterable[str],
     *,
+    n: int = IMAGES_TESTED,
     view: str = "plain",
     root: StrPath | None = None,
     out: StrPath | None = None,
@@ -40,12 +40,14 @@ def audit(
 
     Args:
         sources: The names of two or more written sources, as a list or as "a,b,c".
+        n: The most images to take from each for the test of metadata, as in `compare`.
+            Duplicates, patients and labels are looked for among all the images.
         view: "plain", or the view of the sources that `dsb views` wrote, such as "cropped".
         root: The workspace. The default is $DSB_ROOT, else ./dsb-data.
         out: The folder for the results. The default is one in ROOT/audits.
 
     Returns:
-        The content of audit.json, with the `verdict` in words and its folder in `out`.
+        The content of audit.json, as a dictionary, with the `verdict` and its folder in `out`.
         `metadata_separates` says whether the files' sizes and formats tell the source. If sources
         have labels, `labels["linked"]` says whether the source tells the label.
 
@@ -55,31 +57,25 @@ def audit(
     names = source_names(sources)
     if len(names) < 2:
         raise DsbError("--sources must name at least two sources, as in --sources a,b,c.")
+    n = require_int("--n", n, FEWEST_GROUPS)
     require_choice("view", view, ("plain", *VIEWS))
     root = resolve_root(root)
     default = Workspace(root).audits / view_name("+".join(names)[:_MAX_FOLDER_NAME], view)
     folder = Path(out).expanduser() if out else default
-    content = _findings(root, names, view, folder)
+    content = _findings(root, names, n, view, folder)
     folder.mkdir(parents=True, exist_ok=True)
     AUDIT_FILE.save(folder, content)
     write_report(folder)
     return AUDIT_FILE.load(folder)
 
 
-def _findings(root: Path, names: Sequence[str], view: str, folder: Path) -> Audit:
+def _findings(root: Path, names: Sequence[str], n: int, view: str, folder: Path) -> Audit:
     sources = open_sources(root, [view_name(name, view) for name in names])
     originals = Originals(sources)
     every_image = np.ones(len(originals), bool)
-    classifier = MetadataClassifier(originals, names, every_image)
-    if not classifier.has_enough:
-        raise DsbError("An audit needs 5 training images of each source. Write larger ones.")
-
-    chance = 1 / len(names)
-    overall = classifier.score()
-    field_scores = _score_each_field(classifier)
-    # One clear field is enough, even if the others' noise blurs the joint classifier.
-    has_clear_field = any(_is_clearly_above(scores, chance) for scores in field_scores.values())
-    separates = overall["ci95"][0] > chance or has_clear_field
+    metadata = MetadataAudit(originals, names, n)
+    found = metadata.findings(every_image)
+    overall = found.overall
 
     mismatch = settings_mismatch(sources)
     warnings = [mismatch] if mismatch else []
@@ -97,14 +93,17 @@ def _findings(root: Path, names: Sequence[str], view: str, folder: Path) -> Audi
         view=view,
         images=image_counts,
         synthetic=any(source.manifest and source.manifest.synthetic for source in sources),
-        chance=chance,
-        metadata_accuracy=overall["accuracy"],
-        metadata_ci95=overall["ci95"],
-        metadata_per_source=overall["per_source"],
-        metadata_separates=separates,
-        field=most_telling_field(field_scores, chance) if separates else None,
-        fields=field_scores,
-        matched=_audit_matched(originals, names, kept_by_matching),
+        chance=1 / len(names),
+        metadata_method="cross_validation",
+        metadata_images=found.images,
+        metadata_accuracy=overall["accuracy"] if overall else None,
+        metadata_ci95=overall["ci95"] if overall else None,
+        metadata_p_value=overall["p_value"] if overall else None,
+        metadata_per_source=overall["per_source"] if overall else None,
+        metadata_separates=found.separates,
+        field=found.field,
+        fields=found.fields,
+        matched=_audit_matched(originals, metadata, kept_by_matching),
         warnings=warnings,
         duplicate_counts=count_duplicates(originals),
         duplicates=list_duplicates(originals, names),
@@ -117,33 +116,16 @@ def _findings(root: Path, names: Sequence[str], view: str, folder: Path) -> Audi
     return content
 
 
-def _is_clearly_above(scores: FieldScores, chance: float) -> bool:
-    """Return whether a field's accuracy is above chance by more than its widened interval."""
-    margin = _INTERVAL_WIDENING * (scores["accuracy"] - scores["ci95"][0])
-    return scores["accuracy"] - margin > chance
-
-
-def _score_each_field(classifier: MetadataClassifier) -> dict[str, FieldScores]:
-    names = tqdm(classifier.fields, desc="fitting", unit="field", leave=False, delay=2)
-    return {name: classifier.score(name) for name in names}
-
-
-def _audit_matched(originals: Originals, names: Sequence[str], kept: np.ndarray) -> Matched:
+def _audit_matched(originals: Originals, metadata: MetadataAudit, kept: np.ndarray) -> Matched:
     """Return how many images of each source matching keeps, and what metadata tells of those."""
-    chance = 1 / len(names)
-    n_val = int((kept & originals.is_val).sum()) // len(names)
-    summary: Matched = {
-        "train": int(kept.sum()) // len(names) - n_val,
-        "val": n_val,
-        "metadata_accuracy": None,
-        "metadata_ci95": None,
-        "field": None,
-    }
-    classifier = MetadataClassifier(originals, names, kept)
-    if classifier.has_enough:
-        scores = classifier.score()
-        summary["metadata_accuracy"] = scores["accuracy"]
-        summary["metadata_ci95"] = scores["ci95"]
-        if scores["ci95"][0] > chance:
-            summary["field"] = most_telling_field(_score_each_field(classifier), chance)
-    return summary
+    found = metadata.findings(kept)
+    overall = found.overall
+    return Matched(
+        train=int((kept & ~originals.is_val).sum()) // len(originals.sources),
+        val=int((kept & originals.is_val).sum()) // len(originals.sources),
+        metadata_accuracy=overall["accuracy"] if overall else None,
+        metadata_ci95=overall["ci95"] if overall else None,
+        metadata_p_value=overall["p_value"] if overall else None,
+        metadata_separates=found.separates,
+        field=found.field,
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...common.files import read_json
 from ...common.workspace import view_name
-from ...report.parts.cells import ReportTable, count_span, percent, percent_interval
+from ...report.parts.cells import ReportTable, count_span, p_text, percent, percent_interval
 from ...report.parts.section import Score, Section, SectionFile
 from ...report.parts.table import Table
 from .result import FORMAT_VERSION, Audit, Duplicate, FieldScores, Labels, upgraded
@@ -25,6 +25,12 @@ _AXIS_LABELS = {
 }
 _MODEL = "a classifier of the metadata"
 _SYNTHETIC = "The images are synthetic."
+_METHODS = {
+    "cross_validation": "The metadata's accuracies are cross-validated on {images} images a "
+    "source, as in `dsb compare`. Each is in percent, and is the mean over the sources.",
+    "validation_split": "This audit is from release 0.1.0, which scored the metadata on the "
+    "validation images alone. Repeat it to get the test that `dsb compare` uses.",
+}
 _LOGARITHMIC = ("resolution", "aspect", "bytes_per_pixel")
 _MAX_PAIRS_SHOWN = 20
 _MAX_CLASSES_SHOWN = 20
@@ -37,11 +43,16 @@ def _make_section(audit: Audit, _folder: Path, show_samples: bool) -> Section:
     notes = list(audit["warnings"])
     caveats = [_SYNTHETIC] if audit["synthetic"] else []
     sample = f"n = {count_span(audit['images'].values())} images a source"
-    caption = (
-        f"Accuracy in percent with which {_MODEL} names an image's source, on {sample}. "
-        f"Chance is {percent(audit['chance'])}."
-    )
-    tables = [Table(_score_table(audit), "audit", caption, caveats)]
+    tables = []
+    overall = _overall_scores(audit)
+    if overall:
+        tested = count_span(audit["metadata_images"].values())
+        caption = (
+            f"Accuracy in percent with which {_MODEL} names an image's source, on n = {tested} "
+            f"images a source. Chance is {percent(audit['chance'])}."
+        )
+        tables.append(Table(_score_table(audit, overall), "audit", caption, caveats))
+        notes.append(_METHODS[audit["metadata_method"]].format(images=tested))
     labels = audit["labels"]
     if labels and len(labels["counts"]) > 1:
         caption = f"Each class's share of each source, on {sample}."
@@ -55,46 +66,56 @@ def _make_section(audit: Audit, _folder: Path, show_samples: bool) -> Section:
             f"{len(shown)} of the {len(pairs):,} pairs of duplicates in audit.json, on {sample}."
         )
         tables.append(Table(_duplicate_table(shown), "audit-duplicates", caption, caveats))
-    images = {view_name(name, audit["view"]): count for name, count in audit["images"].items()}
     found = verdict(audit)
-    score = Score(
-        kind="audit",
-        model=_MODEL,
-        images=images,
-        accuracy=audit["metadata_accuracy"],
-        ci95=audit["metadata_ci95"],
-        separates=audit["metadata_separates"],
-        synthetic=audit["synthetic"],
-    )
-    title = f"Audit of {', '.join(images)}"
     return Section(
-        title,
+        f"Audit of {', '.join(view_name(name, audit['view']) for name in audit['sources'])}",
         found.paragraphs,
         tables,
         notes,
         lambda: [_plot(audit)],
-        score=score,
+        score=_score(audit, overall) if overall else None,
         answer=found.answer,
     )
 
 
-def _score_table(audit: Audit) -> ReportTable:
+def _overall_scores(audit: Audit) -> FieldScores | None:
+    """Return the scores of all the fields together, if they were tested."""
+    accuracy = audit["metadata_accuracy"]
+    interval = audit["metadata_ci95"]
+    per_source = audit["metadata_per_source"]
+    if accuracy is None or interval is None or per_source is None:
+        return None
+    return FieldScores(
+        accuracy=accuracy, ci95=interval, p_value=audit["metadata_p_value"], per_source=per_source
+    )
+
+
+def _score(audit: Audit, overall: FieldScores) -> Score:
+    return Score(
+        kind="audit",
+        model=_MODEL,
+        images={view_name(name, audit["view"]): n for name, n in audit["metadata_images"].items()},
+        accuracy=overall["accuracy"],
+        ci95=overall["ci95"],
+        separates=audit["metadata_separates"],
+        synthetic=audit["synthetic"],
+    )
+
+
+def _score_table(audit: Audit, overall: FieldScores) -> ReportTable:
     """Return the accuracy from all the metadata, and then from each field, the best first."""
     from ..metadata import FIELD_NAMES
 
-    overall = FieldScores(
-        accuracy=audit["metadata_accuracy"],
-        ci95=audit["metadata_ci95"],
-        per_source=audit["metadata_per_source"],
-    )
     ranked = sorted(audit["fields"].items(), key=lambda item: -item[1]["accuracy"])
-    table = [["source named from", "accuracy", "95% interval", *audit["sources"]]]
+    p_column = [] if overall["p_value"] is None else ["p-value"]
+    table = [["source named from", "accuracy", "95% interval", *p_column, *audit["sources"]]]
     for name, scores in [("all the metadata", overall), *ranked]:
         table.append(
             [
                 FIELD_NAMES.get(name, name),
                 percent(scores["accuracy"]),
                 percent_interval(scores["ci95"]),
+                *([] if scores["p_value"] is None else [p_text(scores["p_value"])]),
                 *map(percent, scores["per_source"].values()),
             ]
         )

@@ -7,7 +7,8 @@ from ...report.parts.cells import p_text
 from ...runs.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
-from ..metadata import FIELD_NAMES
+from ..groups import FEWEST_GROUPS
+from ..metadata import FIELD_NAMES, IMAGES_TESTED
 from ..verdict import Verdict
 from .result import Audit, DuplicateCounts, Labels
 from .shortcut import FEWEST_PATIENTS
@@ -32,16 +33,31 @@ def verdict(audit: Audit) -> Verdict:
     return Verdict(main.answer, main.grounds, [*main.after, *closing], opening)
 
 
-def _with_interval(accuracy: float | None, interval: list[float] | None) -> str:
-    if accuracy is None or interval is None:
-        raise ValueError("an accuracy is missing")
-    return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+def _with_interval(accuracy: float, interval: list[float], p_value: float | None = None) -> str:
+    tested = "" if p_value is None else f", {p_text(p_value, 'p ')}"
+    return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}{tested})"
 
 
 def _on_metadata(audit: Audit) -> Verdict:
     chance = audit["chance"]
     field = audit["field"]
-    accuracy = _with_interval(audit["metadata_accuracy"], audit["metadata_ci95"])
+    p_value = audit["metadata_p_value"]
+    if audit["metadata_accuracy"] is None or audit["metadata_ci95"] is None:
+        is_capped = audit["metadata_images"] != audit["images"]
+        return Verdict(
+            "Whether metadata tells these sources apart was not tested: they have too few "
+            "independent images.",
+            f"A test takes at least {FEWEST_GROUPS} different pictures or patients of each, and "
+            "equal patient ids in two sources count as one patient. "
+            + ("Raise --n." if is_capped else "Write larger sources."),
+        )
+    accuracy = _with_interval(audit["metadata_accuracy"], audit["metadata_ci95"], p_value)
+    if not audit["metadata_separates"] and p_value is not None and p_value <= LEVEL:
+        return Verdict(
+            "Metadata may tell these sources apart, but the sample is too small to be sure: size, "
+            f"shape, format and compression give {accuracy}, where chance is {chance:.1%}.",
+            f"`{_compare_command(audit)}` weighs this together with what the pixels show.",
+        )
     if not audit["metadata_separates"]:
         return Verdict(
             f"Metadata does not tell these sources apart: size, shape, format and compression "
@@ -72,7 +88,13 @@ def _on_metadata(audit: Audit) -> Verdict:
 
 
 def _compare_command(audit: Audit) -> str:
-    return " ".join(["dsb compare", *(view_name(name, audit["view"]) for name in audit["sources"])])
+    """Return the command that takes the images that the audit's test took."""
+    words = ["dsb compare", *(view_name(name, audit["view"]) for name in audit["sources"])]
+    most = max(audit["metadata_images"].values())
+    by_default = min(max(audit["images"].values()), IMAGES_TESTED)
+    if audit["metadata_method"] == "cross_validation" and most != by_default:
+        words.append(f"--n {most}")
+    return " ".join(words)
 
 
 def _on_matching(audit: Audit) -> str:
@@ -91,8 +113,9 @@ def _on_matching(audit: Audit) -> str:
     accuracy = matched["metadata_accuracy"]
     if accuracy is None or not matched["metadata_ci95"]:
         return f"{text} That is too few to learn from."
-    text += f" On those, metadata gives {_with_interval(accuracy, matched['metadata_ci95'])}."
-    if matched["metadata_ci95"][0] > audit["chance"]:
+    figures = _with_interval(accuracy, matched["metadata_ci95"], matched["metadata_p_value"])
+    text += f" On those, metadata gives {figures}."
+    if matched["metadata_separates"]:
         carrier = f", through the {FIELD_NAMES[matched['field']]}" if matched["field"] else ""
         text += (
             f" So matching does not remove the difference{carrier}, and a matched run that still "
@@ -144,10 +167,11 @@ def _on_what_was_left_out(labels: Labels) -> Iterator[str]:
 def _on_link(labels: Labels) -> tuple[str, str]:
     """Return the answer to whether the source tells the label, and the rest of its paragraph."""
     accuracy = labels["accuracy"]
+    interval = labels["ci95"]
     p_value = labels["p_value"]
     baseline = labels["baseline"]
     ceiling = labels["ceiling"]
-    if accuracy is None or p_value is None or baseline is None or ceiling is None:
+    if accuracy is None or p_value is None or not (interval and baseline and ceiling):
         return (
             "Whether the source predicts the label was not tested.",
             f"That takes two classes, from two sources, with {FEWEST_PATIENTS} patients or "
@@ -158,7 +182,7 @@ def _on_link(labels: Labels) -> tuple[str, str]:
         sample += f" of {labels['patients']:,} patients"
     figures = (
         "a guess from the source has a balanced accuracy of "
-        f"{_with_interval(accuracy, labels['ci95'])}, where a guess without it has "
+        f"{_with_interval(accuracy, interval)}, where a guess without it has "
         f"{baseline:.1%} ({p_text(p_value, 'p ')}, on {sample})."
     )
     if not labels["linked"] and p_value < LEVEL:

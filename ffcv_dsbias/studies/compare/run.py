@@ -13,7 +13,8 @@ from ...common.workspace import StrPath, Workspace, resolve_root
 from ...loader.device import find_device
 from ...report.notebook import WithReport
 from ...stats.significance import LEVEL, detectable_accuracy
-from ..metadata import most_telling_field
+from ..groups import FEWEST_GROUPS
+from ..metadata import IMAGES_TESTED, most_telling_field
 from ..reports import write_report
 from ..verdict import in_words
 from . import siglip
@@ -32,7 +33,7 @@ from .rungs.metadata import METADATA
 from .rungs.rung import Context
 from .rungs.table import MODEL_RUNGS, PIXELS, RUNGS
 from .rungs.traces import TRACES
-from .sample import FEWEST_GROUPS, Sample, gather, require_testable
+from .sample import Sample, gather, require_testable
 from .section import COMPARE_FILE, save_pictures
 from .verdict import verdict
 
@@ -49,7 +50,7 @@ class _Description(NamedTuple):
 def compare(
     sources: Iterable[StrPath],
     *,
-    n: int = 1000,
+    n: int = IMAGES_TESTED,
     model: str | None = None,
     describe: bool = False,
     phrases: StrPath | None = None,

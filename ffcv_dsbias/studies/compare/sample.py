@@ -1,6 +1,5 @@
 """All the compared images as one table, with their labels and their groups."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +8,12 @@ import numpy as np
 from PIL import Image
 
 from ...common.errors import DsbError
-from ...readers.patients import patient_id
-from ...selection.originals import Originals, connected, equal_neighbours
-from ...stats.significance import accuracy_test
+from ...selection.originals import Originals
+from ..groups import FEWEST_GROUPS, groups_of, patients_of, renumbered, untestable_pair
 from ..metadata import Fields, metadata_fields
 from .inputs import Side
 from .result import Example
 
-FEWEST_GROUPS = 10
 SMALL_SIDE = 64
 """At this size an image keeps what it shows, and loses the marks of its file's history."""
 _SMALLEST_SIDE = 16
@@ -83,9 +80,8 @@ def gather(sides: Sequence[Side]) -> Sample:
     rows = np.concatenate([_rows_of(side, label, originals) for label, side in enumerate(sides)])
     labels = originals.source[rows]
     twins = originals.twins()
-    patients = np.array([patient_id(text) if text else None for text in originals["group"]], object)
-    links = np.concatenate([twins, _same_patient(patients)])
-    groups = np.unique(connected(len(originals), links)[rows], return_inverse=True)[1]
+    patients = patients_of(originals)
+    groups = renumbered(groups_of(originals, patients)[rows])
     for label, side in enumerate(sides):
         _require_enough(side, len(np.unique(groups[labels == label])))
     across_sides = twins[originals.source[twins[:, 0]] != originals.source[twins[:, 1]]]
@@ -109,15 +105,6 @@ def _rows_of(side: Side, label: int, originals: Originals) -> np.ndarray:
     return np.concatenate(rows)
 
 
-def _same_patient(patients: np.ndarray) -> np.ndarray:
-    """Return pairs of rows that chain each patient's images together.
-
-    Equal ids in two sources are joined too, since both may have come from one table.
-    """
-    known = np.flatnonzero([patient is not None for patient in patients])
-    return known[equal_neighbours(patients[known].astype(str))]
-
-
 def _count_shared(patients: np.ndarray, labels: np.ndarray) -> int:
     places = set(zip(patients.tolist(), labels.tolist(), strict=True))
     side_counts = Counter(patient for patient, _ in places if patient is not None)
@@ -138,19 +125,17 @@ def _require_enough(side: Side, group_count: int) -> None:
 
 def require_testable(sample: Sample, level: float) -> None:
     """Refuse two sides that would be called alike even if a classifier named every image."""
-    for pair in itertools.combinations(range(len(sample.sides)), 2):
-        rows = np.isin(sample.labels, pair)
-        truth = np.searchsorted(pair, sample.labels[rows])
-        if accuracy_test(truth, truth, sample.groups[rows])["p_value"] <= level:
-            continue
-        first, second = (sample.names[label] for label in pair)
-        sizes = np.unique(sample.groups[rows], return_counts=True)[1]
-        raise DsbError(
-            f"{first} and {second} have too few independent images for a test. Their "
-            f"{rows.sum():,} images are of {len(sizes):,} pictures or patients, and "
-            f"{sizes.max():,} are of the commonest. Equal patient ids in two sources count as one "
-            "patient. Add other images, or take the copies out."
-        )
+    pair = untestable_pair(sample.labels, sample.groups, level)
+    if pair is None:
+        return
+    first, second = (sample.names[label] for label in pair)
+    sizes = np.unique(sample.groups[np.isin(sample.labels, pair)], return_counts=True)[1]
+    raise DsbError(
+        f"{first} and {second} have too few independent images for a test. Their "
+        f"{sizes.sum():,} images are of {len(sizes):,} pictures or patients, and "
+        f"{sizes.max():,} are of the commonest. Equal patient ids in two sources count as one "
+        "patient. Add other images, or take the copies out."
+    )
 
 
 def _median_side(side: Side) -> int:

@@ -1,0 +1,65 @@
+import pytest
+
+from ffcv_dsbias import audit, compare, write
+from ffcv_dsbias.stats.significance import LEVEL
+from ffcv_dsbias.studies.audit.section import AUDIT_FILE
+from ffcv_dsbias.studies.audit.verdict import verdict
+from ffcv_dsbias.studies.compare.rungs.table import RUNGS
+from ffcv_dsbias.studies.metadata import SURE_LEVEL
+
+from support import picture
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """Two thirds of b are at another quality. Each source has patients, and copies across them."""
+    root = tmp_path_factory.mktemp("metadata")
+    for seed, name in enumerate("ab"):
+        folder = root / "raw" / name
+        folder.mkdir(parents=True)
+        lines = ["file,who"]
+        for number in range(72):
+            quality = 70 if name == "b" and number % 3 else 90
+            image = picture([seed if number > 5 else 9, number], 40, 40)
+            image.save(folder / f"{number}.jpg", quality=quality)
+            lines.append(f"{number}.jpg,{name}{number // 2}")
+        (root / f"{name}.csv").write_text("\n".join(lines))
+        columns = {"table": root / f"{name}.csv", "file_column": "file", "patient_column": "who"}
+        write(name, root=root, n_val=20, workers=1, **columns)
+    return root
+
+
+@pytest.fixture(autouse=True)
+def _no_pages(monkeypatch):
+    monkeypatch.setattr("ffcv_dsbias.studies.audit.run.write_report", lambda _: None)
+    monkeypatch.setattr("ffcv_dsbias.studies.compare.section._plots", lambda _: [])
+
+
+def test_the_audit_and_compare_give_the_same_figures_for_metadata(workspace):
+    """With 60 images a source, both must take all of training and the same part of validation."""
+    audited = audit("a,b", n=60, root=workspace)
+    compared = compare(["a", "b"], n=60, root=workspace, model="random:test_resnet")
+    rung = compared["rungs"]["metadata"]
+    assert audited["metadata_images"] == compared["images"] == {"a": 60, "b": 60}
+    for key in ("accuracy", "ci95", "p_value"):
+        assert audited[f"metadata_{key}"] == rung[key]
+        for name, scores in compared["fields"].items():
+            assert audited["fields"][name][key] == scores[key]
+    assert audited["metadata_separates"] and rung["adjusted_p_value"] <= LEVEL
+    assert audited["field"] == compared["field"] == "jpeg_quality"
+    assert "`dsb compare a b --n 60`" in audited["verdict"]
+
+    doubtful = audited | {"metadata_separates": False, "metadata_p_value": 0.03}
+    assert verdict(doubtful).answer.startswith("Metadata may tell")
+
+
+def test_what_the_audit_is_sure_of_survives_the_adjustment_for_all_the_rungs():
+    assert len(RUNGS) * SURE_LEVEL <= LEVEL
+
+
+def test_too_few_patients_give_no_accuracy(workspace, tmp_path):
+    audited = audit("a,b", n=10, root=workspace, out=tmp_path)
+    assert (audited["metadata_accuracy"], audited["metadata_separates"]) == (None, False)
+    section = AUDIT_FILE.section(tmp_path)
+    assert "was not tested" in section.answer and "Raise --n" in section.paragraphs[0]
+    assert section.score is None
