@@ -18,13 +18,14 @@ from ..loader.device import find_device
 from ..models.weights import load_weights
 from ..runs.backbone_runs import backbone_fingerprint
 from ..runs.identity import changed_data
-from ..runs.predictions import probabilities_of
+from ..runs.predictions import FilePrediction, probabilities_of
+from ..runs.result import ClassifierEvaluation, EvaluatedOn, Evaluation, PretrainingEvaluation
 from ..runs.run_folder import RunFolder
 from ..store.manifest import Settings, view_of
 from ..store.source import open_sources
 from ..training.data.split import Split, evaluation_stream
 from ..training.distributed.world import World
-from ..training.evaluation.predict import predict
+from ..training.evaluation.predict import PretrainingOutcome, predict
 from ..training.numerics.precision import Precision
 from ..training.objectives.load import load_objective
 from .image_files import StoredFiles, refuse_skipped, store_files
@@ -91,15 +92,22 @@ class TrainedRun:
             )
         return split
 
-    def score(self, split_name: str) -> dict[str, Any]:
+    def score(self, split_name: str) -> Evaluation:
         """Score the model on one of its splits, without augmentation."""
         split = self.open(split_name)
         stream = self.objective.validation_stream(split, self.options, most=None)
         outcome = self.objective.validate(split, stream, held_out=None, final=True)
         result = self.folder.read_result()
-        caveats = {name: result[name] for name in ("synthetic", "paper_recipe", "departures")}
-        caveats["patient_overlap"] = result.get("patient_overlap", [])
-        return outcome.result | {"split": split_name} | caveats
+        on: EvaluatedOn = {
+            "split": split_name,
+            "synthetic": result["synthetic"],
+            "paper_recipe": result["paper_recipe"],
+            "departures": result["departures"],
+            "patient_overlap": result["patient_overlap"],
+        }
+        if isinstance(outcome, PretrainingOutcome):
+            return PretrainingEvaluation({**outcome.losses, **on})
+        return ClassifierEvaluation({**outcome.scores, **on})
 
     def classify_files(self, files: Sequence[Path]) -> tuple[StoredFiles, np.ndarray]:
         """Return which image files could be used, and the logits of those.
@@ -134,11 +142,11 @@ class TrainedRun:
         refuse_skipped(stored.skipped)
         return logits
 
-    def name_sources(self, files: Sequence[Path]) -> list[dict[str, Any]]:
+    def name_sources(self, files: Sequence[Path]) -> list[FilePrediction]:
         """Return each image file's likeliest source and the probabilities of all."""
         return self.describe_files(files, self.logits_of_files(files))
 
-    def describe_files(self, files: Sequence[Path], logits: np.ndarray) -> list[dict[str, Any]]:
+    def describe_files(self, files: Sequence[Path], logits: np.ndarray) -> list[FilePrediction]:
         """Return what `dsb eval` prints of files with these logits."""
         names = self.config.data.classes
         return [

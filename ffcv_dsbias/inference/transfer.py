@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..common.errors import DsbError
 from ..common.workspace import view_name
-from ..runs.transfer import score_by_name
+from ..runs.transfer import FolderScores, TransferScores, score_by_name
 from ..selection.class_matching import match_names
 from ..selection.classes import reopened
 from ..selection.originals import has_originals
@@ -44,13 +43,13 @@ class Transfer:
         stored = [view_name(name, self._data.view) for name in names]
         return dict(zip(names, open_sources(self._data.workspace, stored), strict=True))
 
-    def on_sources(self, sources: dict[str, Source], split: str) -> list[dict[str, Any]]:
+    def on_sources(self, sources: dict[str, Source], split: str) -> list[TransferScores]:
         """Return a score for each source if the run names classes, or else one for them all."""
         if self._data.labels:
             return [self._score({name: source}, split) for name, source in sources.items()]
         return [self._score(sources, split)]
 
-    def _score(self, sources: dict[str, Source], split: str) -> dict[str, Any]:
+    def _score(self, sources: dict[str, Source], split: str) -> TransferScores:
         run = self._run
         files = {name: source.open(split) for name, source in sources.items()}
         true_names: list[str] = []
@@ -107,7 +106,7 @@ class Transfer:
                 "That alone can change the predictions, so write it again with the run's settings."
             )
 
-    def on_folders(self, paths: Sequence[Path]) -> dict[str, Any]:
+    def on_folders(self, paths: Sequence[Path]) -> FolderScores:
         """Return a score by the names of the sub-folders, with each image's prediction in `files`.
 
         Files that are no usable images are `skipped`, each with its reason.

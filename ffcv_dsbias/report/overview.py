@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..selection.class_matching import listed
 from .parts.cells import count_span, percent, percent_interval, share_span
 from .parts.export import records_to_csv
 from .parts.section import Score, Section
@@ -13,7 +12,15 @@ from .parts.table import Table
 from .runs.answer import beats_chance, incomplete
 from .runs.same_data import DataLetters
 from .runs.study import DONE, ResultRow, Study
-from .runs.tables import FORMAT_VERSION, notes_of, records, row_cells, without_idle_columns
+from .runs.tables import (
+    FORMAT_VERSION,
+    Record,
+    describe_synthetic,
+    notes_on_runs,
+    records,
+    row_cells,
+    without_idle_columns,
+)
 
 if TYPE_CHECKING:
     from .parts.drawing import Plot
@@ -27,13 +34,24 @@ _CAPTION = (
 )
 
 
+class _Point(NamedTuple):
+    """A result's accuracy, and whether that is clearly above chance."""
+
+    accuracy: float
+    ci95: list[float]
+    chance: float
+    separates: bool
+
+
 @dataclass(frozen=True)
 class _Line:
-    """One result: its cells in the table, its record in the CSV, and whether it beats chance."""
+    """One result: its cells in the table, its record in the CSV, and its accuracy if it has one."""
 
+    name: str
     cells: dict[str, str]
-    record: dict[str, Any]
-    separates: bool
+    record: Mapping[str, object]
+    point: _Point | None
+    is_synthetic: bool
 
 
 class Overview:
@@ -52,7 +70,7 @@ class Overview:
         for folder, score in scores:
             self._add_score(folder, score)
 
-    def _add_row(self, folder: str, row: ResultRow, record: dict[str, Any]) -> None:
+    def _add_row(self, folder: str, row: ResultRow, record: Mapping[str, object]) -> None:
         letter = self._letters.of_run(row.record, row.sources) if row.record else ""
         self.letters_of.setdefault(folder, []).append(letter)
         # A cross sweep's notes stay with its matrix.
@@ -63,9 +81,13 @@ class Overview:
             for key, plain in _PLAIN_INPUT.items():
                 if config[key] != plain and key not in row.varied:
                     cells["model"] += f", {key} {config[key]}"
-        record = record | {"name": row.name}
+        point = None
+        if row.is_scored:
+            scores = row.scores
+            point = _Point(scores["accuracy"], scores["ci95"], scores["chance"], beats_chance(row))
         self._rows.append(row)
-        self._add(folder, cells, record, row.is_scored and beats_chance(row))
+        record = _with_place({**record, "name": row.name}, folder, cells)
+        self._lines.append(_Line(row.name, cells, record, point, row.is_synthetic))
 
     def _add_score(self, folder: str, score: Score) -> None:
         name = f"{folder}: {score.kind} of {'+'.join(score.images)}"
@@ -80,7 +102,7 @@ class Overview:
             "model": score.model,
             "status": DONE,
         }
-        record = {
+        record: Record = {
             "name": name,
             "sources": ",".join(score.images),
             "accuracy": score.accuracy,
@@ -92,13 +114,9 @@ class Overview:
             "synthetic": score.synthetic,
             "format_version": FORMAT_VERSION,
         }
-        self._add(folder, cells, record, score.separates)
-
-    def _add(
-        self, folder: str, cells: dict[str, str], record: dict[str, Any], separates: bool
-    ) -> None:
-        record = record | {"folder": folder} | {key: cells[key] for key in ("data", "model", "n")}
-        self._lines.append(_Line(cells, record, separates))
+        point = _Point(score.accuracy, score.ci95, chance, score.separates)
+        placed = _with_place(record, folder, cells)
+        self._lines.append(_Line(name, cells, placed, point, score.synthetic))
 
     def section(self) -> Section:
         """Return the section that the page opens with."""
@@ -113,18 +131,15 @@ class Overview:
             answer=f"{self._answer()} {incomplete(self._rows)}".rstrip(),
         )
 
-    def _scored(self) -> list[_Line]:
-        return [line for line in self._lines if line.record["accuracy"] is not None]
-
     def _count_letters(self) -> int:
         return len({line.cells["data"] for line in self._lines} - {""})
 
     def _answer(self) -> str:
-        scored = self._scored()
+        scored = [line.point for line in self._lines if line.point]
         if not scored:
             return f"None of these {len(self._lines)} results has an accuracy."
-        count = sum(line.separates for line in scored)
-        span = share_span(line.record["accuracy"] for line in scored)
+        count = sum(point.separates for point in scored)
+        span = share_span(point.accuracy for point in scored)
         data = "all on the same images"
         if self._count_letters() > 1:
             data = "but not all on the same images"
@@ -140,23 +155,30 @@ class Overview:
                 "The rows were not all made on the same data. Only those with the same letter were "
                 "scored on the same images, so compare only those."
             ]
-            if any(line.cells["data"][-1:].isdigit() for line in self._lines):
+            if self._letters.has_numbers():
                 remarks.append("A number after the letter, as in A2, marks other training images.")
             if self._scores:
                 remarks.append(
                     "An audit or a comparison is scored in its own way, and so has its own letter."
                 )
             notes.append(" ".join(remarks))
-        synthetic = [line.record["name"] for line in self._lines if line.record["synthetic"]]
+        synthetic = [line.name for line in self._lines if line.is_synthetic]
         if synthetic:
-            notes.append(f"The images of {listed(synthetic)} are synthetic.")
-        on_runs = notes_of(Study("", self._rows))
-        return notes + [note for note in on_runs if not note.endswith(" are synthetic.")]
+            notes.append(describe_synthetic(synthetic))
+        return notes + notes_on_runs(self._rows)
 
     def _plots(self) -> list["Plot"]:
-        scored = sorted(self._scored(), key=lambda line: line.cells["data"])
+        scored = [line for line in self._lines if line.point]
+        scored.sort(key=lambda line: line.cells["data"])
         starts = range(0, len(scored), _ROWS_PER_PLOT)
         return [_plot(scored[start : start + _ROWS_PER_PLOT]) for start in starts]
+
+
+def _with_place(
+    record: Mapping[str, object], folder: str, cells: dict[str, str]
+) -> dict[str, object]:
+    """Add the columns that only the overview's CSV has."""
+    return {**record, "folder": folder, **{key: cells[key] for key in ("data", "model", "n")}}
 
 
 def _plot(lines: Sequence[_Line]) -> "Plot":
@@ -164,10 +186,10 @@ def _plot(lines: Sequence[_Line]) -> "Plot":
 
     labels = [f"[{line.cells['data']}] {line.cells['result']}" for line in lines]
     figure, axes = figure_with_rows(labels, "[data] result")
-    accuracies, lows, highs, chances = (
-        [100 * line.record[key] for line in lines]
-        for key in ("accuracy", "ci_low", "ci_high", "chance")
-    )
+    points = [line.point for line in lines if line.point]
+    accuracies = [100 * point.accuracy for point in points]
+    lows, highs = ([100 * point.ci95[end] for point in points] for end in (0, 1))
+    chances = [100 * point.chance for point in points]
     positions = range(len(lines))
     axes.hlines(positions, lows, highs, color=BLUE)
     axes.plot(accuracies, positions, "o", color=BLUE, label="with its 95% interval")

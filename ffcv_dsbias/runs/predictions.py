@@ -1,6 +1,7 @@
 """predictions.parquet: the logits of every validation image."""
 
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,14 @@ from ..store.reader import BetonFile
 
 FORMAT_VERSION = 1
 _REQUIRED = ("source", "index", "logits", "group")
+
+
+class FilePrediction(TypedDict):
+    """An image file's likeliest `source` or class, and the probability of each."""
+
+    file: str
+    source: str
+    probabilities: dict[str, float]
 
 
 def save_predictions(

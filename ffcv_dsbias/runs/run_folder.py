@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, cast
 
 from ..common.errors import DamagedFileError, DsbError
 from ..common.files import exclusive, is_locked, read_json, write_json, write_text
@@ -13,10 +13,36 @@ from ..config.loading import config_from, to_yaml
 from ..config.schema import Config
 from ..store.manifest import Settings
 from .identity import Experiment, changed_data
+from .result import FORMAT_VERSION as RESULT_VERSION
+from .result import RunResult
 from .sweep_file import SWEEP
 
 FORMAT_VERSION = 1
 _SECONDS_FOR_THE_LOCK = 0.3  # since `is_busy` takes it for a moment
+
+
+class _Later(TypedDict):
+    """The fields of run.json that the early builds of release 0.1.0 did not all store."""
+
+    batch_norm: bool | None
+    decodes_on_gpu: bool | None
+    precision: str | None
+    corruption_seed: Literal["offset", "image"]
+    planned: bool
+
+
+_IF_NOT_STORED = _Later(
+    batch_norm=None, decodes_on_gpu=None, precision=None, corruption_seed="offset", planned=False
+)
+
+
+class _StoredRecord(_Later):
+    """A `RunRecord` as run.json spells it."""
+
+    format_version: int
+    config: dict[str, Any]
+    data: dict[str, str]
+    storage: dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -29,8 +55,8 @@ class RunRecord:
         storage: The settings with which its first source was written.
         has_batch_norm: Whether its model has BatchNorm.
         decodes_on_gpu: Whether nvJPEG decodes its images.
-        precision: The one that it trains in, which the first release did not record.
-        corrupts_by_offset: Whether its corruption is seeded by byte offsets, as that release's was.
+        precision: The one that it trains in, which early builds of 0.1.0 did not record.
+        corrupts_by_offset: Whether its corruption is seeded by byte offsets, as in those builds.
         is_planned: Whether a sweep has set the folder aside for these very fingerprints.
     """
 
@@ -139,7 +165,7 @@ class RunFolder:
 
     def write_record(self, record: RunRecord) -> None:
         """Write run.json, and config.yaml beside it."""
-        content = {
+        content: _StoredRecord = {
             "format_version": FORMAT_VERSION,
             "config": record.config.flat(),
             "data": record.fingerprints,
@@ -150,22 +176,22 @@ class RunFolder:
             "corruption_seed": "offset" if record.corrupts_by_offset else "image",
             "planned": record.is_planned,
         }
-        write_json(self.record, content)
+        write_json(self.record, dict(content))
         write_text(self.config, to_yaml(record.config))
 
     def read_record(self) -> RunRecord:
         """Read run.json."""
-        content = read_json(self.record, FORMAT_VERSION)
+        content = cast(_StoredRecord, {**_IF_NOT_STORED, **read_json(self.record, FORMAT_VERSION)})
         try:
             return RunRecord(
                 config_from(content["config"]),
                 dict(content["data"]),
                 content["storage"],
-                content.get("batch_norm"),
-                content.get("decodes_on_gpu"),
-                content.get("precision"),
-                corrupts_by_offset=content.get("corruption_seed", "offset") == "offset",
-                is_planned=content.get("planned", False),
+                content["batch_norm"],
+                content["decodes_on_gpu"],
+                content["precision"],
+                corrupts_by_offset=content["corruption_seed"] == "offset",
+                is_planned=content["planned"],
             )
         except (KeyError, AttributeError, TypeError) as error:
             raise DamagedFileError(
@@ -177,13 +203,15 @@ class RunFolder:
         """Return the record of the work that is here, or None if nothing has been computed."""
         return self.read_record() if self.record.exists() and self.has_work() else None
 
-    def read_result(self) -> dict[str, Any]:
+    def read_result(self) -> RunResult:
         """Read result.json."""
-        return read_json(self.result, FORMAT_VERSION)
+        content = read_json(self.result, RESULT_VERSION)
+        content.setdefault("patient_overlap", [])  # which early builds of 0.1.0 did not look for
+        return cast(RunResult, content)
 
-    def write_result(self, result: dict[str, Any]) -> None:
+    def write_result(self, result: RunResult) -> None:
         """Write result.json, whose presence says that the run is finished."""
-        write_json(self.result, {"format_version": FORMAT_VERSION, **result})
+        write_json(self.result, dict(result))
 
     def read_failure(self) -> str | None:
         """Return why a sweep's last attempt at this run failed, if it did."""

@@ -2,16 +2,67 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
 from ..common.errors import DamagedFileError
 from ..common.files import read_json, write_json
 from ..stats.scoring import balanced_accuracy
+from .predictions import FilePrediction
 
 FORMAT_VERSION = 1
-_FIELDS = {"target", "accuracy", "ci95", "only_in_target", "warnings"}
+
+
+class ScoresByName(TypedDict):
+    """What a run makes of some images. The accuracies are None if it has none of their classes.
+
+    Attributes:
+        images: Their number.
+        classes: The run's classes.
+        counts: For each true class, the number of its images that went to each of `classes`.
+        matched: The run's name for each true class that it has too.
+        only_in_run: The classes that no image is of.
+        only_in_target: The true classes that the run lacks. The accuracies leave them out.
+        accuracy: The mean of `per_class`.
+        ci95: Its 95% interval.
+        chance: One over the number of the run's classes.
+        per_class: The accuracy on each matched class.
+        restricted_accuracy: With a choice among the matched classes alone, if that differs.
+    """
+
+    images: int
+    classes: list[str]
+    counts: dict[str, list[int]]
+    matched: dict[str, str]
+    only_in_run: list[str]
+    only_in_target: list[str]
+    accuracy: float | None
+    ci95: list[float] | None
+    chance: float
+    per_class: dict[str, float]
+    restricted_accuracy: float | None
+
+
+class TransferScores(ScoresByName):
+    """What `dsb eval --sources` gives, and what a cross sweep stores.
+
+    Attributes:
+        target: The names of the sources or folders that were scored.
+        split: Their split, or None for folders.
+        warnings: Sentences that must go wherever the scores do.
+    """
+
+    target: str
+    split: str | None
+    warnings: list[str]
+
+
+class FolderScores(TransferScores):
+    """What `dsb eval` gives for folders, with the reason for each file that was `skipped`."""
+
+    skipped: dict[str, str]
+    files: list[FilePrediction]
 
 
 def score_by_name(
@@ -20,7 +71,7 @@ def score_by_name(
     true_names: Sequence[str],
     matches: Mapping[str, str],
     groups: np.ndarray | None = None,
-) -> dict[str, Any]:
+) -> ScoresByName:
     """Count the predictions for each true class, and score the classes that the run has too.
 
     Args:
@@ -36,7 +87,7 @@ def score_by_name(
     np.add.at(counts, (rows, preds), 1)
     shared = [name for name in names if name in matches]
     matched = {name: matches[name] for name in shared}
-    scores: dict[str, Any] = {
+    scores: ScoresByName = {
         "images": len(logits),
         "classes": list(classes),
         "counts": dict(zip(names, counts.tolist(), strict=True)),
@@ -67,19 +118,19 @@ def score_by_name(
     return scores
 
 
-def save_transfer(path: Path, scores: dict[str, Any]) -> None:
+def save_transfer(path: Path, scores: TransferScores) -> None:
     """Store a run's score on one source."""
     path.parent.mkdir(exist_ok=True)
     write_json(path, {"format_version": FORMAT_VERSION, **scores})
 
 
-def load_transfer(path: Path) -> dict[str, Any]:
+def load_transfer(path: Path) -> TransferScores:
     """Read what `save_transfer` stored."""
     remedy = "Delete it and repeat the sweep, which scores the run again."
     try:
         scores = read_json(path, FORMAT_VERSION)
     except DamagedFileError:
         raise DamagedFileError(f"{path} is damaged. {remedy}") from None
-    if not scores.keys() >= _FIELDS:
+    if not scores.keys() >= TransferScores.__required_keys__:
         raise DamagedFileError(f"{path} is incomplete. {remedy}")
-    return scores
+    return cast(TransferScores, scores)

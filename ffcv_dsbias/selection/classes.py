@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ..config.loading import changed
 from ..config.schema import Config
 from ..runs.backbone_runs import backbone_fingerprint
 from ..runs.identity import changed_data
+from ..runs.result import TrainingData
 from ..runs.run_folder import RunRecord
 from ..store.reader import BetonFile
 from ..store.source import Source, fingerprint, open_sources, settings_mismatch
@@ -93,7 +93,7 @@ class Classes:
                 parts.append(np.full(len(file), None))
         return np.concatenate(parts)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> TrainingData:
         """Return what a comparison with the paper needs to know of the training split."""
         manifests = [source.manifest for source in self._sources.values() if source.manifest]
         return {

@@ -1,8 +1,8 @@
 """Finds the patients who are in one source's training split and in another's validation split.
 
 Equal ids mean one patient only if they come from one table, since many datasets count their
-patients from 1. A manifest's `patient_table` says whether they do. Sources of release 0.1.0 lack
-it, and are judged by their images and ids.
+patients from 1. A manifest's `patient_table` says whether they do. Sources from the early builds
+of 0.1.0 lack it, and are judged by their images and ids.
 """
 
 import functools

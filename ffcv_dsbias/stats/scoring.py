@@ -1,7 +1,7 @@
 """Accuracy, its confidence interval, F1 and the confusion matrix."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -17,13 +17,37 @@ class Accuracy(NamedTuple):
     per_class: list[float]
 
 
+class Scores(TypedDict):
+    """How well a classifier does. Every share goes from 0 to 1.
+
+    Attributes:
+        accuracy: The mean of the classes' accuracies.
+        ci95: Its 95% interval.
+        chance: One over the number of classes.
+        sources: The classes, in the order of their labels.
+        per_source: Each class's accuracy.
+        macro_f1: The mean of `per_source_f1`.
+        per_source_f1: Each class's F1.
+        confusion: Counts of images, with the true class as the row.
+    """
+
+    accuracy: float
+    ci95: list[float]
+    chance: float
+    sources: list[str]
+    per_source: dict[str, float]
+    macro_f1: float
+    per_source_f1: dict[str, float]
+    confusion: list[list[int]]
+
+
 def score(
     names: Sequence[str],
     labels: np.ndarray,
     preds: np.ndarray,
     groups: np.ndarray | None = None,
-) -> dict[str, Any]:
-    """Return the scores of result.json. Accuracy is the mean over the classes, so chance is 1/k.
+) -> Scores:
+    """Score some predictions. Accuracy is the mean over the classes, so chance is 1/k.
 
     Args:
         names: The classes, each of which has an image.

@@ -1,10 +1,11 @@
 """The whole job on synthetic sources, in a workspace of its own."""
 
 from pathlib import Path
-from typing import Any
 
 from ..common.workspace import Workspace, shipped
-from ..training.run import train
+from ..config.loading import load_config
+from ..runs.result import RunResult
+from ..training.run import run
 from ..writer.write import write
 from .synthetic import PLANTED, generate
 
@@ -18,7 +19,7 @@ def run_folder(root: Path) -> Path:
     return Workspace(root).runs / "demo"
 
 
-def run_demo(root: Path) -> dict[str, Any]:
+def run_demo(root: Path) -> RunResult:
     """Make and write the synthetic sources in `root`, train on them, and return the result."""
     for name in PLANTED:
         if not Workspace(root).source(name).exists():
@@ -30,4 +31,4 @@ def run_demo(root: Path) -> dict[str, Any]:
         "run.dir": run_folder(root),
         "training.steps": _STEPS,
     }
-    return train(shipped("train") / "small_cpu.yaml", overrides)
+    return run(load_config(shipped("train") / "small_cpu.yaml", overrides))

@@ -55,7 +55,8 @@ class Run:
         self._device = device
         config = self._record.config
         self.path = path
-        self.result: dict[str, Any] = self._folder.read_result()
+        self._result = self._folder.read_result()
+        self.result: dict[str, Any] = dict(self._result)
         self.classes = [] if config.objective.spec.pretrains else list(config.data.classes)
 
     @property
@@ -118,7 +119,7 @@ class Run:
     def __repr__(self) -> str:
         from ..report.runs.tables import headline
 
-        return f"<Run {self.path}: {self.result['network']}, {headline(self.result)}>"
+        return f"<Run {self.path}: {self._result['network']}, {headline(self._result)}>"
 
     def _repr_html_(self) -> str:
         from ..report.notebook import embedded

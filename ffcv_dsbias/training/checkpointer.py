@@ -1,6 +1,7 @@
 """Saves and restores a run in progress. Every rank calls it, and the main rank has the files."""
 
 import time
+from typing import Any, TypedDict, cast
 
 from ..common.errors import DsbError, say_once
 from ..config.schema import Config
@@ -12,6 +13,22 @@ from .metrics import Clock
 
 _SHARE_OF_THE_TIME = 0.005
 _FREE_SECONDS = 1.0  # so that a short run of a small model gets every checkpoint that it asks for
+
+
+class _Totals(TypedDict):
+    """The fields of a `Clock`."""
+
+    images: int
+    seconds: float
+    waiting: float
+
+
+class _State(TypedDict):
+    """What a checkpoint holds besides its tensors. `scaler` is the state dict of torch's own."""
+
+    step: int
+    scaler: dict[str, Any]
+    clock: _Totals
 
 
 class Checkpointer:
@@ -38,13 +55,14 @@ class Checkpointer:
         if saved is None:
             return 0, Clock()
         tensors, metadata = saved
-        self._learner.restore(tensors, metadata["scaler"])
-        self.saved_step = metadata["step"]
+        state = cast(_State, metadata)
+        self._learner.restore(tensors, state["scaler"])
+        self.saved_step = state["step"]
         self._world.say(f"Resuming from step {self.saved_step:,}.")
         for epoch, step in self._config.training.kept_steps.items():
             if step <= self.saved_step and not self._folder.model_at(epoch).exists():
                 self._world.say(f"Epoch {epoch} is already past, so its weights cannot be kept.")
-        return self.saved_step, Clock(**metadata["clock"])
+        return self.saved_step, Clock(**state["clock"])
 
     def can_afford_one(self) -> bool:
         """Say whether another checkpoint keeps their cost to a small share of the run so far."""
@@ -65,8 +83,9 @@ class Checkpointer:
                 if not self._learner.is_finite():
                     raise self.divergence(f"The weights are not finite after step {step:,}")
                 tensors, scaler = self._learner.state()
-                metadata = {"step": step, "scaler": scaler, "clock": vars(clock)}
-                checkpoint.save(self._folder.checkpoint, tensors, metadata)
+                totals = _Totals(images=clock.images, seconds=clock.seconds, waiting=clock.waiting)
+                state = _State(step=step, scaler=scaler, clock=totals)
+                checkpoint.save(self._folder.checkpoint, tensors, dict(state))
         self.saved_step = step
         self._last_seconds = time.monotonic() - start
         self._total_seconds += self._last_seconds

@@ -3,7 +3,6 @@
 import dataclasses
 import platform
 from importlib import metadata
-from typing import Any
 
 import torch
 
@@ -13,6 +12,7 @@ from ..config.schema import Config
 from ..loader.backends.select import LoaderOptions
 from ..loader.stream import Stream
 from ..runs.identity import code_fingerprint
+from ..runs.result import Setup
 from ..runs.run_folder import RunRecord
 from ..selection.classes import open_run_sources
 from .data.split import Split, evaluation_stream
@@ -123,7 +123,7 @@ class RunComponents:
             self.options.corrupts_by_offset,
         )
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Setup:
         """Return the fields of result.json that say how the work was done."""
         selection = self.train.selection
         engine = selection.backend.engine

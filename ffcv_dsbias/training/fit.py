@@ -1,7 +1,6 @@
 """Trains a run's objective, by the loop or at once."""
 
-import dataclasses
-
+from ..runs.result import Work
 from ..runs.run_folder import RunFolder
 from .components import RunComponents
 from .evaluation.predict import Outcome
@@ -10,8 +9,10 @@ from .objectives.base import FitsAtOnce
 from .wandb_log import WandbLog
 
 
-def fit(components: RunComponents, folder: RunFolder, wandb: WandbLog | None) -> Outcome:
-    """Train the model from its checkpoint on, and return its final validation."""
+def fit(
+    components: RunComponents, folder: RunFolder, wandb: WandbLog | None
+) -> tuple[Outcome, Work]:
+    """Train the model from its checkpoint on, and return its final validation and the work done."""
     objective = components.objective
     val, val_split, held_out = components.val, components.val_split, components.held_out
     if isinstance(objective, FitsAtOnce):
@@ -28,5 +29,4 @@ def fit(components: RunComponents, folder: RunFolder, wandb: WandbLog | None) ->
     if loop.step == 0:
         objective.load_initial_weights()
     outcome = loop.run()
-    work = {"steps": loop.step, **loop.clock.rates(), "compiled": learner.compiled}
-    return dataclasses.replace(outcome, result=outcome.result | work)
+    return outcome, {"steps": loop.step, **loop.clock.rates(), "compiled": learner.compiled}

@@ -14,6 +14,7 @@ from ..common.signals import Dropped, StopRequest
 from ..config.schedule import learning_rate, stages
 from ..config.schema import Config
 from ..loader.stream import Stream
+from ..runs.metrics_file import Metrics
 from ..runs.run_folder import RunFolder
 from .checkpointer import Checkpointer
 from .evaluation.predict import Outcome
@@ -163,14 +164,14 @@ class Loop:
 
     def _log_training(self, loss: float) -> None:
         rate = learning_rate(self._config.training, self.step - 1)
-        metrics = {"loss": loss, "learning_rate": rate, **self.clock.rates()}
+        metrics: Metrics = {"loss": loss, "learning_rate": rate, **self.clock.rates()}
         self._log.write(self.step, "train", metrics)
         self._shown["loss"] = f"{loss:.3f}"
 
     def _validate(self, final: bool) -> Outcome:
         self._learner.broadcast_buffers()
         outcome = self._score(final)
-        metrics = outcome.metrics
+        metrics = outcome.metrics()
         self._log.write(self.step, "val", metrics)
         if "accuracy" in metrics:
             self._shown["val"] = f"{metrics['accuracy']:.1%}"

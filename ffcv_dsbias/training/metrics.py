@@ -11,11 +11,18 @@ from typing import TypeVar
 from torch.utils.tensorboard import SummaryWriter
 
 from ..common.files import write_text
-from ..runs.metrics_file import read_metrics
+from ..runs.metrics_file import (
+    FORMAT_VERSION,
+    Metrics,
+    MetricsLine,
+    Phase,
+    Rates,
+    read_metrics,
+    tagged,
+)
 from .wandb_log import WandbLog
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
 
 
 @dataclass
@@ -46,7 +53,7 @@ class Clock:
             yield item
             start = time.perf_counter()
 
-    def rates(self) -> dict[str, float]:
+    def rates(self) -> Rates:
         """Return the throughput figures, or none before the first timed step."""
         if not self.images:
             return {}
@@ -69,17 +76,22 @@ class MetricsLog:
             write_text(path, "".join(f"{json.dumps(record)}\n" for record in kept))
             self._board = SummaryWriter(str(path.parent), purge_step=start_step + 1, flush_secs=30)
 
-    def write(self, step: int, split: str, values: dict[str, float]) -> None:
-        """Log some values of "train" or "val"."""
+    def write(self, step: int, split: Phase, metrics: Metrics) -> None:
+        """Log the metrics of a step."""
         if self._board is None:
             return
-        record = {"format_version": FORMAT_VERSION, "step": step, "split": split, **values}
+        line: MetricsLine = {
+            "format_version": FORMAT_VERSION,
+            "step": step,
+            "split": split,
+            **metrics,
+        }
         with self._path.open("a") as file:
-            file.write(json.dumps(record) + "\n")
-        for name, value in values.items():
-            self._board.add_scalar(f"{split}/{name}", value, step)
+            file.write(json.dumps(line) + "\n")
+        for tag, value in tagged(line).items():
+            self._board.add_scalar(tag, value, step)
         if self._wandb:
-            self._wandb.write(record)
+            self._wandb.write(line)
 
     def flush(self) -> None:
         if self._board is not None:

@@ -11,13 +11,22 @@ from ..config.keys import Affects
 from ..config.loading import load_config
 from ..config.schema import KEYS, Config
 from ..models.weights import save_weights
-from ..runs.patient_overlap import describe_overlap
+from ..runs.patient_overlap import PatientOverlap, describe_overlap
 from ..runs.predictions import save_predictions
+from ..runs.result import (
+    FORMAT_VERSION,
+    Circumstances,
+    ClassifierResult,
+    Memorisation,
+    PretrainingResult,
+    RunResult,
+    Setup,
+)
 from ..runs.run_folder import RunFolder
 from ..selection.patients import overlaps_of_run
 from .components import RunComponents
 from .distributed.world import World, is_launched, joined
-from .evaluation.predict import Outcome, predict
+from .evaluation.predict import ClassifierOutcome, Outcome, PretrainingOutcome, predict
 from .fit import fit
 from .launcher import launch
 from .numerics.torch_setup import torch_setup
@@ -36,15 +45,16 @@ def train(config: StrPath, overrides: Mapping[str, Any] | None = None) -> dict[s
         overrides: Values by `section.key`, as the flags of `dsb-train` give them.
 
     Returns:
-        The content of the run's result.json.
+        The content of the run's result.json. Its keys depend on the objective, and
+        `runs/result.py` declares them.
 
     Raises:
         DsbError: The input or the set-up is at fault. The message names the remedy.
     """
-    return run(load_config(config, overrides or {}))
+    return dict(run(load_config(config, overrides or {})))
 
 
-def run(config: Config) -> dict[str, Any]:
+def run(config: Config) -> RunResult:
     """Carry a checked config to its end, and return its result. Every rank calls this."""
     folder = RunFolder(config.run.folder)
     world_size = config.dist.world_size or 1
@@ -73,7 +83,8 @@ def run(config: Config) -> dict[str, Any]:
             _train(components, folder, wandb)
         elif world.is_main:
             print(f"{folder.path} is already finished.", file=sys.stderr)
-        result = world.broadcast(folder.read_result() if world.is_main else {})
+        result = world.broadcast(folder.read_result() if world.is_main else None)
+        assert result
         if wandb:
             wandb.summarise(result)
         return result
@@ -130,38 +141,48 @@ def _require_agreement(components: RunComponents) -> None:
 
 def _train(components: RunComponents, folder: RunFolder, wandb: WandbLog | None) -> None:
     world = components.world
-    info = components.describe()
+    setup = components.describe()
+    overlaps: list[PatientOverlap] = []
     with world.together():
         if world.is_main:
-            info["patient_overlap"] = overlaps_of_run(components.train_split, components.val_split)
-            _announce(components, info)
+            overlaps = overlaps_of_run(components.train_split, components.val_split)
+            _announce(components, setup, overlaps)
     if world.device.type == "cpu":
         _warn_if_it_takes_days(components)
-    outcome = fit(components, folder, wandb)
-    if components.config.data.pseudo:
-        info |= _memorisation(components)
+    outcome, work = fit(components, folder, wandb)
+    result = _result(components, outcome, {**work, **setup, "patient_overlap": overlaps})
     with world.together():
         if world.is_main:
             _save_outputs(components, outcome, folder)
-            folder.write_result(outcome.result | info)  # last, since it marks the run as finished
+            folder.write_result(result)  # last, since it marks the run as finished
 
 
-def _announce(components: RunComponents, info: dict[str, Any]) -> None:
+def _result(components: RunComponents, outcome: Outcome, rest: Circumstances) -> RunResult:
+    """Return the content of result.json. Every rank calls this."""
+    if isinstance(outcome, PretrainingOutcome):
+        return PretrainingResult({"format_version": FORMAT_VERSION, **outcome.losses, **rest})
+    memorised: Memorisation = _memorisation(components) if components.config.data.pseudo else {}
+    return ClassifierResult(
+        {"format_version": FORMAT_VERSION, **outcome.scores, **rest, **memorised}
+    )
+
+
+def _announce(components: RunComponents, setup: Setup, overlaps: list[PatientOverlap]) -> None:
     config = components.config
     data = config.data
     names = data.classes if data.pseudo else data.sources
     print(
         f"Training {config.network} on {', '.join(names)}: "
         f"{components.objective.describe_length()}, "
-        f"{components.world.size} x {components.world.device.type} {info['precision']}, "
-        f"{info['engine']} engine, {info['kernels']} kernels",
+        f"{components.world.size} x {components.world.device.type} {setup['precision']}, "
+        f"{setup['engine']} engine, {setup['kernels']} kernels",
         file=sys.stderr,
     )
     if data.match or data.drop_duplicates:
         for split in (components.train_split, components.val_split):
             counts = ", ".join(f"{len(file):,} of {name}" for name, file in split.files.items())
             print(f"{split.split}: {split.left_out:,} left out; using {counts}", file=sys.stderr)
-    for overlap in info["patient_overlap"]:
+    for overlap in overlaps:
         say_once(describe_overlap(overlap))
 
 
@@ -183,14 +204,14 @@ def _warn_if_it_takes_days(components: RunComponents) -> None:
 def _save_outputs(components: RunComponents, outcome: Outcome, folder: RunFolder) -> None:
     config = components.config
     save_weights(folder.model, components.model, config, {"sources": config.data.classes})
-    if outcome.predictions:
+    if isinstance(outcome, ClassifierOutcome):
         val = components.val_split
         logits = outcome.predictions.logits
         groups, keys = val.column("group"), val.column("key")
         save_predictions(folder.predictions, val.files, logits, groups, keys)
 
 
-def _memorisation(components: RunComponents) -> dict[str, Any]:
+def _memorisation(components: RunComponents) -> Memorisation:
     """Score the unaugmented training images. Nearer to chance than to 100% is a failure."""
     most = components.shard.micro_batch_size
     stream = components.train_split.for_evaluation(components.options, most)

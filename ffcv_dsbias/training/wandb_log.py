@@ -5,17 +5,24 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from ..common.errors import DsbError, import_extra
 from ..common.files import read_json, write_json
 from ..config.schema import Config
-from ..runs.metrics_file import read_metrics
+from ..runs.metrics_file import MetricsLine, read_metrics, tagged
+from ..runs.result import RunResult
 from ..runs.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 _ID_FILE = "wandb.json"
-_NOT_METRICS = ("format_version", "step", "split")
+
+
+class _Owner(TypedDict):
+    """What the id in wandb.json belongs to: the value of run.wandb, and an experiment's digest."""
+
+    project: str | None
+    experiment: str
 
 
 class WandbLog:
@@ -26,16 +33,11 @@ class WandbLog:
         # W&B's own step cannot go back, as ours does when a run resumes from a checkpoint.
         run.define_metric("*", step_metric="step")
 
-    def write(self, record: dict[str, Any]) -> None:
-        """Log a line of metrics.jsonl, under the names that TensorBoard shows."""
-        values = {
-            f"{record['split']}/{name}": value
-            for name, value in record.items()
-            if name not in _NOT_METRICS
-        }
-        self._run.log({"step": record["step"], **values})
+    def write(self, line: MetricsLine) -> None:
+        """Log a line of metrics.jsonl."""
+        self._run.log({"step": line["step"], **tagged(line)})
 
-    def summarise(self, result: dict[str, Any]) -> None:
+    def summarise(self, result: RunResult) -> None:
         """Make the content of result.json the run's summary."""
         self._run.summary.update(result)
 
@@ -88,7 +90,7 @@ def _id_file(folder: RunFolder) -> Path:
     return folder.path / _ID_FILE
 
 
-def _owner(config: Config, folder: RunFolder) -> dict[str, Any]:
+def _owner(config: Config, folder: RunFolder) -> _Owner:
     """Return what an id belongs to. Until it has a checkpoint, a folder can change experiments."""
     experiment = dataclasses.replace(folder.read_record().experiment(), finished=False)
     return {"project": config.run.wandb, "experiment": experiment.digest()}

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .cells import ReportTable
@@ -21,7 +21,7 @@ def to_csv(lines: Iterable[Iterable[Any]]) -> str:
     return file.getvalue()
 
 
-def records_to_csv(records: Sequence[dict[str, Any]]) -> str:
+def records_to_csv(records: Sequence[Mapping[str, object]]) -> str:
     """Return the records as CSV, with a column for each key that any of them has."""
     header = list(dict.fromkeys(key for record in records for key in record))
     return to_csv([header, *(map(record.get, header) for record in records)])

@@ -13,7 +13,7 @@ def answer_of(study: Study) -> str:
     """Return what a study has found, followed by a warning if it is incomplete."""
     finished = [row for row in study.rows if row.result]
     answer = _finding(finished)
-    if finished and all(row.result["synthetic"] for row in finished):
+    if finished and all(row.is_synthetic for row in finished):
         answer += ", on synthetic images"
     return f"{answer}. {incomplete(study.rows)}".rstrip()
 
@@ -29,7 +29,7 @@ def incomplete(rows: Sequence[ResultRow]) -> str:
 
 def beats_chance(row: ResultRow) -> bool:
     """Return whether the whole interval of a scored row lies above chance."""
-    return row.result["ci95"][0] > row.result["chance"]
+    return row.scores["ci95"][0] > row.scores["chance"]
 
 
 def _finding(rows: Sequence[ResultRow]) -> str:
@@ -50,7 +50,7 @@ def _told_apart(rows: Sequence[ResultRow]) -> str:
 
 
 def _on_one(row: ResultRow) -> str:
-    result = row.result
+    result = row.scores
     low, high = result["ci95"]
     verb = "can be" if beats_chance(row) else "were not clearly"
     kind = "an estimated accuracy" if row.is_estimate else "an accuracy"
@@ -66,22 +66,22 @@ def _on_many(rows: Sequence[ResultRow]) -> str:
     count = sum(map(beats_chance, rows))
     how_many = {0: "none of the", len(rows): "each of the"}.get(count, f"{count} of the")
     kind = "estimates" if all(row.is_estimate for row in rows) else "runs"
-    ranked = sorted(rows, key=lambda row: row.result["accuracy"])
+    ranked = sorted(rows, key=lambda row: row.scores["accuracy"])
     lowest, highest = (
-        f"{row.result['accuracy']:.1%} ({row.name})" for row in (ranked[0], ranked[-1])
+        f"{row.scores['accuracy']:.1%} ({row.name})" for row in (ranked[0], ranked[-1])
     )
     span = f"accuracies from {lowest} to {highest}"
-    if ranked[0].result["accuracy"] == ranked[-1].result["accuracy"]:
-        span = f"an accuracy of {ranked[0].result['accuracy']:.1%} in each"
+    if ranked[0].scores["accuracy"] == ranked[-1].scores["accuracy"]:
+        span = f"an accuracy of {ranked[0].scores['accuracy']:.1%} in each"
     return (
         f"The {_told_apart(rows)} are clearly told apart in {how_many} {len(rows)} {kind}, with "
-        f"{span}, where chance is {share_span(row.result['chance'] for row in rows)}"
+        f"{span}, where chance is {share_span(row.scores['chance'] for row in rows)}"
         f"{_on_memorising(rows)}"
     )
 
 
 def _on_memorising(rows: Sequence[ResultRow]) -> str:
-    shares = [row.result["train_accuracy"] for row in rows if "train_accuracy" in row.result]
+    shares = [row.scores["train_accuracy"] for row in rows if "train_accuracy" in row.scores]
     return f", and the accuracy on the training images is {share_span(shares)}" if shares else ""
 
 
@@ -90,7 +90,7 @@ def _on_losses(rows: Sequence[ResultRow]) -> str:
     own: dict[str, list[float]] = {}
     others: dict[str, list[float]] = {}
     for row in rows:
-        for name, loss in row.result["per_source_loss"].items():
+        for name, loss in row.losses["per_source_loss"].items():
             (own if name in row.sources else others).setdefault(name, []).append(loss)
     both = [name for name in own if name in others]
     if both:
@@ -102,8 +102,8 @@ def _on_losses(rows: Sequence[ResultRow]) -> str:
             f"On average, a source's validation loss is {seen:.3f} under the models that were "
             f"trained on it, and {unseen:.3f} under the others"
         )
-    best = min(rows, key=lambda row: row.result["loss"])
+    best = min(rows, key=lambda row: row.losses["loss"])
     if len(rows) == 1:
-        return f"The validation loss of {best.model} is {best.result['loss']:.3f}"
-    worst = max(row.result["loss"] for row in rows)
-    return f"The validation loss goes from {best.result['loss']:.3f} ({best.name}) to {worst:.3f}"
+        return f"The validation loss of {best.model} is {best.losses['loss']:.3f}"
+    worst = max(row.losses["loss"] for row in rows)
+    return f"The validation loss goes from {best.losses['loss']:.3f} ({best.name}) to {worst:.3f}"

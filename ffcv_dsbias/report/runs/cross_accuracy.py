@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -42,8 +42,7 @@ def _matrices(rows: Sequence[ResultRow]) -> list[_Matrix]:
     groups: dict[str, list[ResultRow]] = {}
     for row in rows:
         if row.tested_on:
-            title = ", ".join(text for key, text in row.varied.items() if key != "sources")
-            groups.setdefault(title, []).append(row)
+            groups.setdefault(row.settings_but("sources"), []).append(row)
     return [
         _Matrix(title, group)
         for title, group in groups.items()
@@ -52,7 +51,7 @@ def _matrices(rows: Sequence[ResultRow]) -> list[_Matrix]:
 
 
 def _accuracy(row: ResultRow, source: str) -> float:
-    accuracy = row.transfer.get(source, {}).get("accuracy")
+    accuracy = row.transfer[source]["accuracy"] if source in row.transfer else None
     return np.nan if accuracy is None else accuracy
 
 
@@ -67,7 +66,7 @@ def _cell(share: float) -> str:
     return "" if np.isnan(share) else percent(share)
 
 
-def cross_fields(row: ResultRow, sources: Sequence[str]) -> dict[str, Any]:
+def cross_fields(row: ResultRow, sources: Sequence[str]) -> dict[str, str | float | None]:
     """Return the columns that results.csv gains if its sweep tests runs on some `sources`."""
     if not sources:
         return {}
@@ -139,7 +138,7 @@ def _notes_on(matrix: _Matrix) -> Iterator[str]:
     for name, scores in rows[0].transfer.items():
         if scores["only_in_target"]:
             yield f"Left out of {name}: the images of {listed(scores['only_in_target'])}."
-    sizes = {row.trained_on: sum(row.result["train_images"].values()) for row in rows}
+    sizes = {row.trained_on: sum(row.train_counts) for row in rows}
     if max(sizes.values()) > _UNEQUAL_SIZES * min(sizes.values()):
         counts = ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
         yield f"The models had unequal numbers of training images ({counts}). data.n limits them."

@@ -1,8 +1,8 @@
 """The losses of pre-training runs on every source, as a table and as a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,19 +25,20 @@ class _Losses:
 
 
 def _collect(rows: Sequence[ResultRow]) -> _Losses:
-    rows = [row for row in rows if "per_source_loss" in row.result]
-    sources = list(dict.fromkeys(name for row in rows for name in row.result["per_source_loss"]))
+    rows = [row for row in rows if row.is_pretrained]
+    sources = list(dict.fromkeys(name for row in rows for name in row.losses["per_source_loss"]))
 
-    def with_average(scores: dict[str, Any]) -> list[float]:
-        by_source = scores.get("per_source_loss", {})
+    def with_average(by_source: Mapping[str, float | None]) -> list[float]:
         losses = [by_source.get(name) or np.nan for name in sources]
         return [*losses, sum(losses) / len(losses)]
 
     return _Losses(
         runs=[row.name for row in rows],
         columns=[*sources, "average"],
-        ours=np.array([with_average(row.result) for row in rows]),
-        paper=np.array([with_average(row.paper) for row in rows]),
+        ours=np.array([with_average(row.losses["per_source_loss"]) for row in rows]),
+        paper=np.array(
+            [with_average(row.paper["per_source_loss"] if row.paper else {}) for row in rows]
+        ),
     )
 
 

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from ...common.errors import DsbError
+from ...runs.result import RunResult
 from ..parts.section import RunDetails
 from .gallery import Gallery
+from .paper import describe_departures
 from .study import ResultRow, Study
 from .tables import departures_shown, describe_head, headline
 
@@ -18,7 +20,7 @@ def details_of(study: Study, root: Path | None, show_samples: bool) -> list[RunD
     for row in study.rows:
         if not row.result:
             continue
-        details = RunDetails(f"{row.title}: {headline(row.result)}", _describe_run(row))
+        details = RunDetails(f"{row.title}: {headline(row.result)}", _describe_run(row, row.result))
         if show_samples and row.is_scored and len(row.sources) <= _MAX_SOURCES_SHOWN:
             try:
                 details.gallery = gallery.thumbnails(row)
@@ -30,8 +32,7 @@ def details_of(study: Study, root: Path | None, show_samples: bool) -> list[RunD
     return runs
 
 
-def _describe_run(row: ResultRow) -> str:
-    result = row.result
+def _describe_run(row: ResultRow, result: RunResult) -> str:
     sizes = result["train_images"]
     if len(sizes) <= _MAX_SOURCES_SHOWN:
         counts = ", ".join(f"{count:,} of {name}" for name, count in sizes.items())
@@ -43,5 +44,5 @@ def _describe_run(row: ResultRow) -> str:
         f"({result['precision']}, {result['engine']} engine). Training images: {counts}. "
     )
     if departures := departures_shown(row):
-        text += f"Not the paper's recipe: {'; '.join(departures)}. "
+        text += f"{describe_departures(departures)} "
     return text + describe_head(result)

@@ -2,7 +2,7 @@
 
 import csv
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -16,6 +16,8 @@ from ...config.paper_recipe import DEFINING_KEYS, differences
 from ...config.schema import Config
 from ...readers.recipe import load_recipe
 from ...readers.tables.text import clean_cell, read_text_table, tidy
+from ...runs.result import ResultOrEvaluation, TrainingData
+from ...runs.sweep_file import PaperFigure
 from ..parts.cells import count_span
 
 _FAILED = "fail"
@@ -42,27 +44,27 @@ class PaperFigures:
             self._shipped_tables = []
             self._users_results = _read_users_table(path)
 
-    def beside(self, config: Config, data_info: dict[str, Any]) -> dict[str, Any] | None:
-        """Return the nearest figures for a run's sources, or None if there are none.
-
-        `data_info` is what `Classes.describe` returns, or a result, which includes that.
-        """
-        if not data_info or data_info["synthetic"]:
+    def beside(self, config: Config, data: TrainingData | None) -> PaperFigure | None:
+        """Return the nearest figures for a run, or None if there are none or it has no data."""
+        if not data or data["synthetic"]:
             return None
         results = list(self._users_results)
         for table in self._shipped_tables:
             results += _read_shipped_table(table, frozenset(config.data.sources))
         ours = config.flat()
         candidates = [paper for paper in results if _is_comparable(ours, paper)]
-        nearest = min(
-            candidates, key=lambda paper: _distance(config, data_info, paper), default=None
-        )
-        return _figures_for(config, data_info, nearest) if nearest else None
+        nearest = min(candidates, key=lambda paper: _distance(config, data, paper), default=None)
+        return _figures_for(config, data, nearest) if nearest else None
 
 
-def has_papers_sources(config: Config, result: dict[str, Any]) -> bool:
+def has_papers_sources(config: Config, result: ResultOrEvaluation) -> bool:
     """Return whether a run is on the papers' datasets. Only then is their recipe its measure."""
     return not result["synthetic"] and set(config.data.sources) <= _papers_sources()
+
+
+def describe_departures(departures: Sequence[str]) -> str:
+    """Return the sentence that lists the ways in which runs leave the paper's recipe."""
+    return f"Not the paper's recipe: {'; '.join(departures)}."
 
 
 @functools.cache
@@ -172,17 +174,17 @@ def _is_comparable(ours: dict[str, Any], paper: _PaperResult) -> bool:
     return all(ours[name] == theirs[name] for name in [*paper.keys, *DEFINING_KEYS])
 
 
-def _distance(config: Config, data_info: dict[str, Any], paper: _PaperResult) -> tuple[int, ...]:
+def _distance(config: Config, data: TrainingData, paper: _PaperResult) -> tuple[int, ...]:
     """Rank a figure for a run: by its cue, then by its differences, and last by its notes."""
     has_other_cue = config.data.cue != paper.config.data.cue
-    return has_other_cue, len(list(_differences(config, data_info, paper))), len(_notes(paper))
+    return has_other_cue, len(list(_differences(config, data, paper))), len(_notes(paper))
 
 
 def _notes(paper: _PaperResult) -> list[str]:
     return [note for note in paper.cells.get("note", "").split("; ") if note]
 
 
-def _figures_for(config: Config, data_info: dict[str, Any], paper: _PaperResult) -> dict[str, Any]:
+def _figures_for(config: Config, data: TrainingData, paper: _PaperResult) -> PaperFigure:
     cells = paper.cells
     return {
         "cite": cells["cite"],
@@ -195,13 +197,13 @@ def _figures_for(config: Config, data_info: dict[str, Any], paper: _PaperResult)
         "per_source_loss": {
             name: _parse_loss(cells.get(tidy(f"loss {name}"))) for name in config.data.pool or ()
         },
-        "differences": [*_differences(config, data_info, paper), *_notes(paper)],
+        "differences": [*_differences(config, data, paper), *_notes(paper)],
     }
 
 
-def _differences(config: Config, data_info: dict[str, Any], paper: _PaperResult) -> Iterator[str]:
+def _differences(config: Config, data: TrainingData, paper: _PaperResult) -> Iterator[str]:
     """Yield a phrase for each way in which a run is not the paper's."""
-    counts = list(data_info["train_images"].values())
+    counts = list(data["train_images"].values())
     if config.data.labels:  # these are the classes of one source
         counts = [sum(counts)]
     paper_count = int(paper.cells.get("images") or paper.config.data.n or 0)
@@ -209,7 +211,7 @@ def _differences(config: Config, data_info: dict[str, Any], paper: _PaperResult)
         yield f"{count_span(counts)} training images a source, not {paper_count:,}"
     for name, ours, theirs in differences(config, paper.config):
         yield f"{name} {ours}, not {theirs}"
-    for name, variant in data_info["variants"].items():
+    for name, variant in data["variants"].items():
         paper_variant = load_recipe(name).paper
         if paper_variant and not paper_variant.endswith(variant.split()[0]):
             yield f"{name} looks like {variant}, not {paper_variant}"

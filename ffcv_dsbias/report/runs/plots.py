@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.ticker import EngFormatter, NullLocator
 
+from ...runs.metrics_file import Rates
 from ..parts.drawing import (
     BLUE,
     COLUMN_WIDTH,
@@ -27,7 +28,7 @@ from ..parts.drawing import (
 )
 from .cross_accuracy import accuracy_plots
 from .cross_loss import loss_plots
-from .study import ResultRow, Study
+from .study import PaperShare, ResultRow, Study
 
 _CURVES_PER_PLOT = 20
 _MATRICES_PER_PLOT = 8
@@ -38,6 +39,7 @@ _MAX_CLASSES_WITH_NAMES = 20
 _MIN_ACCURACY_SPAN = 10  # points, or one image more or less would look like a trend
 
 _LabelledRun = tuple[str, ResultRow]
+_Item = TypeVar("_Item")
 
 
 def plots_of(study: Study) -> list[Plot]:
@@ -58,7 +60,7 @@ def plots_of(study: Study) -> list[Plot]:
 
 
 def _paged(
-    draw: Callable[[Sequence[Any], str], Plot], items: Sequence[Any], per_plot: int, name: str
+    draw: Callable[[Sequence[_Item], str], Plot], items: Sequence[_Item], per_plot: int, name: str
 ) -> list[Plot]:
     """Draw the items in as many plots as they need, named NAME, NAME-2 and so on."""
     plots = []
@@ -76,27 +78,27 @@ def _started_runs(rows: Sequence[ResultRow]) -> list[_LabelledRun]:
             continue
         label = row.name
         if row.is_estimate:
-            settings = [text for key, text in row.varied.items() if key != "sources"]
-            label = ", ".join(["all sources, for the estimates", *settings])
+            parts = ["all sources, for the estimates", row.settings_but("sources")]
+            label = ", ".join(filter(None, parts))
         runs[row.run.path] = (label, row)
     return list(runs.values())
 
 
 def _accuracies_and_errors(rows: Sequence[ResultRow]) -> tuple[np.ndarray, np.ndarray]:
     """Return the accuracies in percent, and their distances to the ends of their intervals."""
-    accuracies = 100 * np.array([row.result["accuracy"] for row in rows])
-    bounds = 100 * np.array([row.result["ci95"] for row in rows]).T
+    accuracies = 100 * np.array([row.scores["accuracy"] for row in rows])
+    bounds = 100 * np.array([row.scores["ci95"] for row in rows]).T
     return accuracies, np.abs(bounds - accuracies)
 
 
-def _paper_percents(rows: Sequence[ResultRow], key: str) -> np.ndarray:
+def _paper_percents(rows: Sequence[ResultRow], key: PaperShare) -> np.ndarray:
     """Return one of the paper's figures for each row, with NaN where it gives no number."""
-    shares = [row.paper.get(key) for row in rows]
+    shares = [row.paper_share(key) for row in rows]
     return np.array([100 * share if isinstance(share, float) else np.nan for share in shares])
 
 
 def _paper_label(rows: Sequence[ResultRow], label: str = "the paper") -> str:
-    differs = any(row.paper.get("differences") for row in rows)
+    differs = any(row.paper["differences"] for row in rows if row.paper)
     return f"{label} (another recipe or scale)" if differs else label
 
 
@@ -110,7 +112,7 @@ def _accuracy(rows: Sequence[ResultRow], name: str) -> Plot:
     axes.errorbar(accuracies, positions, xerr=errors, fmt="o", color=BLUE, mfc=fill, label=label)
     chance = [100 / len(row.sources) for row in rows]
     axes.plot(chance, positions, "|", color=GREY, markersize=9, label="chance")
-    training = np.array([100 * row.result.get("train_accuracy", np.nan) for row in rows])
+    training = np.array([100 * row.scores.get("train_accuracy", np.nan) for row in rows])
     for percents, marker, colour, label in (
         (_paper_percents(rows, "accuracy"), "D", ORANGE, _paper_label(rows)),
         (_paper_percents(rows, "macro_f1"), "D", ORANGE, _paper_label(rows, "the paper's F1")),
@@ -131,12 +133,11 @@ def _trend(rows: Sequence[ResultRow], against: str) -> Plot:
     x_label = "training images a source" if by_data_size else "parameters"
 
     def x_of(row: ResultRow) -> int:
-        return min(row.result[against].values()) if by_data_size else row.result[against]
+        return min(row.train_counts) if by_data_size else row.scores["parameters"]
 
     series: dict[str, list[ResultRow]] = {}
     for row in rows:
-        name = ", ".join(text for key, text in row.varied.items() if key != x_key)
-        series.setdefault(name or "ours", []).append(row)
+        series.setdefault(row.settings_but(x_key) or "ours", []).append(row)
 
     figure = new_figure(2.1)
     axes = figure.subplots()
@@ -146,7 +147,7 @@ def _trend(rows: Sequence[ResultRow], against: str) -> Plot:
         xs = [x_of(row) for row in members]
         accuracies, errors = _accuracies_and_errors(members)
         style = line_style(number)
-        label = f"{name} (estimate)" if members[0].is_estimate else name
+        label = members[0].marked(name)
         handles[label] = axes.errorbar(xs, accuracies, errors, marker="o", capsize=2, **style)
         paper = _paper_percents(members, "accuracy")
         if np.isfinite(paper).any():
@@ -192,7 +193,7 @@ def _curves(runs: Sequence[_LabelledRun], name: str) -> Plot:
         lines += train_axes.plot([record["step"] for record in train], losses, **style)
         val = row.metrics("val")
         if has_accuracy:
-            values = [100 * record.get("accuracy", np.nan) for record in val]
+            values = [100 * record["accuracy"] for record in val]
         else:
             values = [record["loss"] for record in val]
         val_axes.plot([record["step"] for record in val], values, marker=".", **style)
@@ -226,7 +227,7 @@ def _confusion(rows: Sequence[ResultRow], name: str) -> Plot:
     figure = new_figure(down * (side + title_height) + 0.2)
     for number, (row, title) in enumerate(zip(rows, titles, strict=True), start=1):
         axes = figure.add_subplot(down, across, number)
-        counts = np.array(row.result["confusion"])
+        counts = np.array(row.scores["confusion"])
         percents = 100 * counts / counts.sum(axis=1, keepdims=True)
         image = axes.imshow(
             percents, cmap="Blues", vmin=0, vmax=100, aspect="auto", interpolation="none"
@@ -260,7 +261,7 @@ def _throughput(runs: Sequence[_LabelledRun], name: str) -> Plot:
     rates = []
     bar_labels = []
     for _, row in runs:
-        latest = row.result or row.metrics("train")[-1]
+        latest: Rates = row.result or row.metrics("train")[-1]
         rate = latest.get("images_per_second", 0)
         rates.append(rate)
         bar_labels.append(f" {rate:,.0f} ({latest['data_wait_fraction']:.0%})" if rate else "")

@@ -18,8 +18,8 @@ class SameData:
     def require(self, record: RunRecord, planned: dict[str, str] | None) -> None:
         """Raise DsbError unless a run has the fingerprints that were planned for its row.
 
-        Release 0.1.0 stored no plan. Its runs must agree with the earlier rows that chose their
-        images in the same way.
+        The early builds of 0.1.0 stored no plan. Their runs must agree with the earlier rows that
+        chose their images in the same way.
         """
         found = record.fingerprints
         if planned is None:
@@ -52,6 +52,10 @@ class DataLetters:
             for split in ("/train", "/val")
         )
         return self._mark((val, frozenset(classes)), train)
+
+    def has_numbers(self) -> bool:
+        """Say whether any mark so far has a number after its letter."""
+        return any(len(train_sets) > 1 for train_sets in self._seen.values())
 
     def of_unknown_data(self) -> str:
         """Return a new letter, for a result that has no fingerprints."""

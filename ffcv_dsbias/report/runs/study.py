@@ -1,19 +1,19 @@
 """A run's or a sweep's results as they stand on the disk, finished or not."""
 
 import dataclasses
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from ...common.errors import DsbError
-from ...runs.metrics_file import read_metrics
+from ...runs.metrics_file import MetricsLine, Phase, read_metrics
 from ...runs.predictions import load_predictions
+from ...runs.result import ClassifierResult, PretrainingResult, RunResult
 from ...runs.run_folder import RunFolder, RunRecord
-from ...runs.sweep_file import ESTIMATE, SWEEP, TRAINED, load_sweep
-from ...runs.transfer import load_transfer
+from ...runs.sweep_file import ESTIMATE, SWEEP, TRAINED, PaperFigure, load_sweep
+from ...runs.transfer import TransferScores, load_transfer
 from ...stats.scoring import score
 from .paper import PaperFigures
 from .same_data import SameData
@@ -22,6 +22,7 @@ DONE = "done"
 FAILED = "failed"
 STARTED = "started"
 PENDING = "pending"
+PaperShare = Literal["accuracy", "train_accuracy", "macro_f1"]
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class ResultRow:
         run: The folder of the run that it is read from.
         method: TRAINED or ESTIMATE.
         varied: The text that describes its value of each key that the sweep varies.
-        paper: The paper's numbers for it, from `PaperFigures.beside`. Empty if there are none.
+        paper: The paper's numbers for it, if there are any.
         problem: Why it failed, if it did.
-        result: The content of result.json, which is empty until the run has finished. An
-            estimate's scores are those among its own sources.
+        result: The content of result.json, once the run has finished. An estimate's scores are
+            those among its own sources.
         trained_on: In a cross sweep of classifiers, its one source.
         tested_on: There, the version of each source that it is tested on.
         transfer: Its score on each of those. It is finished only when it has them all.
@@ -49,12 +50,12 @@ class ResultRow:
     run: RunFolder
     method: str = TRAINED
     varied: dict[str, str] = field(default_factory=dict)
-    paper: dict[str, Any] = field(default_factory=dict)
+    paper: PaperFigure | None = None
     problem: str | None = None
-    result: dict[str, Any] = field(default_factory=dict)
+    result: RunResult | None = None
     trained_on: str | None = None
     tested_on: dict[str, str] = field(default_factory=dict)
-    transfer: dict[str, dict[str, Any]] = field(default_factory=dict)
+    transfer: dict[str, TransferScores] = field(default_factory=dict)
     record: RunRecord | None = None
 
     @property
@@ -65,22 +66,63 @@ class ResultRow:
     @property
     def is_scored(self) -> bool:
         """Whether it has an accuracy. Pre-training has only a loss."""
-        return "accuracy" in self.result
+        return self.result is not None and "accuracy" in self.result
+
+    @property
+    def scores(self) -> ClassifierResult:
+        """The result of a row that `is_scored`."""
+        assert self.result and "accuracy" in self.result
+        return self.result
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether it has finished, with a loss and no accuracy."""
+        return self.result is not None and "loss" in self.result
+
+    @property
+    def losses(self) -> PretrainingResult:
+        """The result of a row that `is_pretrained`."""
+        assert self.result and "loss" in self.result
+        return self.result
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether it has finished, on synthetic images."""
+        return self.result is not None and self.result["synthetic"]
 
     @property
     def title(self) -> str:
         """Its name, with a mark if it is an estimate."""
-        return f"{self.name} (estimate)" if self.is_estimate else self.name
+        return self.marked(self.name)
+
+    def marked(self, name: str) -> str:
+        """Return a name for it or for a group of rows like it, with a mark if it is an estimate."""
+        return f"{name} (estimate)" if self.is_estimate else name
+
+    def settings_but(self, key: str) -> str:
+        """Describe its values of the keys that the sweep varies, all but one."""
+        return ", ".join(text for name, text in self.varied.items() if name != key)
 
     @property
     def model(self) -> str:
-        """Its network, once it has finished. A run that is a backbone goes by its folder's name."""
-        return re.sub("(?<= of )/.*/", "", self.result["network"])
+        """Its network, once it has finished. A backbone's full path is cut to its last part."""
+        assert self.record
+        config = self.record.config
+        backbone = Path(config.objective.backbone or "")
+        if not backbone.is_absolute():
+            return config.network
+        objective = dataclasses.replace(config.objective, backbone=backbone.name)
+        return dataclasses.replace(config, objective=objective).network
 
     @property
     def train_counts(self) -> list[int]:
         """The number of training images of each source or class, once it has finished."""
+        assert self.result
         return list(self.result["train_images"].values())
+
+    def paper_share(self, name: PaperShare) -> float | str | None:
+        """Return one of the paper's figures for it, "fail", or None if there is no such figure."""
+        return self.paper[name] if self.paper else None
 
     @property
     def status(self) -> str:
@@ -91,7 +133,7 @@ class ResultRow:
             return FAILED
         return STARTED if self.run.metrics.exists() else PENDING
 
-    def metrics(self, split: str) -> list[dict[str, Any]]:
+    def metrics(self, split: Phase) -> list[MetricsLine]:
         """Return the records that its run has logged for a split."""
         return [record for record in read_metrics(self.run.metrics) if record["split"] == split]
 
@@ -144,7 +186,7 @@ def _read_sweep(folder: Path) -> Study:
             run=run,
             method=stored["method"],
             varied=stored["labels"],
-            paper=stored["paper"] or {},
+            paper=stored["paper"],
             problem=stored["problem"],
             trained_on=stored.get("trained_on"),
             tested_on=tested_on,
@@ -152,9 +194,11 @@ def _read_sweep(folder: Path) -> Study:
         row = _with_outcome(row)
         try:
             if row.record:
-                same_data.require(row.record, stored.get("data"))
+                same_data.require(row.record, stored["data"])
         except DsbError as error:
-            row = dataclasses.replace(row, result={}, transfer={}, record=None, problem=str(error))
+            row = dataclasses.replace(
+                row, result=None, transfer={}, record=None, problem=str(error)
+            )
         rows.append(row)
     return Study(sweep["title"], rows, sweep["against"])
 
@@ -163,7 +207,7 @@ def _read_run(folder: Path) -> Study:
     run = RunFolder(folder)
     config = run.read_record().config
     row = _with_outcome(ResultRow("+".join(config.data.sources), list(config.data.classes), run))
-    paper = PaperFigures(None).beside(config, row.result) or {}
+    paper = PaperFigures(None).beside(config, row.result)
     return Study(folder.resolve().name, [dataclasses.replace(row, paper=paper)])
 
 
@@ -175,10 +219,11 @@ def _with_outcome(row: ResultRow) -> ResultRow:
         if not row.run.is_finished(row.tested_on):
             return dataclasses.replace(row, problem=row.run.read_failure())
         result = row.run.read_result()
-        if row.is_estimate:
+        if row.is_estimate and "accuracy" in result:
             columns = row.predictions()
             preds = columns["logits"].argmax(axis=1)
-            result |= score(row.sources, columns["labels"], preds, columns["group"])
+            scores = score(row.sources, columns["labels"], preds, columns["group"])
+            result = ClassifierResult({**result, **scores})
         transfer = {
             name: load_transfer(row.run.transfer(name, version))
             for name, version in row.tested_on.items()

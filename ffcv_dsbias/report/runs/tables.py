@@ -2,16 +2,17 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from ...runs.patient_overlap import describe_overlap
+from ...runs.result import ResultOrEvaluation, RunResult
 from ...selection.class_matching import listed
 from ..parts.cells import ReportTable, count_span, percent, percent_interval
 from ..parts.export import records_to_csv, to_markdown
 from ..parts.table import Table
 from .cross_accuracy import accuracy_tables, cross_fields, cross_notes
 from .cross_loss import loss_table
-from .paper import has_papers_sources
+from .paper import describe_departures, has_papers_sources
 from .study import DONE, ResultRow, Study
 
 FORMAT_VERSION = 1
@@ -23,43 +24,78 @@ _ESTIMATE_NOTE = (
 )
 
 
+class Record(TypedDict, total=False):
+    """A line of results.csv, in the order of its columns. docs/formats.md describes them."""
+
+    name: str
+    sources: str
+    accuracy: float | None
+    ci_low: float | None
+    ci_high: float | None
+    paper_accuracy: float | str | None
+    method: str
+    status: str
+    chance: float | None
+    loss: float | None
+    kmeans_accuracy: float | None
+    train_accuracy: float | None
+    converged: bool | None
+    paper_train_accuracy: float | str | None
+    macro_f1: float | None
+    paper_macro_f1: float | str | None
+    paper_differences: str | None
+    parameters: int | None
+    images_per_second: float | None
+    synthetic: bool | None
+    run: str
+    error: str | None
+    format_version: int
+
+
 def records(study: Study) -> list[dict[str, Any]]:
-    """Return a dict for each row, as results.csv has them. Accuracies go from 0 to 1."""
+    """Return each row's `Record`, with a cross sweep's columns, which are named for its sources."""
     tested_on = list(dict.fromkeys(name for row in study.rows for name in row.tested_on))
-    return [_record(row) | cross_fields(row, tested_on) for row in study.rows]
+    return [{**_record(row), **cross_fields(row, tested_on)} for row in study.rows]
 
 
-def _record(row: ResultRow) -> dict[str, Any]:
-    result = row.result
-    ci_low, ci_high = result.get("ci95", (None, None))
-    return {
+def _record(row: ResultRow) -> Record:
+    record: Record = {
         "name": row.name,
         "sources": ",".join(row.sources),
-        "accuracy": result.get("accuracy"),
-        "ci_low": ci_low,
-        "ci_high": ci_high,
-        "paper_accuracy": row.paper.get("accuracy"),
+        "accuracy": None,
+        "ci_low": None,
+        "ci_high": None,
+        "paper_accuracy": row.paper_share("accuracy"),
         "method": row.method,
         "status": row.status,
-        "chance": None if "loss" in result else 1 / len(row.sources),
-        "loss": result.get("loss"),
-        "kmeans_accuracy": result.get("kmeans_accuracy"),
-        "train_accuracy": result.get("train_accuracy"),
-        "converged": result.get("converged"),
-        "paper_train_accuracy": row.paper.get("train_accuracy"),
-        "macro_f1": result.get("macro_f1"),
-        "paper_macro_f1": row.paper.get("macro_f1"),
-        "paper_differences": "; ".join(row.paper.get("differences", ())) or None,
-        "parameters": result.get("parameters"),
-        "images_per_second": result.get("images_per_second"),
-        "synthetic": result.get("synthetic"),
+        "chance": None if row.is_pretrained else 1 / len(row.sources),
+        "loss": row.losses["loss"] if row.is_pretrained else None,
+        "kmeans_accuracy": None,
+        "train_accuracy": None,
+        "converged": None,
+        "paper_train_accuracy": row.paper_share("train_accuracy"),
+        "macro_f1": None,
+        "paper_macro_f1": row.paper_share("macro_f1"),
+        "paper_differences": "; ".join(row.paper["differences"] if row.paper else ()) or None,
+        "parameters": row.result["parameters"] if row.result else None,
+        "images_per_second": row.result.get("images_per_second") if row.result else None,
+        "synthetic": row.result["synthetic"] if row.result else None,
         "run": str(row.run.path),
         "error": row.problem,
         "format_version": FORMAT_VERSION,
     }
+    if row.is_scored:
+        scores = row.scores
+        record["accuracy"] = scores["accuracy"]
+        record["ci_low"], record["ci_high"] = scores["ci95"]
+        record["kmeans_accuracy"] = scores.get("kmeans_accuracy")
+        record["train_accuracy"] = scores.get("train_accuracy")
+        record["converged"] = scores.get("converged")
+        record["macro_f1"] = scores["macro_f1"]
+    return record
 
 
-def headline(result: dict[str, Any]) -> str:
+def headline(result: RunResult) -> str:
     """Return a result's accuracy as text, or its loss if it has none."""
     return f"{result['accuracy']:.1%}" if "accuracy" in result else f"loss {result['loss']:.3f}"
 
@@ -83,7 +119,7 @@ def tables_of(study: Study) -> list[Table]:
     ]
     lines = _main_table(rows)
     what = "Validation accuracy in percent, as the mean over the sources or classes."
-    if "loss" in lines[0] and "accuracy" not in lines[0]:
+    if any(row.is_pretrained for row in rows) and not any(row.is_scored for row in rows):
         what = "Validation loss."
     caption = f"{what} {setting}".rstrip()
     csv = records_to_csv(records(study))
@@ -99,7 +135,7 @@ def _describe_setting(rows: Sequence[ResultRow]) -> str:
     models = list(dict.fromkeys(row.model for row in rows))
     text = f"The model is {models[0]}" if len(models) == 1 else f"The models are {listed(models)}"
     text += f", with n = {count_span(n for row in rows for n in row.train_counts)} training"
-    val_counts = [sum(line) for row in rows for line in row.result.get("confusion", ())]
+    val_counts = [sum(line) for row in rows if row.is_scored for line in row.scores["confusion"]]
     if val_counts:
         text += f" and {count_span(val_counts)} validation"
     has_labels = any(row.record and row.record.config.data.labels for row in rows)
@@ -117,21 +153,21 @@ def _main_table(rows: Sequence[ResultRow]) -> ReportTable:
 
 def row_cells(row: ResultRow) -> dict[str, str]:
     """Return a row's cells by their column. Scores are in percent."""
-    result = row.result
-    train_accuracy = percent(result.get("train_accuracy"))
-    if result.get("converged") is False:
+    record = _record(row)
+    train_accuracy = percent(record["train_accuracy"])
+    if record["converged"] is False:
         train_accuracy += " (did not converge)"
     return {
-        "accuracy": percent(result.get("accuracy")),
-        "95% interval": percent_interval(result.get("ci95", [])),
-        "chance": percent(result.get("chance")),
-        "k-means": percent(result.get("kmeans_accuracy")),
-        "loss": f"{result['loss']:.3f}" if "loss" in result else "",
-        "paper": percent(row.paper.get("accuracy")),
+        "accuracy": percent(record["accuracy"]),
+        "95% interval": percent_interval(row.scores["ci95"]) if row.is_scored else "",
+        "chance": percent(record["chance"]) if row.is_scored else "",
+        "k-means": percent(record["kmeans_accuracy"]),
+        "loss": f"{row.losses['loss']:.3f}" if row.is_pretrained else "",
+        "paper": percent(record["paper_accuracy"]),
         "training accuracy": train_accuracy,
-        "paper's training accuracy": percent(row.paper.get("train_accuracy")),
-        "n": count_span(row.train_counts) if result else "",
-        "model": row.model if result else "",
+        "paper's training accuracy": percent(record["paper_train_accuracy"]),
+        "n": count_span(row.train_counts) if row.result else "",
+        "model": row.model if row.result else "",
         "status": row.status,
     }
 
@@ -153,11 +189,9 @@ def _seed_table(rows: Sequence[ResultRow]) -> ReportTable:
     groups: dict[str, list[float]] = {}
     for row in rows:
         if "training.seed" in row.varied and row.is_scored:
-            if len(row.varied) == 1:
-                name = "all"
-            else:
-                name = row.title.replace(f", {row.varied['training.seed']}", "")
-            groups.setdefault(name, []).append(row.result["accuracy"])
+            others = row.settings_but("training.seed")
+            name = row.marked(others) if others else "all"
+            groups.setdefault(name, []).append(row.scores["accuracy"])
     if not groups:
         return []
     table = [["run", "seeds", "mean accuracy", "standard deviation"]]
@@ -170,17 +204,17 @@ def _seed_table(rows: Sequence[ResultRow]) -> ReportTable:
 def _f1_table(rows: Sequence[ResultRow]) -> ReportTable:
     """Return the F1 scores of runs on grey images, since the X-ray study reports F1."""
     rows = [row for row in rows if row.is_scored]
-    paper_has_f1 = any(row.paper.get("macro_f1") for row in rows)
-    if not (paper_has_f1 or any(row.result["channels"] == 1 for row in rows)):
+    paper_has_f1 = any(row.paper_share("macro_f1") for row in rows)
+    if not (paper_has_f1 or any(row.scores["channels"] == 1 for row in rows)):
         return []
     sources = list(dict.fromkeys(name for row in rows for name in row.sources))
     corner = "F1 (and the paper's)" if paper_has_f1 else "F1"
     table = [[corner, *sources, "macro F1"]]
     for row in rows:
-        ours = row.result["per_source_f1"]
-        paper = row.paper.get("per_source_f1", {})
+        ours = row.scores["per_source_f1"]
+        paper = row.paper["per_source_f1"] if row.paper else {}
         per_source = [_f1_cell(ours.get(name), paper.get(name)) for name in sources]
-        macro = _f1_cell(row.result["macro_f1"], row.paper.get("macro_f1"))
+        macro = _f1_cell(row.scores["macro_f1"], row.paper_share("macro_f1"))
         table.append([row.title, *per_source, macro])
     return table
 
@@ -197,19 +231,30 @@ def _f1_cell(ours: float | None, paper: float | str | None) -> str:
 def notes_of(study: Study) -> list[str]:
     """Return the caveats that must go wherever the tables do."""
     rows = study.rows
+    synthetic = [row.name for row in rows if row.is_synthetic]
     notes = []
-    synthetic = [row.name for row in rows if row.result.get("synthetic")]
     if synthetic and len(synthetic) == sum(bool(row.result) for row in rows):
         notes.append("The images are synthetic.")
     elif synthetic:
-        notes.append(f"The images of {listed(synthetic)} are synthetic.")
+        notes.append(describe_synthetic(synthetic))
+    return notes + notes_on_runs(rows)
+
+
+def describe_synthetic(names: Sequence[str]) -> str:
+    """Return the note that names the results whose images are synthetic."""
+    return f"The images of {listed(names)} are synthetic."
+
+
+def notes_on_runs(rows: Sequence[ResultRow]) -> list[str]:
+    """Return the caveats of some rows, all but the one on synthetic images."""
+    notes = []
     if any(row.is_estimate for row in rows):
         notes.append(_ESTIMATE_NOTE)
     notes += cross_notes(rows)
     notes += _patient_overlaps(rows)
     compared = [row for row in rows if row.paper]
     if compared:
-        citations = dict.fromkeys(row.paper["cite"] for row in compared)
+        citations = dict.fromkeys(row.paper["cite"] for row in rows if row.paper)
         notes.append(f"The paper's figures are from {'; '.join(citations)}.")
         differences = _differences_from_paper(compared)
         if differences:
@@ -217,13 +262,14 @@ def notes_of(study: Study) -> list[str]:
     else:
         departures = _shared_departures(rows)
         if departures:
-            notes.append(f"Not the paper's recipe: {'; '.join(departures)}.")
+            notes.append(describe_departures(departures))
     return notes
 
 
 def _patient_overlaps(rows: Sequence[ResultRow]) -> list[str]:
     """Describe each pair of sources that shares patients, by the row in which it shares most."""
-    overlaps = [overlap for row in rows for overlap in row.result.get("patient_overlap", ())]
+    results = [row.result for row in rows if row.result]
+    overlaps = [overlap for result in results for overlap in result["patient_overlap"]]
     overlaps.sort(key=lambda overlap: overlap["patients"])
     largest = {(overlap["train"], overlap["val"]): overlap for overlap in overlaps}
     return [describe_overlap(largest[pair]) for pair in sorted(largest)]
@@ -233,7 +279,7 @@ def _differences_from_paper(rows: Sequence[ResultRow]) -> list[str]:
     """Return each difference once, with the rows that have it unless they all do."""
     row_names: dict[str, list[str]] = {}
     for row in rows:
-        for difference in row.paper["differences"]:
+        for difference in row.paper["differences"] if row.paper else ():
             row_names.setdefault(difference, []).append(row.name)
     phrases = []
     for difference, names in row_names.items():
@@ -248,9 +294,10 @@ def _differences_from_paper(rows: Sequence[ResultRow]) -> list[str]:
 
 def departures_shown(row: ResultRow) -> list[str]:
     """Return a row's departures from the paper's recipe, if it has a paper's sources or figure."""
-    if row.record and (row.paper or has_papers_sources(row.record.config, row.result)):
-        return row.result["departures"]
-    return []
+    if not (row.record and row.result):
+        return []
+    is_compared = row.paper or has_papers_sources(row.record.config, row.result)
+    return row.result["departures"] if is_compared else []
 
 
 def _shared_departures(rows: Sequence[ResultRow]) -> list[str]:
@@ -262,18 +309,18 @@ def _shared_departures(rows: Sequence[ResultRow]) -> list[str]:
     return [departure for departure in first if all(departure in other for other in others)]
 
 
-def describe_head(result: dict[str, Any]) -> str:
+def describe_head(result: ResultOrEvaluation) -> str:
     """Say which head a probe chose. Any other result gives an empty string."""
-    head = result.get("head")
-    if not head:
+    if "head" not in result:
         return ""
+    head = result["head"]
     setting = f"C {head['C']:g}" if "C" in head else f"learning rate {head['learning_rate']:g}"
     text = (
         f"The head is that of layer {head['layer']} with {setting}, chosen from "
         f"{len(result['heads'])} on a part of the training split. "
     )
-    kmeans_accuracy = result.get("kmeans_accuracy")
-    if kmeans_accuracy is not None:
+    if "kmeans_accuracy" in result:
+        accuracy = result["kmeans_accuracy"]
         low, high = result["kmeans_ci95"]
-        text += f"Without labels, k-means gives {kmeans_accuracy:.1%} ({low:.1%} to {high:.1%}). "
+        text += f"Without labels, k-means gives {accuracy:.1%} ({low:.1%} to {high:.1%}). "
     return text

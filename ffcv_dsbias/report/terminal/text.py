@@ -2,17 +2,23 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ...common.errors import printable
 from ...config.schema import Config
 from ...runs.patient_overlap import describe_overlap
+from ...runs.predictions import FilePrediction
+from ...runs.result import (
+    ClassifierEvaluation,
+    ClassifierResult,
+    ResultOrEvaluation,
+)
+from ...stats.scoring import Scores
 from ..parts.cells import ReportTable
 from ..parts.section import Section
 from ..runs.answer import answer_of
-from ..runs.paper import has_papers_sources
+from ..runs.paper import describe_departures, has_papers_sources
 from ..runs.study import Study
 from ..runs.tables import describe_head, notes_of, tables_of
 
@@ -37,7 +43,7 @@ def join_blocks(blocks: Sequence[str]) -> str:
     return printable("".join(f"\n{block}\n" for block in blocks))
 
 
-def describe_result(result: dict[str, Any], config: Config | None = None) -> str:
+def describe_result(result: ResultOrEvaluation, config: Config | None = None) -> str:
     """Describe one run's result: its score, and each source.
 
     If its `config` has the papers' sources, its departures from their recipe are named too.
@@ -49,10 +55,10 @@ def describe_result(result: dict[str, Any], config: Config | None = None) -> str
         summary = [f"Mean loss {result['loss']:.3f}"]
         losses = [[name, f"{loss:.3f}"] for name, loss in result["per_source_loss"].items()]
         table = align([["source", "loss"], *losses])
-    departures = "; ".join(result.get("departures", ()))
+    departures = result["departures"]
     if departures and config and has_papers_sources(config, result):
-        summary.append(textwrap.fill(f"Not the paper's recipe: {departures}.", LINE_WIDTH))
-    for overlap in result.get("patient_overlap", ()):
+        summary.append(textwrap.fill(describe_departures(departures), LINE_WIDTH))
+    for overlap in result["patient_overlap"]:
         summary.append(textwrap.fill(describe_overlap(overlap), LINE_WIDTH))
     head = describe_head(result)
     if head:
@@ -63,29 +69,31 @@ def describe_result(result: dict[str, Any], config: Config | None = None) -> str
     return "".join(f"\n{block}\n" for block in blocks)
 
 
-def _describe_accuracy(result: dict[str, Any]) -> str:
+def _describe_accuracy(result: ClassifierResult | ClassifierEvaluation) -> str:
     low, high = result["ci95"]
     count = f"{np.sum(result['confusion']):,}"
     if result["synthetic"]:
         count += " synthetic"
-    split = "training" if result.get("split") == "train" else "validation"
+    split = "training" if "split" in result and result["split"] == "train" else "validation"
     return (
         f"Accuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}; chance "
         f"{result['chance']:.1%}) on {count} {split} images; macro F1 {result['macro_f1']:.1%}"
     )
 
 
-def _describe_confusion(result: dict[str, Any]) -> str:
+def _describe_confusion(result: Scores) -> str:
     if len(result["sources"]) > _MAX_CONFUSION_CLASSES:
         return "result.json has each class."
     table = [["true \\ named", *result["sources"], "accuracy", "F1"]]
     for name, counts in zip(result["sources"], result["confusion"], strict=True):
-        scores = [f"{result[key][name]:.1%}" for key in ("per_source", "per_source_f1")]
+        scores = [
+            f"{shares[name]:.1%}" for shares in (result["per_source"], result["per_source_f1"])
+        ]
         table.append([name, *map(str, counts), *scores])
     return printable(align(table))
 
 
-def _describe_memorising(result: dict[str, Any]) -> str:
+def _describe_memorising(result: ClassifierResult) -> str:
     verdict = "" if result["converged"] else ": it did not converge"
     return f"Accuracy {result['train_accuracy']:.1%} on the unaugmented training images{verdict}"
 
@@ -110,7 +118,7 @@ def describe_section(section: Section) -> str:
     return join_blocks(blocks)
 
 
-def describe_predictions(predictions: Sequence[dict[str, Any]]) -> str:
+def describe_predictions(predictions: Sequence[FilePrediction]) -> str:
     """Return a table of image files, with the source predicted and the probabilities."""
     classes = list(predictions[0]["probabilities"])
     shows_all = len(classes) <= _MAX_PROBABILITY_COLUMNS
@@ -122,7 +130,7 @@ def describe_predictions(predictions: Sequence[dict[str, Any]]) -> str:
         if shows_all:
             cells = [f"{prob:.1%}" for prob in probs.values()]
         else:
-            likeliest = reversed(sorted(probs, key=probs.get)[-_N_LIKELIEST:])
+            likeliest = reversed(sorted(probs, key=probs.__getitem__)[-_N_LIKELIEST:])
             cells = [f"{name} {probs[name]:.1%}" for name in likeliest]
         table.append([file if file.isprintable() else ascii(file), prediction["source"], *cells])
     return printable(align(table))

@@ -2,10 +2,10 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from ...runs.transfer import TransferScores
 from ...selection.class_matching import listed
 from ..parts.cells import ReportTable
 from .text import LINE_WIDTH, align, join_blocks
@@ -16,7 +16,7 @@ _MAX_ROWS = 40
 _SPLIT_NAMES = {"val": "validation ", "train": "training ", None: ""}
 
 
-def describe_transfer(scores: dict[str, Any]) -> str:
+def describe_transfer(scores: TransferScores) -> str:
     """Describe the accuracy, what each class was taken for, and what could not be scored."""
     blocks = [textwrap.fill(_headline(scores), LINE_WIDTH, break_on_hyphens=False)]
     blocks.append(align(_shares_table(scores)))
@@ -25,9 +25,9 @@ def describe_transfer(scores: dict[str, Any]) -> str:
     return join_blocks(blocks)
 
 
-def _headline(scores: dict[str, Any]) -> str:
+def _headline(scores: TransferScores) -> str:
     images = f"{_SPLIT_NAMES[scores['split']]}images of {scores['target']}"
-    if scores["accuracy"] is None:
+    if scores["accuracy"] is None or scores["ci95"] is None:
         return (
             f"The {scores['images']:,} {images} have none of the run's classes, so there is no "
             "accuracy. These are the shares of its predictions."
@@ -40,7 +40,7 @@ def _headline(scores: dict[str, Any]) -> str:
     )
 
 
-def _shares_table(scores: dict[str, Any]) -> ReportTable:
+def _shares_table(scores: TransferScores) -> ReportTable:
     """Return the share of each true class's images that went to each of the run's classes."""
     classes = scores["classes"]
     shows_all = len(classes) <= _MAX_CLASS_COLUMNS
@@ -58,7 +58,7 @@ def _shares_table(scores: dict[str, Any]) -> ReportTable:
     return table if scores["matched"] else [line[:-1] for line in table]
 
 
-def _on_classes(scores: dict[str, Any]) -> Iterator[str]:
+def _on_classes(scores: TransferScores) -> Iterator[str]:
     """Name the classes that either side lacks, and those that are spelt in two ways."""
     if len(scores["counts"]) > _MAX_ROWS:
         yield f"These are the first {_MAX_ROWS} classes. --json prints them all."

@@ -123,7 +123,7 @@ def _seconds_left(run: PlannedRun, rates: dict[int, float]) -> float:
     training = config.training
     full_rate = rates[config.data.resolution]
     if not config.objective.spec.takes_steps:  # a probe's step is little more than a forward pass
-        images = sum(run.data.info["train_images"].values()) + run.data.validation_images
+        images = sum(run.data.train_images.values()) + run.data.validation_images
         return images / full_rate
     done = 0
     if run.home.checkpoint.exists():

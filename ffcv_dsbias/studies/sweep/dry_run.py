@@ -126,10 +126,10 @@ def _on_limits(costs: Sequence[Cost]) -> Iterator[str]:
 def _on_small_sources(runs: Sequence[PlannedRun]) -> Iterator[str]:
     for run in runs:
         config = run.config
-        counts = run.data.info.get("train_images")
+        counts = run.data.train_images
         if not counts or config.data.n or config.data.classes != config.data.sources:
             continue
-        name = min(counts, key=counts.get)
+        name = min(counts, key=counts.__getitem__)
         wanted = papers_sample(config).train
         if counts[name] < _FAR_SMALLER * wanted and config.objective.spec.takes_steps:
             seen = config.training.total_steps * config.training.batch_size / len(counts)

@@ -1,9 +1,8 @@
 """A sweep's dry run and its Slurm launcher, for the one run of `dsb-train`."""
 
-from typing import Any
-
 from ...common.errors import DsbError
 from ...config.schema import Config
+from ...runs.result import RunResult
 from ...runs.run_folder import RunFolder, RunRecord
 from ...slurm.cluster import Cluster
 from ...slurm.schema import SlurmConfig
@@ -19,7 +18,7 @@ def planned(config: Config, may_be_unwritten: bool) -> PlannedRun:
     return PlannedRun(folder.path.name, config, data, folder, folder)
 
 
-def train_on_slurm(config: Config, slurm: SlurmConfig) -> dict[str, Any]:
+def train_on_slurm(config: Config, slurm: SlurmConfig) -> RunResult:
     """Keep a job going until the run has ended, and return its result."""
     run = planned(config, may_be_unwritten=False)
     if run.data.problem:

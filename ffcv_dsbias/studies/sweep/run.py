@@ -12,7 +12,7 @@ from ...report.runs.paper import PaperFigures
 from ...report.runs.study import read_study
 from ...report.runs.tables import headline, records
 from ...runs.run_folder import RunFolder
-from ...runs.sweep_file import save_sweep
+from ...runs.sweep_file import StoredRow, save_sweep
 from ...slurm.cluster import Cluster
 from ...slurm.schema import SlurmConfig
 from ..reports import write_report
@@ -117,24 +117,21 @@ def _save_rows(
 ) -> None:
     described = []
     for row, run in zip(rows, planned, strict=True):
-        cross = {}
+        stored: StoredRow = {
+            "name": row.name,
+            "labels": row.labels,
+            "sources": list(row.asked.data.classes),
+            "method": row.method,
+            "run": run.folder.path.relative_to(folder).as_posix(),
+            "shared_with": None if run.home.path == run.folder.path else str(run.home.path),
+            "data": run.data.fingerprints,
+            "problem": run.data.problem,
+            "paper": figures.beside(row.asked, survey.of(row.asked).training),
+        }
         if row.tested_on:
-            versions = {name: run.tested_on[name] for name in row.tested_on}
-            cross = {"trained_on": row.asked.data.sources[0], "tested_on": versions}
-        described.append(
-            {
-                "name": row.name,
-                "labels": row.labels,
-                "sources": list(row.asked.data.classes),
-                "method": row.method,
-                "run": run.folder.path.relative_to(folder).as_posix(),
-                "shared_with": None if run.home.path == run.folder.path else str(run.home.path),
-                "data": run.data.fingerprints,
-                "problem": run.data.problem,
-                "paper": figures.beside(row.asked, survey.of(row.asked).info),
-                **cross,
-            }
-        )
+            stored["trained_on"] = row.asked.data.sources[0]
+            stored["tested_on"] = {name: run.tested_on[name] for name in row.tested_on}
+        described.append(stored)
     title = settings.sweep.title or settings.path.stem
     save_sweep(folder, {"title": title, "against": settings.sweep.against, "rows": described})
 

@@ -8,6 +8,7 @@ from ...common.errors import DsbError
 from ...config.schema import Config
 from ...readers.recipe import load_recipe
 from ...runs.identity import code_fingerprint
+from ...runs.result import TrainingData
 from ...selection.classes import Classes, open_run_sources
 from ...store.source import open_sources
 
@@ -17,10 +18,15 @@ class SurveyedData:
     """What a config's sources hold, or the `problem` that keeps it from training on them."""
 
     fingerprints: dict[str, str] = field(default_factory=dict)
-    info: dict[str, Any] = field(default_factory=dict)  # from `Classes.describe`
+    training: TrainingData | None = None
     validation_images: int = 0
     problem: str | None = None
     unwritten: tuple[str, ...] = ()  # for a dry run, whose counts are then the paper's
+
+    @property
+    def train_images(self) -> dict[str, int]:
+        """Each class's number of training images. It is empty if there is a problem."""
+        return self.training["train_images"] if self.training else {}
 
 
 class PapersSample(NamedTuple):
@@ -71,8 +77,9 @@ class Survey:
 def _as_planned(config: Config, unwritten: tuple[str, ...]) -> SurveyedData:
     sample = papers_sample(config)
     classes = config.data.classes
-    info = {"train_images": dict.fromkeys(classes, config.data.n or sample.train)}
-    return SurveyedData({}, info, sample.val * len(classes), unwritten=unwritten)
+    counts = dict.fromkeys(classes, config.data.n or sample.train)
+    training = TrainingData(synthetic=False, train_images=counts, variants={})
+    return SurveyedData({}, training, sample.val * len(classes), unwritten=unwritten)
 
 
 def _survey(config: Config) -> SurveyedData:

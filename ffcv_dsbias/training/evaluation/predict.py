@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +11,9 @@ from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...loader.stream import Stream
-from ...stats.scoring import score
+from ...runs.metrics_file import Metrics
+from ...runs.result import ClassifierScores, Losses
+from ...stats.scoring import Scores, score
 from ..distributed.world import World
 from ..numerics.precision import Precision
 from ..stopping import until_stopped
@@ -29,8 +30,8 @@ class Predictions:
     def labels(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
-    def score(self, names: Sequence[str], groups: np.ndarray | None = None) -> dict[str, Any]:
-        """Return the scores of result.json. `groups` gives each image's patient."""
+    def score(self, names: Sequence[str], groups: np.ndarray | None = None) -> Scores:
+        """Score the likeliest classes. `groups` gives each image's patient."""
         return score(names, self.labels, self.logits.argmax(axis=1), groups)
 
     def loss(self) -> float:
@@ -40,12 +41,29 @@ class Predictions:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One validation: what goes to the log, what to result.json, and the logits if any."""
+class ClassifierOutcome:
+    """One validation of a classifier: its part of result.json, and the logits behind that."""
 
-    metrics: dict[str, float]
-    result: dict[str, Any]
-    predictions: Predictions | None = None
+    scores: ClassifierScores
+    predictions: Predictions
+
+    def metrics(self) -> Metrics:
+        """Return what goes to the log."""
+        return {"loss": self.predictions.loss(), "accuracy": self.scores["accuracy"]}
+
+
+@dataclass(frozen=True)
+class PretrainingOutcome:
+    """One validation of pre-training, as its part of result.json."""
+
+    losses: Losses
+
+    def metrics(self) -> Metrics:
+        """Return what goes to the log."""
+        return {"loss": self.losses["loss"]}
+
+
+Outcome = ClassifierOutcome | PretrainingOutcome
 
 
 @contextmanager

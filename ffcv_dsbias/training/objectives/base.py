@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from ...config.schema import Config
 from ...loader.backends.select import LoaderOptions
 from ...loader.stream import Stream
+from ...runs.result import Work
 from ...runs.run_folder import RunFolder
 from ..data.split import Split
 from ..distributed.world import World
-from ..evaluation.predict import Outcome
+from ..evaluation.predict import ClassifierOutcome, Outcome
 from ..numerics.precision import Precision
 from ..tuning.shard import RankShard, in_micro_batches
 
@@ -95,8 +96,8 @@ class FitsAtOnce(ABC):
     @abstractmethod
     def fit(
         self, train: Stream, held_out: Stream, val: Stream, val_split: Split, folder: RunFolder
-    ) -> Outcome:
-        """Fit the model on unaugmented images, and return its validation.
+    ) -> tuple[ClassifierOutcome, Work]:
+        """Fit the model on unaugmented images, and return its validation and the work done.
 
         Args:
             train: The training images that are not held out.

@@ -7,7 +7,7 @@ from ...config.schedule import stages
 from ...loader.stream import Stream
 from ...models.build import model_for, pretrained_weights
 from ..data.split import Split
-from ..evaluation.predict import Outcome, predict
+from ..evaluation.predict import ClassifierOutcome, predict
 from .base import Objective
 
 
@@ -32,9 +32,8 @@ class Classifier(Objective):
 
     def validate(
         self, split: Split, stream: Stream, held_out: Stream | None, final: bool
-    ) -> Outcome:
+    ) -> ClassifierOutcome:
         predictions = predict(self.model, stream, self.precision, self.world)
         groups = split.column("group") if final else None  # resampling them takes a while
         scores = predictions.score(self.config.data.classes, groups)
-        metrics = {"loss": predictions.loss(), "accuracy": scores["accuracy"]}
-        return Outcome(metrics, scores, predictions)
+        return ClassifierOutcome({**scores}, predictions)

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,12 +15,13 @@ from ...common.errors import DsbError
 from ...common.files import atomic_path
 from ...loader.stream import Stream
 from ...models.probe_heads import ProbeHeads
+from ...runs.result import ClassifierScores, Head, Work
 from ...runs.run_folder import RunFolder
 from ...stats.linear import LinearHead, clustered
 from ...stats.scoring import score
 from ..data.split import Split
 from ..evaluation.feature_cache import cached_features
-from ..evaluation.predict import Outcome, Predictions, evaluating, outputs_of
+from ..evaluation.predict import ClassifierOutcome, Predictions, evaluating, outputs_of
 from .base import FitsAtOnce
 from .classifier import Classifier
 
@@ -46,16 +47,16 @@ class FeatureProbe(Classifier, FitsAtOnce):
 
     def fit(
         self, train: Stream, held_out: Stream, val: Stream, val_split: Split, folder: RunFolder
-    ) -> Outcome:
+    ) -> tuple[ClassifierOutcome, Work]:
         if self.world.size > 1:
             raise DsbError("A probe on extracted features runs in one process. Start only one.")
         streams = {"fit": train, "held": held_out, "val": val}
         (fitting, held, scored), images_per_second = self._extract(streams, folder)
-        layer, choice = self._choose_head(fitting, held)
+        layer, heads, chosen = self._choose_head(fitting, held)
         train_features = np.concatenate([fitting.layers[layer], held.layers[layer]])
         train_labels = np.concatenate([fitting.labels, held.labels])
         val_features = scored.layers[layer]
-        head = LinearHead.fit(train_features, train_labels, choice["head"]["C"])
+        head = LinearHead.fit(train_features, train_labels, chosen["C"])
         self._install(layer, head)
         clusters = clustered(train_features, train_labels, val_features, self.config.training.seed)
         with atomic_path(folder.features) as partial, partial.open("wb") as file:
@@ -73,17 +74,20 @@ class FeatureProbe(Classifier, FitsAtOnce):
         groups = val_split.column("group")
         predictions = Predictions(val.counts, head.logits(val_features))
         unsupervised = score(names, scored.labels, clusters, groups)
-        result = {
+        scores: ClassifierScores = {
             **predictions.score(names, groups),
-            **choice,
+            "heads": heads,
+            "head": chosen,
             "kmeans_accuracy": unsupervised["accuracy"],
             "kmeans_ci95": unsupervised["ci95"],
+        }
+        work: Work = {
             "steps": 0,
             "images_per_second": images_per_second,
             "data_wait_fraction": None,
             "compiled": False,
         }
-        return Outcome({}, result, predictions)
+        return ClassifierOutcome(scores, predictions), work
 
     def _extract(
         self, streams: dict[str, Stream], folder: RunFolder
@@ -113,10 +117,12 @@ class FeatureProbe(Classifier, FitsAtOnce):
             extracted = [features_of(name, stream) for name, stream in streams.items()]
         return extracted, computed / (time.perf_counter() - start)
 
-    def _choose_head(self, fitting: _Extracted, held_out: _Extracted) -> tuple[int, dict[str, Any]]:
-        """Return the best layer's position among the probed ones, and the heads for result.json."""
+    def _choose_head(
+        self, fitting: _Extracted, held_out: _Extracted
+    ) -> tuple[int, list[Head], Head]:
+        """Return the best layer's position among the probed ones, all the heads, and the best."""
         settings = list(itertools.product(range(len(self.model.layers)), _STRENGTHS))
-        heads = []
+        heads: list[Head] = []
         for layer, strength in tqdm(settings, desc="fitting", unit="head", leave=False, delay=2):
             head = LinearHead.fit(fitting.layers[layer], fitting.labels, strength)
             preds = head.logits(held_out.layers[layer]).argmax(axis=1)
@@ -125,7 +131,7 @@ class FeatureProbe(Classifier, FitsAtOnce):
             heads.append({"layer": depth, "C": strength, "held_out_accuracy": accuracy})
         best = int(np.argmax([head["held_out_accuracy"] for head in heads]))
         best_layer, _ = settings[best]
-        return best_layer, {"heads": heads, "head": heads[best]}
+        return best_layer, heads, heads[best]
 
     @torch.no_grad()
     def _install(self, layer: int, head: LinearHead) -> None:

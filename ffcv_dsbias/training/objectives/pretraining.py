@@ -9,8 +9,9 @@ from ...common.errors import DsbError
 from ...loader.stream import Stream
 from ...models.build import model_for
 from ...models.vit_encoder import as_encoder
+from ...runs.result import Losses
 from ..data.split import Split
-from ..evaluation.predict import Outcome, evaluating
+from ..evaluation.predict import PretrainingOutcome, evaluating
 from .base import Objective
 
 
@@ -31,7 +32,7 @@ class Pretraining(Objective):
 
     def validate(
         self, split: Split, stream: Stream, held_out: Stream | None, final: bool
-    ) -> Outcome:
+    ) -> PretrainingOutcome:
         per_source = {}
         start = 0
         with evaluating(self.model, self.precision):
@@ -44,10 +45,10 @@ class Pretraining(Objective):
             raise DsbError(
                 "The loss is not finite. Lower training.learning_rate, in a new run.dir."
             )
-        result = {
+        result: Losses = {
             "loss": loss,
             "per_source_loss": per_source,
             "validation_batch": stream.batch_size,
             "sources": list(self.config.data.sources),
         }
-        return Outcome({"loss": loss}, result)
+        return PretrainingOutcome(result)

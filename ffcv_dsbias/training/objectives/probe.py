@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,9 @@ from torch.nn.functional import cross_entropy
 
 from ...loader.stream import Stream
 from ...models.probe_heads import ProbeHeads
+from ...runs.result import Head
 from ..data.split import Split
-from ..evaluation.predict import Outcome, evaluating, outputs_of
+from ..evaluation.predict import ClassifierOutcome, evaluating, outputs_of
 from .classifier import Classifier
 
 
@@ -48,13 +48,15 @@ class PaperProbe(Classifier):
 
     def validate(
         self, split: Split, stream: Stream, held_out: Stream | None, final: bool
-    ) -> Outcome:
-        choice = self._choose_head(held_out) if held_out else {}
+    ) -> ClassifierOutcome:
+        if not held_out:  # a finished run, which has chosen its head
+            return super().validate(split, stream, held_out, final)
+        heads, head = self._choose_head(held_out)
         outcome = super().validate(split, stream, held_out, final)
-        return dataclasses.replace(outcome, result=outcome.result | choice)
+        return dataclasses.replace(outcome, scores={**outcome.scores, "heads": heads, "head": head})
 
-    def _choose_head(self, held_out: Stream) -> dict[str, Any]:
-        """Make the most accurate head the model's, and describe them all for result.json."""
+    def _choose_head(self, held_out: Stream) -> tuple[list[Head], Head]:
+        """Make the most accurate head the model's. Returns all the heads, and that one."""
 
         def predict_with_each_head(images: Tensor, _targets: Tensor) -> Tensor:
             return self.model.each_head(images).argmax(dim=1)
@@ -67,7 +69,7 @@ class PaperProbe(Classifier):
         best = int(accuracies.argmax())
         self.model.chosen.fill_(best)
         settings = itertools.product(self.model.layers, self.config.objective.rates)
-        heads = [
+        heads: list[Head] = [
             {
                 "layer": layer + 1,
                 "learning_rate": rate * self.config.training.learning_rate,
@@ -75,4 +77,4 @@ class PaperProbe(Classifier):
             }
             for (layer, rate), accuracy in zip(settings, accuracies, strict=True)
         ]
-        return {"heads": heads, "head": heads[best]}
+        return heads, heads[best]
