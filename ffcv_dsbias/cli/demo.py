@@ -13,12 +13,9 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     root = Workspace(resolve_root(args.root)).demo
 
     from ..report.terminal.text import describe_result
-    from ..studies.demo import run_demo, run_folder
+    from ..studies.demo import describe_sources, run_demo, run_folder
     from ..studies.reports import write_report
-    from ..studies.synthetic import PLANTED
 
-    print("Synthetic sources: random shapes, alike but for one planted difference each.")
-    for name, (difference, _) in PLANTED.items():
-        print(f"  {name}: {difference}", flush=True)
+    print(describe_sources(), flush=True)
     print(describe_result(run_demo(root)))
     print(f"The report is {write_report(run_folder(root))}")

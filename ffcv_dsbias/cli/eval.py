@@ -104,12 +104,10 @@ def _evaluate_run(args: argparse.Namespace) -> None:
 
 
 def _evaluate_on_blend(args: argparse.Namespace) -> None:
-    from ..report.terminal.text import describe_section
     from ..studies.blend.score import score_on_blend
     from ..studies.blend.section import BLEND_SCORES_FILE
-    from ..studies.reports import write_report
+    from ..studies.reports import report_on
 
     scores = score_on_blend(args.run, args.blend, args.device, args.root)
-    page = write_report(args.blend)
-    text = describe_section(BLEND_SCORES_FILE.section(args.blend))
-    print(json.dumps(scores, indent=2) if args.json else f"{text}\nThe report is {page}")
+    text = report_on(BLEND_SCORES_FILE, args.blend)
+    print(json.dumps(scores, indent=2) if args.json else text)

@@ -1,15 +1,11 @@
 """Serve the paper's user study: can people name the dataset? Repeat the command to go on."""
 
 import argparse
-import logging
-import shlex
 from pathlib import Path
 
-from ..common.errors import DsbError, import_extra, require_int
+from ..common.errors import import_extra, require_int
 from ..common.workspace import source_names
 from .options import add_root
-
-_LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,30 +61,10 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     seed = require_int("--seed", args.seed, 0)
     port = require_int("--port", args.port, 0, 65535)
     import_extra("flask", "game", "The server")
-    waitress = import_extra("waitress", "game", "The server")
+    import_extra("waitress", "game", "The server")
 
-    from ..studies.game.app import Game
+    from ..studies.game.server import serve
     from ..studies.game.setup import open_game
 
     file, pictures = open_game(sources, args.run, args.root, args.out, count, seed)
-    pictures.png("val", pictures.names[0], 0)  # so that no player waits for the compiler
-    game = Game(file, pictures, _LOOPBACK if args.host in _LOOPBACK else None)
-    try:
-        server = waitress.create_server(game.app, host=args.host, port=port, threads=8)
-    except (OSError, ValueError) as error:
-        raise DsbError(
-            f"Cannot listen on {args.host}, port {port} ({error}). Change --port or --host."
-        ) from None
-    # A host name with several addresses gives a server of another class, which lists them.
-    port = getattr(server, "effective_port", None) or server.effective_listen[0][1]
-    host = f"[{args.host}]" if ":" in args.host else args.host
-    address = f"http://{host}:{port}/"
-    report = shlex.join(["dsb", "report", str(file.path.parent)])
-    print(
-        f"Play at {address} and stop with Ctrl-C.\n"
-        f"The scores so far are at {address}results (in a browser that is not in a game).\n"
-        f"Answers go to {file.path}. For each participant's score and remarks, run:\n  {report}",
-        flush=True,
-    )
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server.run()
+    serve(file, pictures, args.host, port)

@@ -26,18 +26,12 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     args, overrides = parse_with_keys(parser, words)
     settings = load_settings(args.config, overrides)
 
-    from ..report.runs.study import read_study
-    from ..report.terminal.text import describe_study
-    from ..report.write import PAGE
-    from ..studies.sweep.run import rehearse, run_sweep
+    from ..studies.sweep.run import describe_sweep, rehearse, run_sweep
 
     if args.dry_run:
         print_dry_run(*rehearse(settings, args.estimate, args.launcher, args.assume_rate))
         return
-    folder = run_sweep(settings, args.estimate, args.launcher)
-    study = read_study(folder)
-    print(f"{describe_study(study)}\nThe report is {folder / PAGE}")
-    failed = [f"  {row.name}: {row.problem}" for row in study.rows if row.problem]
-    if failed:
-        heading = f"{len(failed)} of {len(study.rows)} failed. Repeat the command to try again."
-        raise DsbError("\n".join([heading, *failed]))
+    text, problem = describe_sweep(run_sweep(settings, args.estimate, args.launcher))
+    print(text)
+    if problem:
+        raise DsbError(problem)

@@ -80,9 +80,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     out = args.out or Workspace(root).anatomy
     workers = worker_count(args.workers)
 
-    from ..report.terminal.text import describe_section
     from ..store.source import open_sources
-    from ..studies.reports import write_report
+    from ..studies.reports import report_on
     from ..studies.views.given import GivenMasks
     from ..studies.views.section import ANATOMY_FILE
     from ..studies.views.write import Segmenter, Views
@@ -96,4 +95,4 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
         segmenter = Pspnet(Workspace(root).masks, args.weights, args.device)
     Views(root, segmenter, side, patch, workers, args.overwrite).write(names, out)
-    print(f"{describe_section(ANATOMY_FILE.section(out))}\nThe report is {write_report(out)}")
+    print(report_on(ANATOMY_FILE, out))

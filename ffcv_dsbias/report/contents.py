@@ -3,19 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..common.errors import DsbError
 from ..runs.sweep_file import SWEEP
 from .overview import Overview
 from .parts.section import Section, SectionFile
-from .runs.answer import answer_of
 from .runs.cross_accuracy import cross_notes
+from .runs.section import section_of
 from .runs.study import Study, holds_study, read_study
-from .runs.tables import notes_of, tables_of
-
-if TYPE_CHECKING:
-    from .parts.drawing import Plot
 
 
 class Contents:
@@ -114,20 +109,8 @@ class Contents:
     def _study_section(self, study: Study) -> Section:
         from .runs.details import details_of  # the gallery's imports are slow
 
-        def draw_plots() -> list["Plot"]:
-            from .runs.plots import plots_of  # Matplotlib takes a second to import
-
-            return plots_of(study)
-
-        return Section(
-            study.title,
-            tables=tables_of(study),
-            notes=notes_of(study),
-            draw_plots=draw_plots,
-            failures=[f"{row.title} failed: {row.problem}" for row in study.rows if row.problem],
-            runs=details_of(study, self._root, self._show_samples),
-            answer=answer_of(study),
-        )
+        runs = details_of(study, self._root, self._show_samples)
+        return dataclasses.replace(section_of(study), runs=runs)
 
 
 def _short_names(folders: Sequence[Path]) -> dict[Path, str]:

@@ -19,6 +19,13 @@ def run_folder(root: Path) -> Path:
     return Workspace(root).runs / "demo"
 
 
+def describe_sources() -> str:
+    """Say how the demo's sources differ."""
+    heading = "Synthetic sources: random shapes, alike but for one planted difference each."
+    lines = [f"  {name}: {difference}" for name, (difference, _) in PLANTED.items()]
+    return "\n".join([heading, *lines])
+
+
 def run_demo(root: Path) -> RunResult:
     """Make and write the synthetic sources in `root`, train on them, and return the result."""
     for name in PLANTED:

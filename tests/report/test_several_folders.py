@@ -1,6 +1,7 @@
 """Reports on copies of the stored results, so that nothing is trained."""
 
 import csv
+import dataclasses
 import json
 import re
 import shutil
@@ -9,10 +10,13 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.config.loading import config_from
 from ffcv_dsbias.report.contents import Contents
 from ffcv_dsbias.report.parts.drawing import COLUMN_WIDTH, Plot, styled
 from ffcv_dsbias.report.runs.answer import answer_of
-from ffcv_dsbias.report.runs.study import ResultRow, Study
+from ffcv_dsbias.report.runs.study import ResultRow, Study, read_study
+from ffcv_dsbias.report.runs.tables import tables_of
+from ffcv_dsbias.runs.run_folder import RunRecord
 from ffcv_dsbias.studies.blend.section import BLEND_SCORES_FILE
 from ffcv_dsbias.studies.explain.section import GRADCAM_FILE, MAPS
 from ffcv_dsbias.studies.views.section import ANATOMY_FILE
@@ -100,6 +104,35 @@ def test_pretraining_answers_with_the_loss_on_seen_and_unseen_sources():
 
     study = Study("", [row("a", {"a": 1, "b": 6}), row("b", {"a": 4, "b": 2})])
     assert "1.500 under the models that were trained on it, and 5.000" in answer_of(study)
+
+
+@pytest.mark.parametrize("keys", [("training.seed", "data.n"), ("data.n", "training.seed")])
+def test_seeds_are_averaged_wherever_the_seed_stands_in_a_rows_name(keys):
+    (stored,) = read_study(RUN).rows
+
+    def row(seed, accuracy):
+        labels = {"training.seed": f"seed={seed}", "data.n": "n=5"}
+        varied = {key: labels[key] for key in keys}
+        result = stored.result | {"accuracy": accuracy}
+        name = ", ".join(varied.values())
+        return dataclasses.replace(stored, name=name, varied=varied, result=result)
+
+    seeds = tables_of(Study("", [row(0, 0.6), row(1, 0.8)]))[-1]
+    assert seeds[1:] == [["n=5", "2", "70.0", "14.1"]]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "shown"),
+    [
+        ("/data/runs/mae@20", "mae@20"),
+        ("/data/runs/mae/", "mae"),
+        ("facebook/dinov2-small", "facebook/dinov2-small"),
+    ],
+)
+def test_a_probe_is_named_for_its_backbone_without_the_folders_above_it(backbone, shown):
+    config = config_from({"objective.kind": "probe", "objective.backbone": backbone})
+    row = ResultRow("a+b", ["a", "b"], None, record=RunRecord(config, {}))
+    assert row.model == f"a linear probe of {shown}"
 
 
 def test_anatomy_blends_and_gradcam_open_with_their_findings(tmp_path):

@@ -179,11 +179,7 @@ def test_the_server_takes_a_persons_answer_only_a_moment_after_it_sent_the_image
     now += 0.4
     assert client.post("/answer", data=form).status_code == 409
     now += 0.2
-    of_an_old_tab = {
-        "data": {"position": 1, "source": "a"},
-        "headers": {"Origin": "http://localhost"},
-    }
-    assert client.post("/answer", **of_an_old_tab).status_code == 409
+    assert client.post("/answer", data=form | {"player": "another"}).status_code == 409
     assert GameFile(tmp_path / "game").players()[0]["answered"] == 0
     client.post("/answer", data=form)
     assert GameFile(tmp_path / "game").players()[0]["answered"] == 1
@@ -199,7 +195,7 @@ def test_a_game_of_version_1_goes_on_with_its_images_though_some_are_duplicates(
     rng = np.random.default_rng(0)  # as version 1 chose them
     orders = {"a": rng.permutation(7).tolist(), "b": rng.permutation(15).tolist()}
     turns = rng.permutation(["a", "b"]).tolist()
-    images = [[name, orders[name][i]] for i in range(7) for name in turns]
+    images = [(name, orders[name][i]) for i in range(7) for name in turns]
     assert images != setup["images"] and setup.pop("duplicates") == 0
     old = GameFile(shutil.copytree(REPOSITORY / "tests/stored/v1/results/game", tmp_path / "old"))
     old.replace_setup(setup | {"images": images})

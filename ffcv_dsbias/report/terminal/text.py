@@ -17,10 +17,8 @@ from ...runs.result import (
 from ...stats.scoring import Scores
 from ..parts.cells import ReportTable
 from ..parts.section import Section
-from ..runs.answer import answer_of
 from ..runs.paper import describe_departures, has_papers_sources
-from ..runs.study import Study
-from ..runs.tables import describe_head, notes_of, tables_of
+from ..runs.tables import describe_head
 
 LINE_WIDTH = 100
 _MAX_CONFUSION_CLASSES = 20
@@ -96,14 +94,6 @@ def _describe_confusion(result: Scores) -> str:
 def _describe_memorising(result: ClassifierResult) -> str:
     verdict = "" if result["converged"] else ": it did not converge"
     return f"Accuracy {result['train_accuracy']:.1%} on the unaugmented training images{verdict}"
-
-
-def describe_study(study: Study) -> str:
-    """Return a study's answer, tables and notes."""
-    blocks = [textwrap.fill(answer_of(study), LINE_WIDTH, break_on_hyphens=False)]
-    blocks += [align(table) for table in tables_of(study)]
-    blocks += [textwrap.fill(note, LINE_WIDTH) for note in notes_of(study)]
-    return join_blocks(blocks)
 
 
 def describe_section(section: Section) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from timm.data import ImageNetInfo, infer_imagenet_subset
@@ -22,7 +21,7 @@ from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
 from ...training.evaluation.predict import evaluating, outputs_of
 from ...training.numerics.precision import Precision
-from .section import BLEND_SCORES_FILE
+from .section import BLEND_SCORES_FILE, AlphaScores, BlendScores, ModelScores
 
 _TIMM_RESOLUTION = 224
 _LOCK_WAIT_SECONDS = 60
@@ -44,7 +43,7 @@ def _load_model(
     return nn.Sequential(preprocess, model), config_from({}), ImageNetInfo(subset).label_names()
 
 
-def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> dict[str, Any]:
+def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> ModelScores:
     """Score a model on a blend set, add the scores to those in its folder, and return them.
 
     The set's validation split is used if it has one.
@@ -78,7 +77,7 @@ def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> d
     for alpha in np.unique(alphas).tolist():
         mask = alphas == alpha
         per_alpha.append(_score_alpha(alpha, top_two[mask], faint[mask], dominant[mask]))
-    scores = {
+    scores: ModelScores = {
         "split": split,
         "outputs": len(output_names),
         "held_out": _is_held_out(config.data.stored, manifest, split),
@@ -90,7 +89,7 @@ def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> d
 
 def _score_alpha(
     alpha: float, top_two: np.ndarray, faint: np.ndarray, dominant: np.ndarray
-) -> dict[str, Any]:
+) -> AlphaScores:
     """Return the shares of one alpha's blends for which each of the two classes is predicted."""
     preds = top_two[:, 0]
     faint_share = float((preds == faint).mean())
@@ -115,14 +114,14 @@ def _is_held_out(trained_on: Sequence[str], manifest: Manifest, split: str) -> b
     return list(trained_on) == [manifest.name] and split == "val"
 
 
-def _save_scores(folder: Path, manifest: Manifest, model: str, scores: dict[str, Any]) -> None:
+def _save_scores(folder: Path, manifest: Manifest, model: str, scores: ModelScores) -> None:
     """Add one model's scores to the file, which keeps those of the others."""
     busy = f"Another process is writing to {folder}."
     with exclusive(folder / ".scores.lock", busy, wait=_LOCK_WAIT_SECONDS):
         models = {}
         if (folder / BLEND_SCORES_FILE.name).exists():
             models = BLEND_SCORES_FILE.load(folder)["models"]
-        content = {
+        content: BlendScores = {
             "synthetic": manifest.synthetic,
             "normalised": manifest.settings["normalise"],
             "models": {**models, model: scores},

@@ -1,7 +1,7 @@
-"""The section of `dsb eval --blend`: the models' scores on a blend set."""
+"""What `dsb eval --blend` stores, and its section: the models' scores on a blend set."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from ...report.parts.cells import ReportTable, percent, share_span
 from ...report.parts.section import Section, SectionFile
@@ -10,10 +10,52 @@ from ...report.parts.table import Table
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
 
-_OUTCOMES = {"dominant": "dominant class", "faint": "distracted by the faint", "neither": "neither"}
+_OUTCOMES: dict[Literal["dominant", "faint", "neither"], str] = {
+    "dominant": "dominant class",
+    "faint": "distracted by the faint",
+    "neither": "neither",
+}
 
 
-def _make_section(content: dict[str, Any], _folder: Path, _show_samples: bool) -> Section:
+class AlphaScores(TypedDict):
+    """The shares of one alpha's `images` for which a model names each of their two classes.
+
+    At an alpha of 0.5 either class counts as `dominant`.
+    """
+
+    alpha: float
+    images: int
+    dominant: float
+    faint: float
+    neither: float
+    faint_in_top_two: float
+
+
+class ModelScores(TypedDict):
+    """One model's scores on a blend set.
+
+    Attributes:
+        split: The set's split that was scored.
+        outputs: The number of classes that the model chooses from.
+        held_out: Whether it has surely not been trained on the blends' originals.
+        alphas: The scores at each alpha, from the smallest up.
+    """
+
+    split: str
+    outputs: int
+    held_out: bool
+    alphas: list[AlphaScores]
+
+
+class BlendScores(TypedDict):
+    """The content of blend-scores.json: what kind of set it is, and the scores by model."""
+
+    synthetic: bool
+    normalised: bool
+    models: dict[str, ModelScores]
+
+
+def _make_section(content: BlendScores, _folder: Path, _show_samples: bool) -> Section:
     models = content["models"]
     text = (
         "What a model names when a faint image of one class, with the share alpha, lies over an "
@@ -39,7 +81,7 @@ def _make_section(content: dict[str, Any], _folder: Path, _show_samples: bool) -
     return Section("Blends", [text], tables, notes, lambda: [_plot(models)], answer=_answer(models))
 
 
-def _answer(models: dict[str, Any]) -> str:
+def _answer(models: dict[str, ModelScores]) -> str:
     """Give the scores at the largest alpha at which one of the two images is still the fainter."""
     points = [point for scores in models.values() for point in scores["alphas"]]
     alpha = max((point["alpha"] for point in points if point["alpha"] < 0.5), default=0.5)
@@ -54,15 +96,16 @@ def _answer(models: dict[str, Any]) -> str:
     )
 
 
-def _table(model: str, scores: dict[str, Any]) -> ReportTable:
+def _table(model: str, scores: ModelScores) -> ReportTable:
     table = [[model, "images", *_OUTCOMES.values(), "faint in the top two"]]
     for at_alpha in scores["alphas"]:
-        shares = [percent(at_alpha[key]) for key in (*_OUTCOMES, "faint_in_top_two")]
+        shares = [percent(at_alpha[outcome]) for outcome in _OUTCOMES]
+        shares.append(percent(at_alpha["faint_in_top_two"]))
         table.append([f"alpha {at_alpha['alpha']:g}", f"{at_alpha['images']:,}", *shares])
     return table
 
 
-def _plot(models: dict[str, Any]) -> "Plot":
+def _plot(models: dict[str, ModelScores]) -> "Plot":
     from ...report.parts.drawing import add_legend, line_style, new_figure, to_plot
 
     figure = new_figure(3.4)

@@ -16,7 +16,7 @@ from ...loader.transforms.pictures import as_pictures
 from ...models.layers import MapLayers, map_layers
 from ...models.probe_heads import ProbeHeads, WholeProbe
 from ...training.data.split import evaluation_stream
-from .section import GRADCAM_FILE, MAPS
+from .section import GRADCAM_FILE, MAPS, Explanation, ShownImage
 
 _BATCH_SIZE = 16
 
@@ -93,7 +93,7 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
     mean_average = np.zeros(shape)
     counts = [0] * len(names)
     shown_arrays: dict[str, Any] = {"pictures": [], "last": [], "average": []}
-    shown_images = []
+    shown_images: list[ShownImage] = []
     bar = tqdm(total=sum(stream.counts), desc="explaining", unit="image", leave=False, delay=2)
     with bar, closing(stream.each_image_once()) as batches:
         for images, targets in batches:
@@ -123,9 +123,9 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
 
     with atomic_path(run.folder.path / MAPS) as partial, partial.open("wb") as file:
         np.savez_compressed(file, mean_last=mean_last, mean_average=mean_average, **shown_arrays)
-    content = {
+    content: Explanation = {
         "arch": config.network,
-        "sources": names,
+        "sources": list(names),
         "layers": maps.layers,
         "averaged": dict(zip(names, counts, strict=True)),
         "images": shown_images,

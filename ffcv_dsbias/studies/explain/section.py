@@ -1,8 +1,8 @@
-"""The section of `dsb explain`: Grad-CAM's maps of where a network looks."""
+"""What `dsb explain` stores, and its section: Grad-CAM's maps of where a network looks."""
 
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 from PIL import Image
@@ -26,7 +26,34 @@ _REGIONS = (
 _HOT_SPOT = 1.25  # times the map's mean
 
 
-def _make_section(content: dict[str, Any], folder: Path, show_samples: bool) -> Section:
+class ShownImage(TypedDict):
+    """A validation image of `source`, by its `index` there, and the source that it was `named`."""
+
+    source: str
+    index: int
+    named: str
+    confidence: float
+
+
+class Explanation(TypedDict):
+    """The content of explain.json, which describes the arrays in `MAPS`.
+
+    Attributes:
+        arch: The network's name, for people.
+        sources: The run's classes, in the order of the mean maps.
+        layers: The names of the layers that have maps, in the network's order.
+        averaged: The number of images behind each source's mean maps.
+        images: Those that have maps of their own, in the order of those.
+    """
+
+    arch: str
+    sources: list[str]
+    layers: list[str]
+    averaged: dict[str, int]
+    images: list[ShownImage]
+
+
+def _make_section(content: Explanation, folder: Path, show_samples: bool) -> Section:
     try:
         with np.load(folder / MAPS) as file:
             arrays = {name: file[name] for name in _ARRAYS}
@@ -62,7 +89,7 @@ def _hottest_region(heat: np.ndarray) -> str:
 
 
 def _plot_source(
-    content: dict[str, Any], arrays: dict[str, np.ndarray], label: int, show_samples: bool
+    content: Explanation, arrays: dict[str, np.ndarray], label: int, show_samples: bool
 ) -> "Plot":
     """Draw a column for a source's mean maps, and one for each image above its own maps.
 

@@ -6,7 +6,7 @@ import secrets
 import threading
 import time
 import zlib
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 from urllib.parse import urlsplit
 
 import flask
@@ -17,11 +17,14 @@ from ...common.version import VERSION
 from ...report import page
 from ...report.parts.drawing import styled
 from .clients import digest, is_script, is_sent_by_page
-from .game_file import GameFile
+from .game_file import ClosingChoices, ClosingForm, CurrentPlayer, GameFile
 from .pictures import Pictures
 from .section import ANSWERS_FILE
 
-CHOICES = {"experience": ("yes", "no"), "difficulty": ("easy", "moderate", "difficult")}
+CHOICES: dict[Literal["experience", "difficulty"], tuple[str, ...]] = {
+    "experience": ("yes", "no"),
+    "difficulty": ("easy", "moderate", "difficult"),
+}
 # An image must be in view for this long before it can be named. It outlasts a double click.
 MIN_VIEW_SECONDS = 0.5
 _EXAMPLES_PER_PAGE = 24
@@ -84,19 +87,22 @@ class Game:
         if request.origin and urlsplit(request.origin).netloc != request.host:
             abort(403)
 
-    def _player(self) -> Any:
+    def _player(self) -> CurrentPlayer | None:
         """Return the player whose cookie came with the request, unless that player has left."""
         player = self._file.player(request.cookies.get(self._cookie, ""))
         return None if player and player["abandoned"] else player
 
-    def _sender(self) -> Any:
+    def _sender(self) -> CurrentPlayer | None:
         """Return the player who sent a form, or None. A form of another player's page is refused.
 
         All tabs share the cookie, so each page also says whose it is.
         """
         player = self._player()
-        from_page = player and is_sent_by_page(request, player["scripted"])
-        if from_page and request.form.get("player") != digest(player["token"]):
+        if (
+            player
+            and is_sent_by_page(request)
+            and request.form["player"] != digest(player["token"])
+        ):
             _refuse("other_player", player)
         return player
 
@@ -123,7 +129,7 @@ class Game:
         response = redirect("/", 303)
         player = self._player()
         if player:
-            if player["token"] != token and (ticket or request.origin):
+            if ticket and player["token"] != token:
                 _refuse("in_use", player)
             return response
         earlier = self._file.player(token)
@@ -156,15 +162,15 @@ class Game:
         if source not in self._pictures.names:
             abort(400)
         if player and player["position"] and _form_text("position") == str(player["position"]):
-            self._refuse_unseen(player)
+            self._refuse_unseen(player, player["position"])
             self._file.answer(player["id"], player["position"], source)
         return redirect("/", 303)
 
-    def _refuse_unseen(self, player: Any) -> None:
+    def _refuse_unseen(self, player: CurrentPlayer, position: int) -> None:
         """Refuse a person's answer if the image was never sent, or only an instant ago."""
-        if player["scripted"] or not is_sent_by_page(request, player["scripted"]):
+        if player["scripted"] or not is_sent_by_page(request):
             return
-        shown = self._file.question(player["id"], player["position"])["shown"]
+        shown = self._file.question(player["id"], position)["shown"]
         # The difference is negative if the clock has been put back.
         if shown is None or 0 <= time.time() - shown < MIN_VIEW_SECONDS:
             _refuse("unseen", player)
@@ -173,17 +179,7 @@ class Game:
         """Store the answers to the closing questions, once the player has named every image."""
         player = self._sender()
         if player and player["position"] is None:
-            answers: dict[str, Any] = {}
-            for field, options in CHOICES.items():
-                if _form_text(field) in options:
-                    answers[field] = _form_text(field)
-            answers["expected"] = _form_text("expected", _MAX_NUMBER_LENGTH)
-            answers["comments"] = _form_text("comments")
-            answers["patterns"] = {
-                name: _form_text(f"patterns{number}")
-                for number, name in enumerate(self._pictures.names)
-            }
-            self._file.save_closing(player["id"], answers)
+            self._file.save_closing(player["id"], _closing_form(self._pictures.names))
         return redirect("/", 303)
 
     def leave(self) -> Any:
@@ -239,9 +235,23 @@ class Game:
             )
 
 
-def _refuse(reason: str, player: Any) -> NoReturn:
+def _refuse(reason: str, player: CurrentPlayer | None) -> NoReturn:
     """End the request with a page that says why the form was not stored."""
     abort(flask.Response(flask.render_template("refused.html", reason=reason, player=player), 409))
+
+
+def _closing_form(sources: list[str]) -> ClosingForm:
+    """Return the closing form that came with the request."""
+    choices: ClosingChoices = {}
+    for field, options in CHOICES.items():
+        if _form_text(field) in options:
+            choices[field] = _form_text(field)
+    return {
+        **choices,
+        "expected": _form_text("expected", _MAX_NUMBER_LENGTH),
+        "comments": _form_text("comments"),
+        "patterns": {name: _form_text(f"patterns{number}") for number, name in enumerate(sources)},
+    }
 
 
 def _form_text(field: str, max_length: int = _MAX_TEXT_LENGTH) -> str:

@@ -18,13 +18,9 @@ def is_script(request: Request) -> bool:
     return bool(request.form.get("scripted")) or not is_browser
 
 
-def is_sent_by_page(request: Request, scripted: bool) -> bool:
-    """Say whether a form comes from a page, and not from a program that posts to the routes.
-
-    Pages name their player. A tab that is open since an earlier release does not, and is known by
-    the Origin header that a browser adds to every form.
-    """
-    return "player" in request.form or (bool(request.origin) and not scripted)
+def is_sent_by_page(request: Request) -> bool:
+    """Say whether a form comes from a page, which names its player, and not from a program."""
+    return "player" in request.form
 
 
 def digest(secret: str) -> str:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 from ...common.errors import DamagedFileError
 from ...common.files import check_format_version
@@ -35,6 +35,99 @@ commit;
 """
 
 
+class Task(TypedDict):
+    """What the players are asked. It cannot change once anybody has joined.
+
+    Attributes:
+        sources: The answers to choose from.
+        images: Each image's source, and its index in that source's validation split.
+        data: The fingerprints of those splits.
+        input: The settings that decide how an image looks.
+        synthetic: Whether any source is marked as synthetic.
+    """
+
+    sources: list[str]
+    images: list[tuple[str, int]]
+    data: dict[str, str]
+    input: str
+    synthetic: bool
+
+
+class RunScore(TypedDict):
+    """The network that people are compared with, and its accuracy on the game's images."""
+
+    network: str
+    accuracy: float
+
+
+class Setup(Task):
+    """The table `game`. Only a game from an early build of 0.1.0 has `duplicates` in its images."""
+
+    run: RunScore | None
+    duplicates: int
+
+
+class ClosingChoices(TypedDict, total=False):
+    """Whether a player has done research in vision, and how hard the game was, if they chose."""
+
+    experience: str
+    difficulty: str
+
+
+class ClosingForm(ClosingChoices):
+    """What a player says at the end.
+
+    Attributes:
+        expected: The accuracy in percent that the player expects of a network, as typed.
+        comments: On the game as a whole.
+        patterns: What the player noticed of each source.
+    """
+
+    expected: str
+    comments: str
+    patterns: dict[str, str]
+
+
+class Player(TypedDict):
+    """A row of the table `players`. Times are in seconds since 1970.
+
+    Attributes:
+        scripted: 1 for a program, and 0 for a person.
+        closing: The closing form, once it is sent.
+        abandoned: When the player left the game unfinished, if so.
+    """
+
+    id: int
+    name: str
+    scripted: int
+    started: float
+    closing: ClosingForm | None
+    abandoned: float | None
+
+
+class CurrentPlayer(Player):
+    """A player at the game. `position` is the next question's, from 1, or None after the last."""
+
+    token: str
+    position: int | None
+
+
+class Tally(Player):
+    """A player with the numbers of questions."""
+
+    asked: int
+    answered: int
+    correct: int
+
+
+class Question(TypedDict):
+    """A question's `source`, the index of its `image`, and when that was last `shown`."""
+
+    source: str
+    image: int
+    shown: float | None
+
+
 class GameFile:
     """A game's database. Each call opens a connection of its own, so any thread may make it."""
 
@@ -55,7 +148,7 @@ class GameFile:
                 f"{self.path} cannot be used ({error}). Check the disk, or restore it from a copy."
             ) from None
 
-    def create(self, setup: dict[str, Any]) -> None:
+    def create(self, setup: Setup) -> None:
         """Create the tables and store the game's setup. A game that exists keeps its content."""
         with self._open() as database:
             if database.execute("pragma user_version").fetchone()[0] < FORMAT_VERSION:
@@ -63,12 +156,15 @@ class GameFile:
             query = "insert into game select ? where not exists (select 1 from game)"
             database.execute(query, [json.dumps(setup)])
 
-    def read_setup(self) -> dict[str, Any]:
+    def read_setup(self) -> Setup:
         """Return the game's sources and images, and the run that people are compared with."""
         with self._open() as database:
-            return json.loads(database.execute("select about from game").fetchone()[0])
+            setup = json.loads(database.execute("select about from game").fetchone()[0])
+        setup["images"] = list(map(tuple, setup["images"]))
+        setup.setdefault("duplicates", 0)  # they are counted when `dsb game` next opens the file
+        return cast(Setup, setup)
 
-    def replace_setup(self, setup: dict[str, Any]) -> None:
+    def replace_setup(self, setup: Setup) -> None:
         """Store another setup in place of the game's."""
         with self._open() as database:
             database.execute("update game set about = ?", [json.dumps(setup)])
@@ -89,21 +185,19 @@ class GameFile:
                     [(added.lastrowid, place, *image) for place, image in enumerate(images, 1)],
                 )
 
-    def player(self, token: str) -> sqlite3.Row | None:
-        """Return the player with that token, if there is one.
-
-        Its `position` is that of the next question, counted from 1, or None after the last.
-        """
+    def player(self, token: str) -> CurrentPlayer | None:
+        """Return the player with that token, if there is one."""
         with self._open() as database:
             due = "select min(position) from questions where player = id and answer is null"
             query = f"select *, ({due}) as position from players where token = ?"
-            return database.execute(query, [token]).fetchone()
+            row = database.execute(query, [token]).fetchone()
+        return cast(CurrentPlayer, _player_in(row)) if row else None
 
-    def question(self, player: int, position: int) -> sqlite3.Row:
-        """Return a question's `source`, the index of its `image`, and when that was `shown`."""
+    def question(self, player: int, position: int) -> Question:
+        """Return the question at a position in a player's order."""
         with self._open() as database:
-            query = "select * from questions where player = ? and position = ?"
-            return database.execute(query, [player, position]).fetchone()
+            query = "select source, image, shown from questions where player = ? and position = ?"
+            return cast(Question, dict(database.execute(query, [player, position]).fetchone()))
 
     def mark_shown(self, player: int, position: int) -> None:
         """Store that the image of a question is being sent to its player now."""
@@ -120,7 +214,7 @@ class GameFile:
                 [source, time.time(), player, position],
             )
 
-    def save_closing(self, player: int, answers: dict[str, Any]) -> None:
+    def save_closing(self, player: int, answers: ClosingForm) -> None:
         """Store a player's answers to the closing questions, unless some are already stored."""
         with self._open() as database:
             query = "update players set closing = ? where id = ? and closing is null"
@@ -140,17 +234,20 @@ class GameFile:
             has_table = database.execute("pragma table_info(players)").fetchall()
             return bool(has_table and database.execute("select 1 from players").fetchone())
 
-    def players(self) -> list[dict[str, Any]]:
-        """Return every player, with the counts of questions `asked`, `answered` and `correct`."""
+    def players(self) -> list[Tally]:
+        """Return every player."""
         query = """
-            select players.*,
-                count(*) as asked, count(answer) as answered, total(answer = source) as correct
+            select players.*, count(*) as asked, count(answer) as answered,
+                count(case when answer = source then 1 end) as correct
             from players join questions on player = id group by id
         """
         with self._open() as database:
-            players = [dict(row) for row in database.execute(query)]
+            players = [_player_in(row) for row in database.execute(query)]
         for player in players:
             del player["token"]
-            player["closing"] = json.loads(player["closing"] or "{}")
-            player.setdefault("abandoned", None)  # a file of version 1 is read as it is
-        return players
+        return cast(list[Tally], players)
+
+
+def _player_in(row: sqlite3.Row) -> dict[str, object]:
+    """Return a row's columns, with the closing form parsed. Version 1 has no `abandoned`."""
+    return {"abandoned": None, **dict(row), "closing": json.loads(row["closing"] or "null")}

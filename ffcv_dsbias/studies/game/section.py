@@ -4,12 +4,12 @@ import statistics
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...report.parts.cells import ReportTable, percent
 from ...report.parts.section import Section, SectionFile
 from ...report.parts.table import Table
-from .game_file import GAME, GameFile
+from .game_file import GAME, ClosingForm, GameFile, RunScore, Setup, Tally
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
@@ -17,20 +17,32 @@ if TYPE_CHECKING:
 _PAPER_MEAN = 0.454
 _PAPER_SOURCES = {"yfcc", "cc", "datacomp"}
 
-_Player = dict[str, Any]
+_NO_FORM = ClosingForm(expected="", comments="", patterns={})
 
 
-def _make_section(game: dict[str, Any], _folder: Path, show_samples: bool) -> Section:
+class Answers(Setup):
+    """What a report reads of a game."""
+
+    players: list[Tally]
+
+
+class _Player(Tally):
+    """A player with the `label` that the page shows, and a closing `form` that may be blank."""
+
+    label: str
+    form: ClosingForm
+
+
+def _make_section(game: Answers, _folder: Path, show_samples: bool) -> Section:
     players = _with_labels(game["players"])
     people = [player for player in players if not player["scripted"]]
     finished = [player for player in players if not _why_not_counted(player)]
     accuracies = [_accuracy(player) for player in finished]
-    baselines = {"chance": 1 / len(game["sources"]), "the paper's participants": _PAPER_MEAN}
-    if game["run"]:
-        baselines["the network"] = game["run"]["accuracy"]
+    chance = 1 / len(game["sources"])
+    baselines = {"chance": chance, "the paper's participants": _PAPER_MEAN}
 
-    paragraphs = [_summary(game, accuracies, baselines["chance"])]
-    ratings = Counter(filter(None, (player["closing"].get("difficulty") for player in finished)))
+    paragraphs = [_summary(game, accuracies, chance)]
+    ratings = Counter(filter(None, (player["form"].get("difficulty") for player in finished)))
     if ratings:
         listed = ", ".join(f"{rating} {count}" for rating, count in ratings.items())
         paragraphs.append(f"They found it: {listed}.")
@@ -53,13 +65,13 @@ def _make_section(game: dict[str, Any], _folder: Path, show_samples: bool) -> Se
         paragraphs,
         tables,
         notes,
-        lambda: [_plot(accuracies, baselines)],
+        lambda: [_plot(accuracies, baselines, game["run"])],
         long_tables=[Table(_score_table(game, accuracies, baselines), "game", caption, notes)],
-        answer=_answer(game, accuracies, baselines["chance"]),
+        answer=_answer(game, accuracies, chance),
     )
 
 
-def _answer(game: dict[str, Any], accuracies: list[float], chance: float) -> str:
+def _answer(game: Answers, accuracies: list[float], chance: float) -> str:
     if not accuracies:
         return "Nobody has finished the game yet."
     text = (
@@ -72,7 +84,7 @@ def _answer(game: dict[str, Any], accuracies: list[float], chance: float) -> str
 
 
 def _score_table(
-    game: dict[str, Any], accuracies: list[float], baselines: dict[str, float]
+    game: Answers, accuracies: list[float], baselines: dict[str, float]
 ) -> ReportTable:
     """Return the people's mean accuracy and the baselines. It names nobody."""
     table = [["named by", "accuracy"]]
@@ -80,9 +92,9 @@ def _score_table(
         table.append(
             [f"people, the mean of {len(accuracies)}", percent(statistics.mean(accuracies))]
         )
-    for name, share in baselines.items():
-        model = f", {game['run']['network']}" if name == "the network" else ""
-        table.append([name + model, percent(share)])
+    table += [[name, percent(share)] for name, share in baselines.items()]
+    if run := game["run"]:
+        table.append([f"the network, {run['network']}", percent(run["accuracy"])])
     return table
 
 
@@ -98,16 +110,16 @@ def _why_not_counted(player: _Player) -> str | None:
     return "unfinished" if player["answered"] < player["asked"] else None
 
 
-def _with_labels(players: list[_Player]) -> list[_Player]:
+def _with_labels(players: list[Tally]) -> list[_Player]:
     """Give each player a `label`: the name, with the player's number if another has it too."""
     uses = Counter(player["name"].casefold() for player in players)
-    labelled = []
+    labelled: list[_Player] = []
     for player in players:
         name = player["name"]
         label = name or f"participant {player['id']}"
         if name and uses[name.casefold()] > 1:
             label = f"{name} (participant {player['id']})"
-        labelled.append(player | {"label": label})
+        labelled.append({**player, "label": label, "form": player["closing"] or _NO_FORM})
     return labelled
 
 
@@ -116,7 +128,7 @@ def _number_and_start(player: _Player) -> list[str]:
     return [str(player["id"]), f"{started:%Y-%m-%d %H:%M}"]
 
 
-def _summary(game: dict[str, Any], accuracies: list[float], chance: float) -> str:
+def _summary(game: Answers, accuracies: list[float], chance: float) -> str:
     text = (
         f"Each participant names the source of the same {len(game['images'])} validation images. "
         f"People who have finished: {len(accuracies)}. "
@@ -136,8 +148,7 @@ def _remarks(players: list[_Player]) -> list[str]:
     """Return a paragraph for each thing that a participant wrote at the end of the game."""
     paragraphs = []
     for player in players:
-        closing = player["closing"]
-        remarks = {**closing.get("patterns", {}), "the task": closing.get("comments")}
+        remarks = {**player["form"]["patterns"], "the task": player["form"]["comments"]}
         for topic, words in remarks.items():
             if words:
                 paragraphs.append(f"{player['label']}, on {topic}: {words}")
@@ -149,8 +160,8 @@ def _participant_table(players: list[_Player]) -> ReportTable:
     table = [[*header, "number", "started, UTC"]]
     for player in players:
         accuracy = percent(_accuracy(player))
-        experience = player["closing"].get("experience", "")
-        expected = player["closing"].get("expected", "")
+        experience = player["form"].get("experience", "")
+        expected = player["form"]["expected"]
         table.append([player["label"], accuracy, experience, expected, *_number_and_start(player)])
     return table
 
@@ -163,14 +174,14 @@ def _uncounted_table(players: list[_Player]) -> ReportTable:
     return table
 
 
-def _notes(game: dict[str, Any], n_people: int, finished: list[_Player]) -> list[str]:
+def _notes(game: Answers, n_people: int, finished: list[_Player]) -> list[str]:
     citation = f"The paper's {_PAPER_MEAN:.1%} is the mean of 20 people (Liu and He, section 6)."
     if set(game["sources"]) != _PAPER_SOURCES or game["synthetic"]:
         citation += " It is for YFCC, CC and DataComp, and not for these sources."
     notes = [citation]
     if game["synthetic"]:
         notes.append("The images are synthetic.")
-    if game.get("duplicates"):
+    if game["duplicates"]:
         notes.append(
             "The game began before duplicates were left out. Images that have a copy in another "
             f"source or among the validation images: {game['duplicates']}."
@@ -189,9 +200,11 @@ def _notes(game: dict[str, Any], n_people: int, finished: list[_Player]) -> list
     return notes
 
 
-def _plot(accuracies: list[float], baselines: dict[str, float]) -> "Plot":
+def _plot(accuracies: list[float], baselines: dict[str, float], run: RunScore | None) -> "Plot":
     from ...report.parts.drawing import BLUE, GREEN, GREY, ORANGE, add_legend, new_figure, to_plot
 
+    if run:
+        baselines = baselines | {"the network": run["accuracy"]}
     figure = new_figure(1.7)
     axes = figure.subplots()
     percents = [round(100 * accuracy, 6) for accuracy in accuracies]
@@ -205,10 +218,10 @@ def _plot(accuracies: list[float], baselines: dict[str, float]) -> "Plot":
     return to_plot(figure, "game", "Participants by accuracy")
 
 
-class _SqliteSectionFile(SectionFile):
+class _SqliteSectionFile(SectionFile[Answers]):
     """The game's answers, which are in a database and not in JSON."""
 
-    def load(self, folder: Path) -> dict[str, Any]:
+    def load(self, folder: Path) -> Answers:
         """Return the game's setup and its players."""
         file = GameFile(folder)
         return {**file.read_setup(), "players": file.players()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ...config.loading import changed, config_from, require_trainable
 from ...runs.identity import changed_data
 from ...runs.predictions import load_predictions
 from ...runs.run_folder import RunFolder, RunRecord
-from .game_file import GameFile
+from .game_file import GameFile, RunScore, Setup, Task
 from .pictures import Pictures
 
 _MAX_FOLDER_NAME = 200
@@ -42,22 +41,23 @@ def open_game(
     folder = out or Workspace(root).games / "+".join(config.data.stored)[:_MAX_FOLDER_NAME]
     images = _choose_images(pictures, GameFile(folder), count, seed)
 
-    setup: dict[str, Any] = {
+    task: Task = {
         "sources": pictures.names,
-        "images": [list(image) for image in images],
+        "images": images,
         "data": fingerprints,
         "input": f"{config.data.resolution} px, {config.data.corruption}, {config.data.cue}, "
         f"{config.data.fit}, {config.data.channels} channels, corners {config.data.corner_patch}",
         "synthetic": pictures.splits["val"].describe()["synthetic"],
     }
-    file = _open_file(folder, setup)
+    file = _open_file(folder, task)
     duplicates = sum(index not in pictures.distinct["val"][source] for source, index in images)
     if duplicates:
         say_once(
             f"This game began before duplicates were left out, and keeps its images, of which "
             f"{duplicates} are duplicates. For a game without them, give another --out."
         )
-    setup = file.read_setup() | {"duplicates": duplicates}
+    setup = file.read_setup()
+    setup["duplicates"] = duplicates
     if run:
         setup["run"] = _score_run(RunFolder(run), pictures.names, images)
     file.replace_setup(setup)
@@ -69,7 +69,7 @@ def _choose_images(
 ) -> list[tuple[str, int]]:
     """Return the images to ask about. They have no duplicates, unless play began with some."""
     with_duplicates = pictures.sample(count, seed, keep_duplicates=True)
-    if file.has_players() and list(map(tuple, file.read_setup()["images"])) == with_duplicates:
+    if file.has_players() and file.read_setup()["images"] == with_duplicates:
         images = with_duplicates
     else:
         images = pictures.sample(count, seed)
@@ -96,24 +96,25 @@ def _read_run(path: Path, sources: Sequence[str]) -> RunRecord:
     return record
 
 
-def _open_file(folder: Path, setup: dict[str, Any]) -> GameFile:
-    """Return the folder's game, with this setup. Another is replaced only if nobody has played."""
+def _open_file(folder: Path, task: Task) -> GameFile:
+    """Return the folder's game, with this task. Another is replaced only if nobody has played."""
     folder.mkdir(parents=True, exist_ok=True)
     file = GameFile(folder)
-    file.create(setup | {"run": None})
-    stored = file.read_setup()
-    differing = [key for key in setup if setup[key] != stored[key]]
+    setup: Setup = {**task, "run": None, "duplicates": 0}
+    file.create(setup)
+    stored = dict(file.read_setup())
+    differing = [key for key, value in task.items() if value != stored[key]]
     if differing:
         if file.has_players():
             raise DsbError(
                 f"{file.path} holds the answers to a game with other {' and '.join(differing)}. "
                 "Repeat the command that began it, or give another --out."
             )
-        file.replace_setup(setup | {"run": None})
+        file.replace_setup(setup)
     return file
 
 
-def _score_run(run: RunFolder, names: list[str], images: list[tuple[str, int]]) -> dict[str, Any]:
+def _score_run(run: RunFolder, names: list[str], images: list[tuple[str, int]]) -> RunScore:
     """Return the name of a run's network, and its accuracy on the game's images."""
     columns = load_predictions(run.predictions)
     preds = {name: columns["logits"][columns["source"] == name].argmax(axis=1) for name in names}

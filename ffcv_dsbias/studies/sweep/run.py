@@ -9,8 +9,11 @@ from ...common.errors import DsbError, printable, require_choice, say_once
 from ...common.files import exclusive
 from ...common.workspace import StrPath
 from ...report.runs.paper import PaperFigures
+from ...report.runs.section import section_of
 from ...report.runs.study import read_study
 from ...report.runs.tables import headline, records
+from ...report.terminal.text import describe_section
+from ...report.write import PAGE
 from ...runs.run_folder import RunFolder
 from ...runs.sweep_file import StoredRow, save_sweep
 from ...slurm.cluster import Cluster
@@ -95,6 +98,15 @@ def run_sweep(settings: Settings, estimate: bool, launcher: str) -> Path:
             run_locally(due, settings.sweep.parallel, report)
         write_report(folder)
     return folder
+
+
+def describe_sweep(folder: Path) -> tuple[str, str | None]:
+    """Return a sweep's results as text for a terminal, and its failures if it has any."""
+    study = read_study(folder)
+    text = f"{describe_section(section_of(study))}\nThe report is {folder / PAGE}"
+    failed = [f"  {row.name}: {row.problem}" for row in study.rows if row.problem]
+    heading = f"{len(failed)} of {len(study.rows)} failed. Repeat the command to try again."
+    return text, "\n".join([heading, *failed]) if failed else None
 
 
 def _outcome(run: PlannedRun) -> str:

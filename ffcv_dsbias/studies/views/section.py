@@ -1,8 +1,8 @@
-"""The section of `dsb views`: the share of an X-ray that each anatomical class covers."""
+"""What `dsb views` stores, and its section: the share of an X-ray that each class covers."""
 
 import csv
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
@@ -17,6 +17,38 @@ if TYPE_CHECKING:
 _GROUP_WIDTH = 0.8  # of one class's bars together, where classes are 1 apart
 
 
+class ClassShare(TypedDict):
+    """The share of an image that one anatomical class covers, over a source's images."""
+
+    mean: float
+    deviation: float
+    median: float
+    iqr: float
+
+
+class ImageCounts(TypedDict):
+    """How many of a source's images have views, and how many have no mask or no lung."""
+
+    kept: int
+    skipped: int
+
+
+class Anatomy(TypedDict):
+    """The content of anatomy.json.
+
+    Attributes:
+        masks: The name of what made the masks.
+        synthetic: The sources that are synthetic.
+        images: Each source's counts.
+        shares: By source, and then by class.
+    """
+
+    masks: str
+    synthetic: list[str]
+    images: dict[str, ImageCounts]
+    shares: dict[str, dict[str, ClassShare]]
+
+
 def _paper_means(sources: list[str]) -> dict[tuple[str, str], str]:
     """Return the paper's "mean ± deviation" by source and class."""
     with (shipped("train") / "figures" / "anatomy.csv").open() as file:
@@ -27,13 +59,14 @@ def _paper_means(sources: list[str]) -> dict[tuple[str, str], str]:
         }
 
 
-def _make_section(anatomy: dict[str, Any], _folder: Path, _show_samples: bool) -> Section:
+def _make_section(anatomy: Anatomy, _folder: Path, _show_samples: bool) -> Section:
     shares = anatomy["shares"]
     paper_means = _paper_means([name for name in shares if name not in anatomy["synthetic"]])
     table = [["source, class", "mean", "deviation", "median", "IQR", "the paper's mean"]]
     for source, classes in shares.items():
         for name, stats in classes.items():
-            cells = [f"{100 * stats[key]:.2f}" for key in ("mean", "deviation", "median", "iqr")]
+            figures = stats["mean"], stats["deviation"], stats["median"], stats["iqr"]
+            cells = [f"{100 * figure:.2f}" for figure in figures]
             table.append([f"{source}, {name}", *cells, paper_means.get((source, name), "")])
     if paper_means:
         notes = ["The paper's figures are from Dack and Dai, Table 2, on 100,000 images a source."]
@@ -59,7 +92,7 @@ def _make_section(anatomy: dict[str, Any], _folder: Path, _show_samples: bool) -
     )
 
 
-def _answer(shares: dict[str, dict[str, Any]]) -> str:
+def _answer(shares: dict[str, dict[str, ClassShare]]) -> str:
     """Name the class in which the sources differ most, or the largest class of a single source."""
     means: dict[str, dict[str, float]] = {}
     for source, classes in shares.items():
@@ -83,7 +116,7 @@ def _answer(shares: dict[str, dict[str, Any]]) -> str:
     )
 
 
-def _plot(shares: dict[str, dict[str, Any]]) -> "Plot":
+def _plot(shares: dict[str, dict[str, ClassShare]]) -> "Plot":
     from ...report.parts.drawing import add_legend, figure_with_rows, line_style, to_plot
 
     classes = list(dict.fromkeys(name for by_class in shares.values() for name in by_class))

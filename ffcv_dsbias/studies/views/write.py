@@ -23,7 +23,7 @@ from ...store.source import Source, open_sources
 from ...writer.derived.files import Made
 from ...writer.derived.job import deriving, manifest_of
 from . import draw
-from .section import ANATOMY_FILE
+from .section import ANATOMY_FILE, Anatomy, ClassShare, ImageCounts
 
 _MAPS = ("semantic", "contours")
 _MAX_SIDE = 1024  # of the views that are not maps
@@ -60,7 +60,7 @@ class Views:
         sources = open_sources(self.root, names)
         manifests = {source.name: self._write_source(source) for source in sources}
         out.mkdir(parents=True, exist_ok=True)
-        content = {
+        content: Anatomy = {
             "masks": self.segmenter.name,
             "synthetic": [name for name, manifest in manifests.items() if manifest.synthetic],
             "images": {
@@ -163,21 +163,21 @@ def _origin(source: Source, notes: list[list[float] | str]) -> Origin:
         )
     return {
         "anatomy": _statistics(np.array(shares)),
-        "view_images": {"kept": len(shares), "skipped": len(notes) - len(shares)},
+        "view_images": ImageCounts(kept=len(shares), skipped=len(notes) - len(shares)),
     }
 
 
-def _statistics(shares: np.ndarray) -> dict[str, dict[str, float]]:
+def _statistics(shares: np.ndarray) -> dict[str, ClassShare]:
     """Summarise, over the images, the shares of each class that any mask has."""
     low, median, high = np.quantile(shares, [0.25, 0.5, 0.75], axis=0)
-    columns = {
-        "mean": shares.mean(axis=0),
-        "deviation": shares.std(axis=0),
-        "median": median,
-        "iqr": high - low,
-    }
+    mean, deviation = shares.mean(axis=0), shares.std(axis=0)
     return {
-        name: {key: float(values[number]) for key, values in columns.items()}
+        name: {
+            "mean": float(mean[number]),
+            "deviation": float(deviation[number]),
+            "median": float(median[number]),
+            "iqr": float(high[number] - low[number]),
+        }
         for number, name in enumerate(("background", *draw.CLASSES))
         if shares[:, number].any()
     }
