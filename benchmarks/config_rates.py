@@ -26,7 +26,7 @@ from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.models.build import build_model
 from ffcv_dsbias.training.components import RunComponents
 from ffcv_dsbias.training.distributed.world import World, joined
-from ffcv_dsbias.training.numerics.torch_setup import torch_setup
+from ffcv_dsbias.training.torch_setup import torch_setup
 
 import peers
 from common import require_folder, save

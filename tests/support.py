@@ -27,12 +27,12 @@ from ffcv_dsbias.loader.device import find_device
 from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.loader.plan.operations import OPERATIONS
 from ffcv_dsbias.loader.stream import Stream
+from ffcv_dsbias.models.precision import Precision
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.store.reader import BetonFile
 from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.training.distributed.world import World
 from ffcv_dsbias.training.learner import Learner
-from ffcv_dsbias.training.numerics.precision import Precision
 from ffcv_dsbias.training.objectives.load import load_objective
 
 REPOSITORY = Path(__file__).resolve().parents[1]

@@ -4,7 +4,6 @@ import dataclasses
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from ..config.loading import changed
 from ..config.storage import Storage
 from ..loader.backends.select import LoaderOptions
 from ..loader.device import find_device
+from ..models.precision import Precision
 from ..models.weights import load_weights
 from ..runs.backbone_runs import backbone_fingerprint
 from ..runs.identity import changed_data
@@ -25,9 +25,8 @@ from ..store.manifest import Settings, view_of
 from ..store.source import open_sources
 from ..training.data.split import Split, evaluation_stream
 from ..training.distributed.world import World
-from ..training.evaluation.predict import PretrainingOutcome, predict
-from ..training.numerics.precision import Precision
 from ..training.objectives.load import load_objective
+from ..training.predict import PretrainingOutcome, predict
 from .image_files import StoredFiles, refuse_skipped, store_files
 
 _STORAGE_WITHOUT_MANIFEST: Settings = {"quality": "raw", "short_side": 500}

@@ -17,7 +17,7 @@ from ..store.labels import class_names
 from ..store.manifest import pixel_marks
 from ..store.source import Source, open_sources
 from ..training.data.split import evaluation_stream
-from ..training.evaluation.predict import predict
+from ..training.predict import predict
 from .image_folders import ImageFolders
 from .trained_run import TrainedRun
 

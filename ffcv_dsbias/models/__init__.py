@@ -1,1 +1,1 @@
-"""Builds networks, and saves and loads their weights."""
+"""Builds networks, runs them in mixed precision, and saves and loads their weights."""

@@ -11,6 +11,7 @@ from ..config.paper_recipe import departures
 from ..config.schema import Config
 from ..loader.backends.select import LoaderOptions
 from ..loader.stream import Stream
+from ..models.precision import Precision
 from ..runs.identity import code_fingerprint
 from ..runs.result import Setup
 from ..runs.run_folder import RunRecord
@@ -20,7 +21,6 @@ from .data.staging import staged
 from .distributed.batch_norm import batch_norms
 from .distributed.world import World
 from .learner import Learner
-from .numerics.precision import Precision
 from .objectives.load import load_objective
 from .tuning.cpu_speed import seconds_per_image
 from .wandb_log import import_wandb

@@ -3,9 +3,9 @@
 from ..runs.result import Work
 from ..runs.run_folder import RunFolder
 from .components import RunComponents
-from .evaluation.predict import Outcome
 from .loop import Loop
 from .objectives.base import FitsAtOnce
+from .predict import Outcome
 from .wandb_log import WandbLog
 
 

@@ -17,9 +17,9 @@ from ..loader.stream import Stream
 from ..runs.metrics_file import Metrics
 from ..runs.run_folder import RunFolder
 from .checkpointer import Checkpointer
-from .evaluation.predict import Outcome
 from .learner import Learner
 from .metrics import MetricsLog
+from .predict import Outcome
 from .stopping import Parts, StepStopper
 from .wandb_log import WandbLog
 

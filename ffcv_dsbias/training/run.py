@@ -26,10 +26,10 @@ from ..runs.run_folder import RunFolder
 from ..selection.patients import overlaps_of_run
 from .components import RunComponents
 from .distributed.world import World, is_launched, joined
-from .evaluation.predict import ClassifierOutcome, Outcome, PretrainingOutcome, predict
 from .fit import fit
 from .launcher import launch
-from .numerics.torch_setup import torch_setup
+from .predict import ClassifierOutcome, Outcome, PretrainingOutcome, predict
+from .torch_setup import torch_setup
 from .tuning.cpu_speed import seconds_per_image
 from .wandb_log import WandbLog, is_logged, wandb_log
 

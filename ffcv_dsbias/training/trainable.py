@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..config.schema import Config
+from ..models.precision import Precision
 from .distributed.world import World
-from .numerics.precision import Precision
 
 
 class Trainable(Protocol):

@@ -15,12 +15,12 @@ from ...inference.trained_run import TrainedRun
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
 from ...models.backbone import is_timms, pretrained_timm
+from ...models.precision import Precision
 from ...store.manifest import MANIFEST, Kind, Manifest
 from ...store.source import Source
 from ...training.data.split import evaluation_stream
 from ...training.distributed.world import World
-from ...training.evaluation.predict import evaluating, outputs_of
-from ...training.numerics.precision import Precision
+from ...training.predict import evaluating, outputs_of
 from .section import BLEND_SCORES_FILE, AlphaScores, BlendScores, ModelScores
 
 _TIMM_RESOLUTION = 224

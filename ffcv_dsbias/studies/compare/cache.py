@@ -11,11 +11,11 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from ...common.feature_cache import cached_features
 from ...common.host import allowed_cores, in_threads
 from ...common.workspace import Workspace
 from ...store.reader import BetonFile
 from ...store.source import fingerprint
-from ...training.evaluation.feature_cache import cached_features
 from .inputs import Side
 
 FORMAT_VERSION = 1

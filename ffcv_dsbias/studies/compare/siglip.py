@@ -12,9 +12,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ...common.errors import import_extra
+from ...common.feature_cache import cached_features
 from ...common.workspace import Workspace
-from ...training.evaluation.feature_cache import cached_features
-from ...training.numerics.precision import Precision
+from ...models.precision import Precision
 from .cache import cache_name, features_of
 from .rungs.embeddings import through_model
 from .sample import Sample

@@ -15,13 +15,13 @@ from ...config.schedule import stages
 from ...config.schema import Config
 from ...loader.runtime.batches import MAX_BATCHES_AHEAD
 from ...loader.stream import Stream
+from ...models.precision import Precision
 from ...runs.run_folder import RunFolder
 from ...training.components import RunComponents
 from ...training.distributed.world import World, joined
 from ...training.learner import Learner
-from ...training.numerics.precision import Precision
-from ...training.numerics.torch_setup import torch_setup
 from ...training.objectives.load import load_objective
+from ...training.torch_setup import torch_setup
 from ...training.tuning.cpu_speed import timed_batch_size
 
 _SECONDS = 1.0  # the least that a timing lasts

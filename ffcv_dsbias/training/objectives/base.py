@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from ...config.schema import Config
 from ...loader.backends.select import LoaderOptions
 from ...loader.stream import Stream
+from ...models.precision import Precision
 from ...runs.result import Work
 from ...runs.run_folder import RunFolder
 from ..data.split import Split
 from ..distributed.world import World
-from ..evaluation.predict import ClassifierOutcome, Outcome
-from ..numerics.precision import Precision
+from ..predict import ClassifierOutcome, Outcome
 from ..tuning.shard import RankShard, in_micro_batches
 
 

@@ -7,7 +7,7 @@ from ...config.schedule import stages
 from ...loader.stream import Stream
 from ...models.build import model_for, pretrained_weights
 from ..data.split import Split
-from ..evaluation.predict import ClassifierOutcome, predict
+from ..predict import ClassifierOutcome, predict
 from .base import Objective
 
 

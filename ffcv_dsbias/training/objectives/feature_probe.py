@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
+from ...common.feature_cache import cached_features
 from ...common.files import atomic_path
 from ...loader.stream import Stream
 from ...models.probe_heads import ProbeHeads
@@ -20,8 +21,7 @@ from ...runs.run_folder import RunFolder
 from ...stats.linear import LinearHead, clustered
 from ...stats.scoring import score
 from ..data.split import Split
-from ..evaluation.feature_cache import cached_features
-from ..evaluation.predict import ClassifierOutcome, Predictions, evaluating, outputs_of
+from ..predict import ClassifierOutcome, Predictions, evaluating, outputs_of
 from .base import FitsAtOnce
 from .classifier import Classifier
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from ...config.schema import Config
+from ...models.precision import Precision
 from ..distributed.world import World
-from ..numerics.precision import Precision
 from .base import Objective
 
 

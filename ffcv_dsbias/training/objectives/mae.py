@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...common.errors import DsbError
 from ...loader.stream import Stream
 from ...models.vit_encoder import sine_positions, xavier
-from ..evaluation.predict import outputs_of
+from ..predict import outputs_of
 from .pretraining import Pretraining
 
 _DECODER_WIDTH = 512

@@ -11,7 +11,7 @@ from ...models.build import model_for
 from ...models.vit_encoder import as_encoder
 from ...runs.result import Losses
 from ..data.split import Split
-from ..evaluation.predict import PretrainingOutcome, evaluating
+from ..predict import PretrainingOutcome, evaluating
 from .base import Objective
 
 

@@ -13,7 +13,7 @@ from ...loader.stream import Stream
 from ...models.probe_heads import ProbeHeads
 from ...runs.result import Head
 from ..data.split import Split
-from ..evaluation.predict import ClassifierOutcome, evaluating, outputs_of
+from ..predict import ClassifierOutcome, evaluating, outputs_of
 from .classifier import Classifier
 
 

@@ -14,8 +14,8 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 
 from ...common.files import write_text
 from ...config.schema import KEYS, Config
+from ...models.precision import Precision
 from ...models.undisturbed import undisturbed
-from ..numerics.precision import Precision
 from ..trainable import Trainable
 from .trial import time_pass
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...common.files import atomic_path
+from .files import atomic_path
 
 
 def cached_features(

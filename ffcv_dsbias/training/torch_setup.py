@@ -7,8 +7,8 @@ import torch
 import torch._dynamo
 from torch._dynamo.exc import TorchDynamoException
 
-from ...common.errors import DsbError
-from ...loader.device import first_line, is_out_of_memory, missing_build_tools
+from ..common.errors import DsbError
+from ..loader.device import first_line, is_out_of_memory, missing_build_tools
 
 
 @contextmanager

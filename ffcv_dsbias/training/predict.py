@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ...common.errors import DsbError
-from ...loader.stream import Stream
-from ...runs.metrics_file import Metrics
-from ...runs.result import ClassifierScores, Losses
-from ...stats.scoring import Scores, score
-from ..distributed.world import World
-from ..numerics.precision import Precision
-from ..stopping import until_stopped
+from ..common.errors import DsbError
+from ..loader.stream import Stream
+from ..models.precision import Precision
+from ..runs.metrics_file import Metrics
+from ..runs.result import ClassifierScores, Losses
+from ..stats.scoring import Scores, score
+from .distributed.world import World
+from .stopping import until_stopped
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
+from ffcv_dsbias.models.precision import Precision
 from ffcv_dsbias.training.learner import SummedLoss
-from ffcv_dsbias.training.numerics.precision import Precision
 
 from support import objective_of
 

@@ -1,1 +1,0 @@
-"""Runs a model over a split's images, and keeps their features."""

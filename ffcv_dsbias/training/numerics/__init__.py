@@ -1,1 +1,0 @@
-"""The precision in which a run computes, and torch's settings for it."""
