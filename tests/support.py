@@ -40,13 +40,17 @@ DATA = REPOSITORY.parent / "shared" / "data"
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
+def lacking_data(reason):
+    """Skip a test for want of real images or a pretrained model, or in CI fail it."""
+    if os.environ.get("DSB_REQUIRE_DATA") == "1":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
 def real(relative):
-    """A path among the real images. Where they are absent the test is skipped, or in CI fails."""
+    """A path among the real images."""
     if not (DATA / relative).exists():
-        reason = f"the real images in {DATA / relative} are absent"
-        if os.environ.get("DSB_REQUIRE_DATA") == "1":
-            pytest.fail(reason)
-        pytest.skip(reason)
+        lacking_data(f"the real images in {DATA / relative} are absent")
     return DATA / relative
 
 

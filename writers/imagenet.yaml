@@ -6,6 +6,7 @@ layouts: >-
 get: image-net.org gives access after registration.
 split: train
 paper: the 14M images of ImageNet-21K
+paper_variant: ImageNet-21K
 variants:
   - {name: ImageNet-21K, pattern: 'winter21|fall11|imagenet-?2[12]k|imagenet-w21'}
   - {name: ImageNet-21K, pattern: 'n\d{8}', more_than: 1000}

@@ -24,17 +24,18 @@ class Child:
 
     def __init__(self, code: str, variables: dict[str, str]) -> None:
         # In a session of its own, so that Ctrl-C reaches only us, and is not taken for a crash.
-        self.process: Any = subprocess.Popen(
+        process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
             env=child_environment(variables),
             start_new_session=True,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
+        self.process = process
         with suppress(ImportError, AttributeError, OSError):  # only Linux allows it
             import fcntl
 
-            for pipe in (self.process.stdin, self.process.stdout):
+            for pipe in (process.stdin, process.stdout):
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)  # a message passes in one piece
 
     def ask(self, request: Any) -> Any:

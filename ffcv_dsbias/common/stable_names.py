@@ -24,7 +24,8 @@ def spelled_as(name: str, fields: str) -> Callable[[T], T]:
     """Fix the repr of a dataclass or a named tuple, as a name and the names of its first fields.
 
     Never change the arguments. Add a new field last and with a default: it is spelled only where
-    it has another value, so the work of jobs that do not use it keeps its name.
+    it has another value, so the work of jobs that do not use it keeps its name. A field with
+    `repr=False` is never spelled, which suits one that has no bearing on the work.
     """
     labels = fields.split()
 
@@ -51,4 +52,5 @@ def _defaults(cls: Any) -> dict[str, Any]:
     return {
         field.name: field.default if field.default_factory is missing else field.default_factory()
         for field in dataclasses.fields(cls)
+        if field.repr
     }

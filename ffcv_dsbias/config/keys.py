@@ -31,11 +31,14 @@ class Key:
     checker: Checker
     help: str
 
-    def field(self) -> Any:
+    def field(self, repr: bool = True) -> Any:
         """Return a dataclass's field that has this definition."""
+        metadata = {"key": self}
         if isinstance(self.default, list | dict):
-            return dataclasses.field(default_factory=self.default.copy, metadata={"key": self})
-        return dataclasses.field(default=self.default, metadata={"key": self})
+            return dataclasses.field(
+                default_factory=self.default.copy, repr=repr, metadata=metadata
+            )
+        return dataclasses.field(default=self.default, repr=repr, metadata=metadata)
 
 
 def keys_in(section: Any) -> dict[str, Any]:

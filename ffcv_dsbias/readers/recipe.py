@@ -74,6 +74,9 @@ class Recipe:
     patients: dict[str, Any] = Key(
         {}, Block(_PATIENTS), "The images are split by patient, by these rules."
     ).field()
+    paper_variant: str = Key(
+        "", Words(), "The paper's is the entry of `variants` with this name. Unset, it is `paper`."
+    ).field(repr=False)
 
     def variant_of(self, keys: Sequence[str]) -> str | None:
         """Return the name of the first variant of the dataset that some images' keys fit."""

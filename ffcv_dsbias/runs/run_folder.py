@@ -42,7 +42,7 @@ class _StoredRecord(_Later):
     format_version: int
     config: dict[str, Any]
     data: dict[str, str]
-    storage: dict[str, Any] | None
+    storage: Settings | None
 
 
 @dataclass(frozen=True)

@@ -103,9 +103,9 @@ class Classes:
                 for name, file in self.files.items()
             },
             "variants": {
-                manifest.name: manifest.origin["variant"]
+                manifest.name: variant
                 for manifest in manifests
-                if manifest.origin.get("variant")
+                if (variant := manifest.origin.get("variant"))
             },
         }
 

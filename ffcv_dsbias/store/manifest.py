@@ -83,6 +83,22 @@ class Likeness(TypedDict):
     stored_otherwise: int
 
 
+class ClassShare(TypedDict):
+    """The share of an image that one anatomical class covers, over a source's images."""
+
+    mean: float
+    deviation: float
+    median: float
+    iqr: float
+
+
+class ImageCounts(TypedDict):
+    """How many of a source's images have views, and how many have no mask or no lung."""
+
+    kept: int
+    skipped: int
+
+
 class Origin(TypedDict, total=False):
     """What was found among a source's originals. A blend set has none, nor have the oldest."""
 
@@ -100,8 +116,8 @@ class Origin(TypedDict, total=False):
     warnings: list[str]
     like: Likeness
     # Of a view or a derived source.
-    anatomy: dict[str, dict[str, float]]
-    view_images: dict[str, int]
+    anatomy: dict[str, ClassShare]
+    view_images: ImageCounts
     derived_from: list[dict[str, str]]
 
 

@@ -1,4 +1,4 @@
-"""Work that release 0.1.0 left half done, kept in tests/stored/v1/unfinished."""
+"""Work that an early build of 0.1.0 left half done, kept in tests/stored/v1/unfinished."""
 
 import hashlib
 import json

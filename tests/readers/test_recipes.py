@@ -307,3 +307,13 @@ def test_a_mistake_in_a_recipe_is_a_message(tmp_path, capsys, text, message):
     with pytest.raises(DsbError, match=rf"mine\.yaml.*{message}"):
         write("mine", root=tmp_path)
     assert dsb("write", "--list", "--root", tmp_path) == 0 and message in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("cc", "cc12m-train-0000.tar/1.jpg"), ("imagenet", "winter21/n01440764_1.jpg")],
+)
+def test_the_papers_own_files_are_found_to_be_the_papers_variant(name, key):
+    recipe = load_recipe(name)
+    assert recipe.variant_of([key]) == recipe.paper_variant
+    assert "paper_variant" not in repr(recipe)  # which names the scan of an unfinished write

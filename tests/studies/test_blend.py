@@ -10,7 +10,7 @@ from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.studies.blend.pairs import draw_pairs
 from ffcv_dsbias.studies.blend.write import Blend
 
-from support import class_folders, dsb, real, rows, stored, tree
+from support import class_folders, dsb, lacking_data, real, rows, stored, tree
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def test_a_pretrained_model_is_matched_by_wordnet_ids(tmp_path, capsys):
     status = dsb("eval", "resnet18.a1_in1k", "--blend", tmp_path, "--json")
     said = capsys.readouterr()
     if "cannot be had" in said.err:
-        pytest.skip("the model hub cannot be reached")
+        lacking_data(said.err)
     plain, mixed = json.loads(said.out)["alphas"]
     assert status == 0 and plain["dominant"] > 0.6 > mixed["dominant"] and plain["faint"] == 0
 

@@ -112,7 +112,7 @@ class Corruption:
         split: It seeds the draws, so that no pattern is shared by training and validation.
         whole: Whether the evaluation view is the whole image.
         by_offset: Whether an image's draws are seeded by its source and its byte offset. That is
-            only for runs that began so, in release 0.1.0.
+            only for runs that began so, in an early build of 0.1.0.
     """
 
     kind: str

@@ -212,6 +212,6 @@ def _differences(config: Config, data: TrainingData, paper: _PaperResult) -> Ite
     for name, ours, theirs in differences(config, paper.config):
         yield f"{name} {ours}, not {theirs}"
     for name, variant in data["variants"].items():
-        paper_variant = load_recipe(name).paper
-        if paper_variant and not paper_variant.endswith(variant.split()[0]):
-            yield f"{name} looks like {variant}, not {paper_variant}"
+        recipe = load_recipe(name)
+        if recipe.paper and variant != (recipe.paper_variant or recipe.paper):
+            yield f"{name} looks like {variant}, not {recipe.paper}"

@@ -1,8 +1,9 @@
 """Whether storing the sources at one small size removes their history, and the commands for it."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from ...readers.locate import choose_path
 from ...readers.places.paths import is_remote
@@ -11,6 +12,7 @@ from ...store.manifest import Settings
 from ...writer.options import flags_for, options_in_manifest
 from .inputs import Side
 from .ladder import Ladder
+from .result import Judgement, SizePoint
 from .rungs.measurements import Measurements, traces_at
 from .sample import Sample
 
@@ -19,10 +21,19 @@ _LEAST_GAIN = 0.25  # of the traces' lead over chance
 _UNKNOWN_PATH = "IMAGE_FOLDER"
 
 
+class Remedy(NamedTuple):
+    """The fields of a `Comparison` that concern the stored size. By default there is no remedy."""
+
+    size_curve: Sequence[SizePoint] = ()
+    short_side: int | None = None
+    commands: Sequence[str] = ()
+    commands_note: str | None = None
+
+
 def remedy(
-    sample: Sample, root: Path, measurements: Measurements, ladder: Ladder, judged: dict[str, Any]
-) -> dict[str, Any]:
-    """Return the `size_curve`, its best `short_side`, and `commands` if that side would help."""
+    sample: Sample, root: Path, measurements: Measurements, ladder: Ladder, judged: Judgement
+) -> Remedy:
+    """Return the curve of sizes and its best side, with commands if that side would help."""
     curve = _size_curve(sample, root, measurements, ladder)
     # The largest side at which the traces tell no more than at the smallest.
     best = next(point for point in curve if point["accuracy"] <= curve[-1]["ci95"][1])
@@ -33,17 +44,15 @@ def remedy(
         helps = traces["accuracy"] - best["accuracy"] >= _LEAST_GAIN * lead
     else:  # a network may yet find the marks of what the metadata records
         helps = bool(judged["evidence"]["history"]) and side < _stored_side(sample)
-    found: dict[str, Any] = {"size_curve": curve, "short_side": side}
     is_derived = any(side.is_derived for side in sample.sides)
-    if helps and not is_derived:  # the commands would write its originals
-        commands = _commands(sample, root, side)
-        found |= {"commands": commands, "commands_note": _note(sample, commands, side)}
-    return found
+    if is_derived or not helps:  # the commands would write a derived source's originals
+        return Remedy(curve, side)
+    return Remedy(curve, side, _commands(sample, root, side), _note(sample, root, side))
 
 
 def _size_curve(
     sample: Sample, root: Path, measurements: Measurements, ladder: Ladder
-) -> list[dict[str, Any]]:
+) -> list[SizePoint]:
     """Return the traces' scores when every image is stored at one shorter `side`, largest first."""
     tested_side = measurements.shrunk_side
     sides = [round(tested_side * scale) for scale in _CURVE_SCALES]
@@ -103,9 +112,9 @@ def _originals_of(side: Side, root: Path) -> str:
     return path if is_remote(path) or Path(path).exists() else _UNKNOWN_PATH
 
 
-def _note(sample: Sample, commands: list[str], short_side: int) -> str:
+def _note(sample: Sample, root: Path, short_side: int) -> str:
     note = f"These commands store the sources alike, at {short_side} px, and compare them again."
-    if any(f"--path {_UNKNOWN_PATH} " in command for command in commands):
+    if any(_originals_of(side, root) == _UNKNOWN_PATH for side in sample.sides):
         note += f" Put the path of a source's originals in place of {_UNKNOWN_PATH}."
     if any(side.path is None for side in sample.sides):
         note += (

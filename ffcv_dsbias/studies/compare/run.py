@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from threadpoolctl import threadpool_limits
 
@@ -23,7 +23,7 @@ from .findings import telling_properties, typical_images
 from .inputs import open_sides
 from .ladder import Ladder, classifiers_of
 from .phrases import VOCABULARY, confirmed_phrases, read_phrases
-from .remedy import remedy
+from .remedy import Remedy, remedy
 from .result import Comparison, Judgement, Phrase, Subset, Typical
 from .rungs.appearance import APPEARANCE
 from .rungs.content import CONTENT
@@ -153,9 +153,9 @@ def _comparison(
     fields = {}
     if rungs[METADATA.name]["adjusted_p_value"] <= LEVEL:
         fields = {name: ladder.test(name) for name in sample.metadata}
-    sizes: dict[str, Any] = {}
+    sizes = Remedy()
     if overall["cause"] in ("history", "both"):
-        sizes = remedy(sample, context.root, measure(sample, context.root), ladder, dict(overall))
+        sizes = remedy(sample, context.root, measure(sample, context.root), ladder, overall)
     comparison = Comparison(
         format_version=COMPARE_FILE.format_version,
         verdict="",
@@ -179,10 +179,10 @@ def _comparison(
         fields=fields,
         properties=telling_properties(sample, ladder) if differ else [],
         typical=typical_images(sample, ladder, shown) if differ else Typical(),
-        size_curve=sizes.get("size_curve", []),
-        short_side=sizes.get("short_side"),
-        commands=sizes.get("commands", []),
-        commands_note=sizes.get("commands_note"),
+        size_curve=list(sizes.size_curve),
+        short_side=sizes.short_side,
+        commands=list(sizes.commands),
+        commands_note=sizes.commands_note,
         model=context.model.name if has_model else None,
         phrases=description.phrases if description else None,
         missing=missing,

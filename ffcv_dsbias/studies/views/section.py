@@ -10,27 +10,12 @@ from ...common.workspace import shipped
 from ...report.parts.cells import count_span
 from ...report.parts.section import Section, SectionFile
 from ...report.parts.table import Table
+from ...store.manifest import ClassShare, ImageCounts
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
 
 _GROUP_WIDTH = 0.8  # of one class's bars together, where classes are 1 apart
-
-
-class ClassShare(TypedDict):
-    """The share of an image that one anatomical class covers, over a source's images."""
-
-    mean: float
-    deviation: float
-    median: float
-    iqr: float
-
-
-class ImageCounts(TypedDict):
-    """How many of a source's images have views, and how many have no mask or no lung."""
-
-    kept: int
-    skipped: int
 
 
 class Anatomy(TypedDict):

@@ -17,13 +17,22 @@ from ...common.stable_names import WORK_FORMAT
 from ...common.workspace import VIEWS, Workspace, view_name
 from ...config.storage import Storage
 from ...images.encode import encode
-from ...store.manifest import MANIFEST, SAMPLES, SPLITS, Manifest, Origin, Settings
+from ...store.manifest import (
+    MANIFEST,
+    SAMPLES,
+    SPLITS,
+    ClassShare,
+    ImageCounts,
+    Manifest,
+    Origin,
+    Settings,
+)
 from ...store.reader import BetonFile
 from ...store.source import Source, open_sources
 from ...writer.derived.files import Made
 from ...writer.derived.job import deriving, manifest_of
 from . import draw
-from .section import ANATOMY_FILE, Anatomy, ClassShare, ImageCounts
+from .section import ANATOMY_FILE, Anatomy
 
 _MAPS = ("semantic", "contours")
 _MAX_SIDE = 1024  # of the views that are not maps

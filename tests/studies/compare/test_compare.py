@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import shlex
 import shutil
 
@@ -15,7 +14,7 @@ from ffcv_dsbias.studies.compare.result import Comparison
 from ffcv_dsbias.studies.compare.rungs.appearance import PROPERTIES, appearance
 from ffcv_dsbias.studies.compare.rungs.forensics import traces
 
-from support import dsb, fill_folder, jpeg_of, picture, real
+from support import dsb, fill_folder, jpeg_of, lacking_data, picture, real
 
 RUNGS = ["metadata", "appearance", "traces", "content", "pixels"]
 
@@ -34,10 +33,7 @@ def offline(monkeypatch):
 def with_model(result):
     """Where a model cannot be downloaded the test is skipped, or in CI fails."""
     if result["missing"]:
-        reason = " ".join(result["missing"].values())
-        if os.environ.get("DSB_REQUIRE_DATA") == "1":
-            pytest.fail(reason)
-        pytest.skip(reason)
+        lacking_data(" ".join(result["missing"].values()))
     return result
 
 
