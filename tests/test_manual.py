@@ -47,11 +47,13 @@ def test_the_readme_links_every_page_and_the_code_names_only_pages_that_exist():
 def test_every_module_and_folder_that_the_manual_names_exists():
     tops = {path.name for path in (REPOSITORY / "ffcv_dsbias").iterdir()}
     tops |= {"ffcv_dsbias", "tests", "benchmarks", "scripts", "examples"}
+    examples = {"hexlines.py", "colours.py"}  # which the reader is told to write
     missing = []
     for page in DOCS:
         for path in re.findall(r"`(\w+/[\w/]*(?:\.py|/))`", page.read_text()):
             is_code = path.endswith(".py") or path.partition("/")[0] in tops - {"runs"}
-            found = (REPOSITORY / path).exists() or (REPOSITORY / "ffcv_dsbias" / path).exists()
-            if is_code and not found:
+            bases = REPOSITORY, REPOSITORY / "ffcv_dsbias"
+            found = any((base / path).exists() for base in bases)
+            if is_code and not found and path.rpartition("/")[2] not in examples:
                 missing.append(f"{page.name}: {path}")
     assert missing == []
