@@ -59,9 +59,11 @@ def _find(root: Path, name: str, path: StrPath | None, recipe: Recipe) -> Local:
 
 
 def _refuse_the_workspace_itself(location: Local, root: Path) -> None:
-    """Refuse to sample all of the workspace, where the user's games/ would be taken for ours."""
-    is_whole = not location.remote and location.roots == [("", True)]
-    if is_whole and Path(location.base).resolve() == root.resolve():
+    """Refuse to sample the workspace, where the user's games/ would be taken for ours."""
+    if location.remote or Path(location.base).resolve() != root.resolve():
+        return
+    ours = {folder.name for folder in Workspace(root).our_folders()}
+    if any(not key or key.partition("/")[0] in ours for key, _ in location.roots):
         raise DsbError(
             f"{root} is both the source and the workspace, so your folders cannot be told from "
             f"ours. Give the workspace a folder of its own, such as --root {root / 'dsb-data'}."

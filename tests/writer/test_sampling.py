@@ -118,9 +118,13 @@ def test_a_workspace_inside_the_source_adds_none_of_its_own_pictures(images):
     for seed, folder in enumerate(["sheets", "demo/raw", "reports/a+b/plots", "games/a+b/plots"]):
         fill_folder(images / "dsb-data" / folder, 2, seed=8 + seed)
     assert len(rows(write("a", path=images, root=images / "dsb-data"))) == 36
+    assert len(rows(write("b", path=images / "**/*.*", root=images / "dsb-data"))) == 36
+    named = images / "dsb-data/sheets/*"
+    assert len(rows(write("c", path=named, root=images / "dsb-data"))) == 2
 
 
 def test_a_source_that_is_the_workspace_is_refused_rather_than_lose_a_folder(images):
     fill_folder(images / "games", 2, seed=8)
-    with pytest.raises(DsbError, match=r"both the source and the workspace.*--root"):
-        write("a", path=images, root=images)
+    for path in (images, images / "*", images / "**/*.*"):
+        with pytest.raises(DsbError, match=r"both the source and the workspace.*--root"):
+            write("a", path=path, root=images)

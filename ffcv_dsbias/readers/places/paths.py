@@ -30,17 +30,28 @@ def open_location(path: str, left_out: Sequence[Path] = ()) -> Local | None:
         return Local(path, [("", True)], left_out)
     literal = Path(path).exists()
     base, patterns = _split(path, literal)
+    ours = _in_a_workspace_below(base, left_out)
     keys = set()
     for pattern in patterns:
         if literal or Path(base, pattern).exists():
             keys.add(pattern)
         elif glob.has_magic(pattern):
             matches = glob.iglob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
-            keys.update(Path(match).as_posix() for match in matches)
+            found = (Path(match).as_posix() for match in matches)
+            keys.update(key for key in found if not f"{key}/".startswith(ours))
         elif len(patterns) > 1:
             raise DsbError(f"{base}/{pattern} does not exist. Narrow the range in braces.")
     roots = _outermost([(key, Path(base, key).is_dir()) for key in keys])
     return Local(base, roots, left_out) if roots else None
+
+
+def _in_a_workspace_below(base: str, folders: Sequence[Path]) -> tuple[str, ...]:
+    """Return how keys start in a workspace's folders, if that workspace lies below `base`."""
+    top = Path(base).resolve()
+    places = (folder.parent.resolve() / folder.name for folder in folders)
+    return tuple(
+        f"{place.relative_to(top).as_posix()}/" for place in places if top in place.parent.parents
+    )
 
 
 def _open_remote(url: str) -> Remote | None:
