@@ -70,15 +70,18 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     options = _options_in(parser, words)
     root = resolve_root(options.get("root"))
 
+    from ..config.keys import checked
     from ..config.write_keys import as_flag
     from ..readers.locate import path_among_several
     from ..report.terminal.sources import describe_counts, describe_origin, describe_workspace
     from ..store.manifest import Manifest
     from ..writer.like.template import Template
-    from ..writer.options import refuse_with_like
+    from ..writer.options import KEYS, refuse_with_like
     from ..writer.request import AlreadyWritten
     from ..writer.write import write_source
 
+    # A bad value is reported once, and not for each source.
+    checked({name: value for name, value in options.items() if name in KEYS}, KEYS, as_flag)
     if options.get("list"):
         print(describe_workspace(root))
         return

@@ -9,6 +9,7 @@ from typing import Any
 
 import fastargs.validation
 
+from ..common.errors import DsbError
 from ..common.workspace import source_names
 from .input_spec import CUES, SIZED_CUES
 from .reference import CORRUPTIONS
@@ -58,7 +59,8 @@ class Int(Checker):
     high: float = _NO_LIMIT
 
     def check(self, value: Any) -> int:
-        number = _number(value)
+        is_scalar = hasattr(value, "__index__") and not isinstance(value, bool)  # as a tensor is
+        number = _number(value.__index__() if is_scalar else value)
         # "1.000" is a thousand in much of the world.
         if number.denominator != 1 or str(value).endswith(".000"):
             raise ValueError(value)
@@ -171,7 +173,7 @@ class Text(Checker):
     def check(self, value: Any) -> str:
         text = os.fspath(value)
         if not text:
-            raise ValueError(value)
+            raise DsbError("it is empty. Give a value, or leave it out.")
         return text
 
     def help(self) -> str:

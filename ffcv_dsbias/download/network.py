@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ..common.errors import DsbError
 from ..common.version import VERSION
 from ..config.checkers import Checker
 
@@ -83,6 +84,15 @@ class UserAgent(Checker):
         return "one line of ASCII text, such as your e-mail address or your project's URL"
 
 
+def _host_named(text: str) -> str:
+    host = host_of(text) or text.strip().lower().removeprefix("*.").strip("./")
+    if not _HOST.fullmatch(host):
+        raise DsbError(
+            f"{text!r} is not one host, such as images.example.org. Give each by itself."
+        )
+    return host
+
+
 class Hosts(Checker):
     """One or more hosts, in a fixed order. Each may be given as a whole URL."""
 
@@ -90,10 +100,7 @@ class Hosts(Checker):
 
     def check(self, value: Any) -> tuple[str, ...]:
         texts = [value] if isinstance(value, str) else value
-        hosts = {host_of(t) or t.strip().lower().removeprefix("*.").strip("./") for t in texts}
-        if not all(map(_HOST.fullmatch, hosts)):
-            raise ValueError(value)
-        return tuple(sorted(hosts))
+        return tuple(sorted(set(map(_host_named, texts))))
 
     def help(self) -> str:
         return "one host in each value, such as images.example.org"

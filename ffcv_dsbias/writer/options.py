@@ -200,8 +200,8 @@ class WriteOptions:
         """Check what the user gave, and fill in the rest. `grey_square` is the recipe's."""
         values = checked(given, KEYS, spell)
         if "like" in values:
-            changed = [name for name, value in values.items() if value != KEYS[name].default]
-            refuse_with_like(changed, spell)
+            idle = (name for name in values if name in _IDLE_WITH_LIKE)
+            refuse_with_like([name for name in idle if values[name] != KEYS[name].default], spell)
         if "label_column" in values:
             values["classes"] = True
         if grey_square:
@@ -222,6 +222,10 @@ def option_fields() -> Iterator[dataclasses.Field[Any]]:
 
 
 KEYS: dict[str, WriteKey] = {field.name: field.metadata["key"] for field in option_fields()}
+_IDLE_WITH_LIKE = {
+    "dry_run",
+    *(name for name, key in KEYS.items() if key.decides in (Decides.PIXELS, Decides.SAMPLE)),
+}
 
 
 def explained(key: WriteKey, spell: Spell) -> str:
@@ -231,8 +235,7 @@ def explained(key: WriteKey, spell: Spell) -> str:
 
 def refuse_with_like(given: Iterable[str], spell: Spell) -> None:
     """Raise DsbError if any of some given options has no meaning beside `like`."""
-    fixed = [name for name, key in KEYS.items() if key.decides in (Decides.PIXELS, Decides.SAMPLE)]
-    idle = [spell(name) for name in given if name in (*fixed, "dry_run")]
+    idle = [spell(name) for name in given if name in _IDLE_WITH_LIKE]
     if idle:
         raise DsbError(
             f"{spell('like')} takes the sample and its settings from the other source, and draws "

@@ -51,5 +51,5 @@ def test_a_skipped_host_with_a_port_stands_for_that_port_alone():
 
 @pytest.mark.parametrize("given", ["", "a.org,b.org", "a.org/images", None])
 def test_what_is_not_one_host_cannot_be_skipped(given):
-    with pytest.raises(DsbError, match=r"^skip_host must be one host"):
+    with pytest.raises(DsbError, match=r"^skip_host.* one host"):
         parsed(skip_host=[given])

@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.config.storage import Storage
@@ -63,6 +64,29 @@ def test_values_are_taken_as_programs_give_them():
     options = WriteOptions.parse(given, str, grey_square=True)
     assert {name: getattr(options, name) for name in given} == given
     assert options.path is splits and options.storage == Storage(90, 512, True)
+
+
+def test_an_array_of_images_may_be_written_like_another_source():
+    images = np.zeros((2, 8, 8, 3), np.uint8)
+    assert WriteOptions.parse({"path": images, "like": "a"}, str, False).path is images
+
+
+def test_a_tensor_is_a_whole_number():
+    assert WriteOptions.parse({"seed": torch.tensor(4)}, str, False).seed == 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--n=ten"], "--n must be a whole number"),
+        (["--table="], "--table: it is empty. Give a value, or leave it out."),
+        (["--skip-host=a.org", "--skip-host=b,c"], "--skip-host: 'b,c' is not one host"),
+    ],
+)
+def test_a_bad_flag_is_explained_once_for_several_sources(tmp_path, capsys, flags, message):
+    assert dsb("write", "--source=a,b", "--root", tmp_path, *flags) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"dsb write: {message}")
 
 
 def test_a_request_keeps_its_names_and_takes_a_newer_option_at_its_default(written, tmp_path):
