@@ -62,7 +62,8 @@ def write(source: str, **options: Any) -> Path:
         source: The name to write it under. A recipe's name, such as "yfcc", also brings what is
             known of that dataset.
     """
-    inspect.signature(write).bind(source, **options)  # an unknown argument is a TypeError
+    for name in options.keys() - KEYS.keys():
+        raise TypeError(f"write() got an unexpected keyword argument {name!r}")
     return write_source(source, options, spell=str)
 
 

@@ -10,6 +10,8 @@ from ffcv_dsbias.readers.recipe import Recipe
 from ffcv_dsbias.readers.splits import Layout, Place
 from ffcv_dsbias.readers.tables.filters import Filter
 from ffcv_dsbias.studies.blend.write import Blend
+from ffcv_dsbias.writer import work_folder
+from ffcv_dsbias.writer.fetch.journal import RECORD
 from ffcv_dsbias.writer.scan.progress import Unit
 from ffcv_dsbias.writer.work_folder import claim_scan_file
 
@@ -36,3 +38,8 @@ def test_a_scan_its_tasks_and_a_blend_have_their_released_names(tmp_path):
         "Blend(n=4, n_val=2, alphas=(0.25,), side=64, normalise=False, seed=0, quality='raw', "
         "png=True, workers=0)"
     )
+
+
+def test_a_journal_with_other_records_would_get_another_name():
+    """If this fails, give `_RECORD` the new layout, so that no older journal is misread."""
+    assert repr(work_folder._RECORD) == repr(RECORD)
