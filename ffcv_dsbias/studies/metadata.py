@@ -14,12 +14,6 @@ from ..stats.trees import trees
 
 IMAGES_TESTED = 1000
 """By default a test takes so many of each source's first images."""
-SURE_LEVEL = 0.01
-"""The p-value under which the metadata differs, whatever the pixels show.
-
-Compare adjusts it together with those of its other rungs, which multiplies it by at most their
-number. So between this level and `LEVEL` only compare can decide.
-"""
 ALL_FIELDS = "metadata"
 """The name of the classifier that sees every field."""
 FIELD_NAMES = {

@@ -4,8 +4,6 @@ from ffcv_dsbias import audit, compare, write
 from ffcv_dsbias.stats.significance import LEVEL
 from ffcv_dsbias.studies.audit.section import AUDIT_FILE
 from ffcv_dsbias.studies.audit.verdict import verdict
-from ffcv_dsbias.studies.compare.rungs.table import RUNGS
-from ffcv_dsbias.studies.metadata import SURE_LEVEL
 
 from support import picture
 
@@ -51,10 +49,6 @@ def test_the_audit_and_compare_give_the_same_figures_for_metadata(workspace):
 
     doubtful = audited | {"metadata_separates": False, "metadata_p_value": 0.03}
     assert verdict(doubtful).answer.startswith("Metadata may tell")
-
-
-def test_what_the_audit_is_sure_of_survives_the_adjustment_for_all_the_rungs():
-    assert len(RUNGS) * SURE_LEVEL <= LEVEL
 
 
 def test_too_few_patients_give_no_accuracy(workspace, tmp_path):

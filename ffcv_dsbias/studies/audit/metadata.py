@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from ...selection.originals import Originals
 from ...stats.held_out import Classifier, HeldOut
+from ..compare.rungs.table import SURE_LEVEL
 from ..groups import FEWEST_GROUPS, groups_of, patients_of, renumbered, untestable_pair
 from ..metadata import (
     ALL_FIELDS,
     CLASSIFY_ALL_FIELDS,
-    SURE_LEVEL,
     all_fields,
     field_classifiers,
     metadata_fields,

@@ -31,7 +31,7 @@ from .rungs.embeddings import DEFAULT_MODEL, Model
 from .rungs.measurements import measure
 from .rungs.metadata import METADATA
 from .rungs.rung import Context
-from .rungs.table import MODEL_RUNGS, PIXELS, RUNGS
+from .rungs.table import MODEL_RUNGS, PIXELS, RUNGS, SURE_LEVEL
 from .rungs.traces import TRACES
 from .sample import Sample, gather, require_testable
 from .section import COMPARE_FILE, save_pictures
@@ -95,7 +95,7 @@ def compare(
     pretrained = Model(model or DEFAULT_MODEL, root, torch_device)
 
     sample = gather(open_sides(arguments, root, n, folder))
-    require_testable(sample, LEVEL / len(RUNGS))
+    require_testable(sample, SURE_LEVEL)
     if any(side.is_derived for side in sample.sides):
         say_once("The metadata rung of a derived source describes the originals that it came from.")
     folder = folder or Workspace(root).comparisons / _folder_name(sample)

@@ -28,7 +28,6 @@ _EARLIER_STEPS = np.array(
 )
 _MOST_BLOCKS_FOR_STEPS = 400
 _PERIOD_BANDS = 32
-_ENERGY_PERCENTILES = (10, 50, 90)
 
 
 def traces(image: Image.Image) -> np.ndarray:

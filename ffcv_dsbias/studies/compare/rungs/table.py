@@ -1,5 +1,6 @@
 """The table of rungs. The ladder, the tests for a cause, the verdict and the report follow it."""
 
+from ....stats.significance import LEVEL
 from .appearance import APPEARANCE
 from .content import CONTENT
 from .metadata import METADATA
@@ -16,3 +17,5 @@ PIXELS = pixels_rung(_OF_THE_PIXELS)
 
 RUNGS = {rung.name: rung for rung in (METADATA, *_OF_THE_PIXELS, PIXELS)}
 MODEL_RUNGS = [name for name, rung in RUNGS.items() if rung.needs_model]
+SURE_LEVEL = LEVEL / len(RUNGS)
+"""A rung's p-value under this survives the adjustment, whatever the other rungs find."""
