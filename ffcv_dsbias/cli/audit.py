@@ -17,9 +17,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--n",
         type=int,
-        default=1000,
-        help="Test the metadata of at most this many images of each, as dsb compare does "
-        "(default: 1000).",
+        default=10_000,
+        help="Test the metadata of at most this many images of each (default: 10000).",
     )
     add_root(parser)
     parser.add_argument(

@@ -12,8 +12,10 @@ from ..stats.held_out import Classifier
 from ..stats.outcomes import AccuracyTest
 from ..stats.trees import trees
 
-IMAGES_TESTED = 1000
-"""By default a test takes so many of each source's first images."""
+IMAGES_COMPARED = 1000
+"""By default compare takes so many of each source's first images."""
+IMAGES_AUDITED = 10_000
+"""The audit takes more, and so finds a fainter difference, since it reads no pixel."""
 ALL_FIELDS = "metadata"
 """The name of the classifier that sees every field."""
 FIELD_NAMES = {

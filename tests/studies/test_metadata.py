@@ -1,9 +1,15 @@
+import argparse
+import inspect
+
+import numpy as np
 import pytest
 
 from ffcv_dsbias import audit, compare, write
-from ffcv_dsbias.stats.significance import LEVEL
+from ffcv_dsbias.cli import audit as audit_command
+from ffcv_dsbias.stats.significance import LEVEL, detectable_accuracy
 from ffcv_dsbias.studies.audit.section import AUDIT_FILE
 from ffcv_dsbias.studies.audit.verdict import verdict
+from ffcv_dsbias.studies.compare.rungs.table import SURE_LEVEL
 
 from support import picture
 
@@ -45,10 +51,25 @@ def test_the_audit_and_compare_give_the_same_figures_for_metadata(workspace):
             assert audited["fields"][name][key] == scores[key]
     assert audited["metadata_separates"] and rung["adjusted_p_value"] <= LEVEL
     assert audited["field"] == compared["field"] == "jpeg_quality"
-    assert "`dsb compare a b --n 60`" in audited["verdict"]
+    assert "on 120 of the 144 images" in audited["verdict"]
 
     doubtful = audited | {"metadata_separates": False, "metadata_p_value": 0.03}
     assert verdict(doubtful).answer.startswith("Metadata may tell")
+    assert "`dsb compare a b --n 60`" in verdict(doubtful).text
+    assert "Raise --n" in verdict(doubtful).text
+
+    only_one_field = audited | {"metadata_separates": False, "metadata_p_value": 0.3}
+    assert verdict(only_one_field).answer.startswith("Metadata may tell")
+    assert "The JPEG quality alone gives" in verdict(only_one_field).grounds
+
+
+def test_by_default_the_audit_takes_more_images_than_compare():
+    """Metadata is cheap, and 1,000 images would miss another quality in 6% of one source's."""
+    parser = argparse.ArgumentParser()
+    audit_command._add_arguments(parser)
+    assert parser.get_default("n") == inspect.signature(audit).parameters["n"].default
+    labels = np.repeat([0, 1], parser.get_default("n"))
+    assert detectable_accuracy(labels, np.arange(len(labels)), SURE_LEVEL) < 0.52
 
 
 def test_too_few_patients_give_no_accuracy(workspace, tmp_path):
@@ -57,3 +78,5 @@ def test_too_few_patients_give_no_accuracy(workspace, tmp_path):
     section = AUDIT_FILE.section(tmp_path)
     assert "was not tested" in section.answer and "Raise --n" in section.paragraphs[0]
     assert section.score is None
+    one_is_tiny = audited | {"images": {"a": 72, "b": 8}, "metadata_images": {"a": 10, "b": 8}}
+    assert "Write larger sources" in verdict(one_is_tiny).grounds

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
 
 from ...selection.originals import Originals
 from ...stats.held_out import Classifier, HeldOut
@@ -63,7 +64,8 @@ class MetadataAudit:
         fields = metadata_fields(self._originals, rows)
         held_out = HeldOut(labels, groups, field_classifiers(fields))
         held_out.add(ALL_FIELDS, Classifier(CLASSIFY_ALL_FIELDS, all_fields(fields)))
-        tests = {name: held_out.test(name) for name in fields}
+        progress = tqdm(fields, desc="fitting", unit="field", leave=False, delay=2)
+        tests = {name: held_out.test(name) for name in progress}
         separates = held_out.test(ALL_FIELDS)["p_value"] <= SURE_LEVEL
         return Findings(
             images,

@@ -12,7 +12,7 @@ from ...selection.patients import overlaps_of_sources
 from ...selection.subsets import matched
 from ...store.source import open_sources, settings_mismatch
 from ..groups import FEWEST_GROUPS
-from ..metadata import IMAGES_TESTED
+from ..metadata import IMAGES_AUDITED
 from ..reports import write_report
 from .duplicates import count_duplicates, list_duplicates
 from .histograms import histograms
@@ -28,7 +28,7 @@ _MAX_FOLDER_NAME = 200
 def audit(
     sources: str | Iterable[str],
     *,
-    n: int = IMAGES_TESTED,
+    n: int = IMAGES_AUDITED,
     view: str = "plain",
     root: StrPath | None = None,
     out: StrPath | None = None,
@@ -40,7 +40,7 @@ def audit(
 
     Args:
         sources: The names of two or more written sources, as a list or as "a,b,c".
-        n: The most images to take from each for the test of metadata, as in `compare`.
+        n: The most images to take from each for the test of metadata, which is `compare`'s.
             Duplicates, patients and labels are looked for among all the images.
         view: "plain", or the view of the sources that `dsb views` wrote, such as "cropped".
         root: The workspace. The default is $DSB_ROOT, else ./dsb-data.

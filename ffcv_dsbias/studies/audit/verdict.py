@@ -7,8 +7,9 @@ from ...report.parts.cells import p_text
 from ...runs.patient_overlap import describe_overlap
 from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
+from ..compare.rungs.table import SURE_LEVEL
 from ..groups import FEWEST_GROUPS
-from ..metadata import FIELD_NAMES, IMAGES_TESTED
+from ..metadata import FIELD_NAMES, IMAGES_COMPARED
 from ..verdict import Verdict
 from .result import Audit, DuplicateCounts, Labels
 from .shortcut import FEWEST_PATIENTS
@@ -43,7 +44,7 @@ def _on_metadata(audit: Audit) -> Verdict:
     field = audit["field"]
     p_value = audit["metadata_p_value"]
     if audit["metadata_accuracy"] is None or audit["metadata_ci95"] is None:
-        is_capped = audit["metadata_images"] != audit["images"]
+        is_capped = min(audit["metadata_images"].values()) < min(audit["images"].values())
         return Verdict(
             "Whether metadata tells these sources apart was not tested: they have too few "
             "independent images.",
@@ -52,20 +53,10 @@ def _on_metadata(audit: Audit) -> Verdict:
             + ("Raise --n." if is_capped else "Write larger sources."),
         )
     accuracy = _with_interval(audit["metadata_accuracy"], audit["metadata_ci95"], p_value)
-    if not audit["metadata_separates"] and p_value is not None and p_value <= LEVEL:
-        return Verdict(
-            "Metadata may tell these sources apart, but the sample is too small to be sure: size, "
-            f"shape, format and compression give {accuracy}, where chance is {chance:.1%}.",
-            f"`{_compare_command(audit)}` weighs this together with what the pixels show.",
-        )
+    if audit["metadata_method"] == "cross_validation":
+        accuracy += f" on {_images_tested(audit)}"
     if not audit["metadata_separates"]:
-        return Verdict(
-            f"Metadata does not tell these sources apart: size, shape, format and compression "
-            f"give {accuracy}, where chance is {chance:.1%}.",
-            "If a network does much better, it is using something else, such as content, colour "
-            f"or earlier processing that the files do not record. `{_compare_command(audit)}` "
-            "tests for those.",
-        )
+        return _on_no_sure_difference(audit, f"{accuracy}, where chance is {chance:.1%}")
     is_slight = audit["metadata_accuracy"] - chance < _SLIGHT_LEAD * (1 - chance)
     slightly = " a little" if is_slight else ""
     answer = (
@@ -81,18 +72,55 @@ def _on_metadata(audit: Audit) -> Verdict:
         "may come from how the files were made and not from what they show."
     )
     next_step = (
-        f"`{_compare_command(audit)}` tells how much of this shows in the pixels and whether the "
-        "content differs too. It also gives the dsb-write commands that store the sources alike."
+        f"`{_compare_command(audit, is_faint=is_slight)}` tells how much of this shows in the "
+        "pixels and whether the content differs too. It also gives the dsb-write commands that "
+        "store the sources alike."
     )
     return Verdict(answer, grounds, [_on_matching(audit), next_step])
 
 
-def _compare_command(audit: Audit) -> str:
-    """Return the command that takes the images that the audit's test took."""
+def _images_tested(audit: Audit) -> str:
+    tested = sum(audit["metadata_images"].values())
+    total = sum(audit["images"].values())
+    return f"all {total:,} images" if tested == total else f"{tested:,} of the {total:,} images"
+
+
+def _on_no_sure_difference(audit: Audit, figures: str) -> Verdict:
+    finding = f"size, shape, format and compression give {figures}."
+    is_capped = audit["metadata_images"] != audit["images"]
+    more = " Raise --n to find a fainter difference in the metadata." if is_capped else ""
+    p_value = audit["metadata_p_value"]
+    clear_fields = "".join(_on_clear_fields(audit))
+    if clear_fields or (p_value is not None and p_value <= LEVEL):
+        return Verdict(
+            "Metadata may tell these sources apart, but the sample is too small to be sure: "
+            f"{finding}",
+            f"{clear_fields}`{_compare_command(audit, is_faint=True)}` weighs this together with "
+            f"what the pixels show.{more}",
+        )
+    return Verdict(
+        f"Metadata does not tell these sources apart: {finding}",
+        "If a network does much better, it is using something else, such as content, colour or "
+        "earlier processing that the files do not record. "
+        f"`{_compare_command(audit, is_faint=False)}` tests for those.{more}",
+    )
+
+
+def _on_clear_fields(audit: Audit) -> Iterator[str]:
+    """Name each field that is clear alone, since the others' noise can hide it in the whole."""
+    for name, scores in audit["fields"].items():
+        p_value = scores["p_value"]
+        if p_value is not None and p_value * len(audit["fields"]) <= SURE_LEVEL:
+            figures = _with_interval(scores["accuracy"], scores["ci95"], p_value)
+            yield f"The {FIELD_NAMES[name]} alone gives {figures}. "
+
+
+def _compare_command(audit: Audit, is_faint: bool) -> str:
+    """Return the command for these sources. A faint difference needs the audit's own images."""
     words = ["dsb compare", *(view_name(name, audit["view"]) for name in audit["sources"])]
     most = max(audit["metadata_images"].values())
-    by_default = min(max(audit["images"].values()), IMAGES_TESTED)
-    if audit["metadata_method"] == "cross_validation" and most != by_default:
+    by_default = min(max(audit["images"].values()), IMAGES_COMPARED)
+    if is_faint and audit["metadata_method"] == "cross_validation" and most != by_default:
         words.append(f"--n {most}")
     return " ".join(words)
 

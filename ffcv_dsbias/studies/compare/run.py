@@ -14,7 +14,7 @@ from ...loader.device import find_device
 from ...report.notebook import WithReport
 from ...stats.significance import LEVEL, detectable_accuracy
 from ..groups import FEWEST_GROUPS
-from ..metadata import IMAGES_TESTED, most_telling_field
+from ..metadata import IMAGES_COMPARED, most_telling_field
 from ..reports import write_report
 from ..verdict import in_words
 from . import siglip
@@ -50,7 +50,7 @@ class _Description(NamedTuple):
 def compare(
     sources: Iterable[StrPath],
     *,
-    n: int = IMAGES_TESTED,
+    n: int = IMAGES_COMPARED,
     model: str | None = None,
     describe: bool = False,
     phrases: StrPath | None = None,
