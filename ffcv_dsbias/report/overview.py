@@ -30,7 +30,7 @@ _ROWS_PER_PLOT = 25
 _PLAIN_INPUT = {"data.view": "plain", "data.corruption": "none", "data.cue": "none"}
 _CAPTION = (
     "Accuracy in percent, as the mean over the sources or classes. For a run, n is the number of "
-    "training images of each. For an audit or a comparison, it is the number that were tested."
+    "training images of each. For an audit or a comparison, it is the number that its test used."
 )
 
 
