@@ -17,7 +17,16 @@ from .patients import Patients
 from .places.local import Local
 from .places.streams import is_damage
 from .recipe import Recipe
-from .splits import NO_SPLIT, Layout, Shape, is_sure, shape_of, shape_of_unit, usual_place
+from .splits import (
+    NO_SPLIT,
+    Layout,
+    Shape,
+    is_sure,
+    shape_of,
+    shape_of_unit,
+    split_of_word,
+    usual_place,
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,9 @@ class Contents:
     limits: Limits
     columns: Columns
     patients: Patients | None = None
-    keeps_split: bool = False  # the roots are train/NAME and val/NAME
+    keeps_split: bool = (
+        False  # the roots are the source's folders in two splits, such as train/NAME
+    )
     classes: bool = False  # each image is labelled by its shard, or else its folder
     may_draw_val: bool = False  # with classes, from a training split that has no validation split
     listings: Path | None = None  # the folder in which the shards' listings are kept
@@ -101,7 +112,8 @@ class Contents:
             if self.classes and not self.layout.draws_val:
                 item = item._replace(split=split)
         if self.keeps_split and item.file:
-            item = item._replace(split=item.key.partition("/")[0])
+            is_training = split_of_word(item.key.partition("/")[0]) == "train"
+            item = item._replace(split="train" if is_training else "val")
         entry: Item | LeftOut = item
         if self.patients and item.file:
             entry = self.patients.label(item, self.layout.any_extension)

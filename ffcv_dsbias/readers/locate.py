@@ -12,9 +12,10 @@ from .contents import Contents
 from .items import Columns, Limits
 from .patients import Patients
 from .places.in_memory import InMemory
-from .places.local import Local
+from .places.local import FolderEntry, Local
 from .places.paths import is_remote, open_location
 from .recipe import Recipe, load_recipe
+from .splits import split_of_word
 
 
 def how_to_get(name: str, recipe: Recipe) -> str:
@@ -70,10 +71,19 @@ def _refuse_the_workspace_itself(location: Local, root: Path) -> None:
         )
 
 
-def has_papers_layout(location: Local, name: str) -> bool:
-    """Return whether a location is a folder that holds train/NAME and val/NAME."""
-    whole = location.roots == [("", True)] and not location.base.startswith("http")
-    return whole and all(location.is_folder(f"{split}/{name}") for split in ("train", "val"))
+def splits_above(location: Local, name: str) -> list[FolderEntry]:
+    """Return a source's training and validation folders, as in train/NAME and val/NAME, or none.
+
+    The splits may have any of their usual names. The test split validates where no other does.
+    """
+    if location.roots != [("", True)] or location.base.startswith("http"):
+        return []
+    folders: dict[str, str] = {}
+    for key in sorted(key for key, _ in location.entries("") if split_of_word(key)):
+        if location.is_folder(f"{key}/{name}"):
+            folders.setdefault(split_of_word(key), f"{key}/{name}")
+    train, val = folders.get("train"), folders.get("val") or folders.get("test")
+    return [(train, True), (val, True)] if train and val else []
 
 
 def is_dataset(path: object) -> bool:
@@ -100,9 +110,9 @@ def open_source(
             )
         return Contents(InMemory(path), recipe, limits, columns, classes=classes)
     location = _find(root, name, path, recipe)
-    keeps_split = not classes and has_papers_layout(location, name)
-    if keeps_split:
-        location.roots = [(f"train/{name}", True), (f"val/{name}", True)]
+    own_splits = [] if classes else splits_above(location, name)
+    keeps_split = bool(own_splits)
+    location.roots = own_splits or location.roots
     _refuse_the_workspace_itself(location, root)
     patients = None
     if table or (recipe.patients and not keeps_split):
@@ -129,11 +139,11 @@ def open_all_images(
 def path_among_several(path: str | None, name: str) -> str | None:
     """Return one source's path, where one --path is given for several.
 
-    That holds either the paper's layout or a folder for each source.
+    That holds a folder for each source, either at its top or in each of its splits.
     """
     if not path:
         return path
     location = open_location(path)
-    if location and has_papers_layout(location, name):
+    if location and splits_above(location, name):
         return path
     return f"{path.rstrip('/')}/{name}"

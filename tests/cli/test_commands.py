@@ -85,6 +85,20 @@ def test_a_mistake_exits_2_with_its_cause(dsb, own_root, monkeypatch, words, mes
     assert message in dsb(*words.split(), status=2)
 
 
+@pytest.mark.parametrize(
+    "splits", [("train", "test"), ("Training", "Validation"), ("train", "valid", "test")]
+)
+def test_splits_above_the_sources_are_followed_whatever_their_names(dsb, tmp_path, splits):
+    for number, split in enumerate(splits):
+        for seed, name in enumerate(["REAL", "FAKE"]):
+            fill_folder(tmp_path / "data" / split / name, 5 - number, 2 * number + seed)
+    dsb("write", "--path", tmp_path / "data", "--root", tmp_path, "--source", "REAL,FAKE")
+    for name in ("REAL", "FAKE"):
+        for ours, theirs, count in (("train", splits[0], 5), ("val", splits[1], 4)):
+            found = [key.split("/")[:2] for key in keys(tmp_path / "beton" / name, ours)]
+            assert found == [[theirs, name]] * count
+
+
 def test_one_call_imports_the_papers_layout_and_goes_on_where_it_stopped(dsb, tmp_path):
     for seed, folder in enumerate(["train/cc", "val/cc", "train/imagenet", "val/imagenet"]):
         fill_folder(tmp_path / "data" / folder, 3 if "val" in folder else 5, seed)
