@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -131,8 +131,12 @@ def _looks_padded(image: Image.Image) -> bool:
         return False
 
     def is_one_colour(*edges: tuple[int, int, int, int]) -> bool:
-        levels = b"".join(image.crop(edge).convert("L").tobytes() for edge in edges)
-        return max(levels) - min(levels) <= _BAR_TOLERANCE
+        levels: list[Any] = []
+        for edge in edges:  # most images stop at the first, which matters for thumbnails
+            levels += image.crop(edge).convert("L").getextrema()
+            if max(levels) - min(levels) > _BAR_TOLERANCE:
+                return False
+        return True
 
     top_and_bottom = is_one_colour((0, 0, side, 1), (0, side - 1, side, side))
     left_and_right = is_one_colour((0, 0, 1, side), (side - 1, 0, side, side))
