@@ -27,7 +27,7 @@ from ffcv_dsbias.loader.device import find_device
 from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.loader.plan.operations import OPERATIONS
 from ffcv_dsbias.loader.stream import Stream
-from ffcv_dsbias.models.precision import Precision
+from ffcv_dsbias.models.numerics.precision import Precision
 from ffcv_dsbias.store.manifest import Manifest
 from ffcv_dsbias.store.reader import BetonFile
 from ffcv_dsbias.store.source import open_sources

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .keys import Spell
 from .model_code import MAIN
+from .reference import CROP_AREA
 from .schema import Config
 
 
@@ -37,6 +38,11 @@ def input_conflicts(config: Config, spell: Spell = str) -> Iterator[str]:
     if data.cue == "mean_colour" and data.normalise == "z_score" and data.channels == 1:
         normalise = spell("data.normalise")
         yield f"The z-score of one grey level is always 0. Set {normalise} to imagenet."
+    if data.fit != "patch" and data.patches > 1:
+        patches = spell("data.patches")
+        yield f"{patches} needs {spell('data.fit')} patch. Set that, or set {patches} to 1."
+    if data.fit == "patch" and config.augment.least_crop != CROP_AREA[0]:
+        yield f"A patch is not a crop, and has one size. Unset {spell('augment.least_crop')}."
 
 
 def _of_model(config: Config) -> Iterator[str]:
@@ -72,6 +78,8 @@ def _of_objective(config: Config) -> Iterator[str]:
         yield "objective.kind probe and objective.backbone go together. Set both."
     if not spec.any_resolution and len(set(data.resolution_stages)) > 1:
         yield "data.resolution_stages is only for classifiers. Set it to 1."
+    if data.fit == "patch" and (spec.pretrains or spec.frozen_backbone):
+        yield "Only a classifier takes patches. Set data.fit to crop, and data.patches to 1."
     if not spec.takes_steps and (config.dist.world_size or 1) > 1:
         yield "A probe on extracted features runs in one process. Unset dist.world_size."
     if not spec.pretrains and data.pool:

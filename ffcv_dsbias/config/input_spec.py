@@ -17,7 +17,9 @@ class InputSpec:
     """Describes the model's input. The defaults give the reference's.
 
     Attributes:
-        whole: Whether evaluation squeezes the whole image to a square, in place of a centre crop.
+        fit: A name in FITS. Evaluation shows the centre crop, the whole image squeezed to a square,
+            or patches. Only patches also take the place of training's random crop.
+        patches: The rows that evaluation makes of each image, which is 1 unless they are patches.
         channels: 3 for colour, or 1 for grey.
         z_score: Whether each image is normalised by its mean and std, in place of ImageNet's.
         corner_patch: The side at FULL_SIDE of the black squares over the two top corners.
@@ -34,7 +36,8 @@ class InputSpec:
             followed by the guests. `transforms.finish` then completes them.
     """
 
-    whole: bool = False
+    fit: str = "crop"
+    patches: int = 1
     channels: int = 3
     z_score: bool = False
     corner_patch: int = 0

@@ -10,6 +10,7 @@ from .schema import KEYS, Config
 
 DEFINING_KEYS = tuple(name for name, key in KEYS.items() if key.in_recipe is InRecipe.DEFINING)
 """A paper's figure is shown only beside a run that has its values for these."""
+PATCH_DEPARTURE = "it trains on patches, and so reads the files' history along with their content"
 
 
 def shown(value: Any) -> str:
@@ -36,6 +37,8 @@ def departures(config: Config, has_batch_norm: bool) -> list[str]:
     spec = config.objective.spec
     if spec.departure:
         return [spec.departure]
+    if config.data.fit == "patch":
+        return [PATCH_DEPARTURE]
     listed = []
     sides = [str(side) for _, side in stages(config)]
     if len(sides) > 1:

@@ -36,3 +36,7 @@ CUTMIX_PROBABILITY = 0.5
 
 CORRUPTIONS = {"jitter": (0, 4), "noise": (0, 1), "blur": (0.5, 64), "low_res": (1, MAX_RESOLUTION)}
 """Each kind's least and greatest amount."""
+
+FITS = ("crop", "whole", "patch")
+PATCH_GRID = 16
+"""A patch starts at a multiple of this, which is the side of a unit of coding in our JPEGs."""

@@ -29,7 +29,7 @@ from .input_spec import InputSpec
 from .keys import Affects, ForProbes, InRecipe, key, keys_of
 from .model_code import names_a_function
 from .objectives import KINDS, PROTOCOLS, ObjectiveSpec, find_spec
-from .reference import CROP_AREA, ENGINES, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
+from .reference import CROP_AREA, ENGINES, FITS, KERNELS, LEVELS, MAX_RESOLUTION, MAX_SEED
 
 IMAGENET_IMAGES = 1_281_167
 RANDOM_BACKBONE = "random"
@@ -135,9 +135,16 @@ class DataConfig:
     )
     fit: str = key(
         "crop",
-        Choice(("crop", "whole")),
-        "An unaugmented image is shown as its centre crop, or whole and stretched to a square.",
+        Choice(FITS),
+        "An unaugmented image is shown as its centre crop, or whole and stretched to a square. "
+        "With patch, both splits are shown as patches at the stored scale.",
         for_probes=ForProbes.SHOULD_MATCH,
+    )
+    patches: int = key(
+        1,
+        Int(1, 1024),
+        "With data.fit patch, an image is scored by the mean of so many patches' logits.",
+        added_later=True,
     )
     channels: int = key(
         3,
@@ -230,7 +237,8 @@ class ModelConfig:
         "convnext_tiny",
         Text(),
         "The network is this timm model, alexnet, a ConvNeXt with the given widths and depths, as "
-        "in convnext_w16-32-64-128_d1-1-3-1, or your own, as in package.module:function.",
+        "in convnext_w16-32-64-128_d1-1-3-1, the network for patches with a given width, as in "
+        "spectra_w128 or spectra_w128_p24, or your own, as in package.module:function.",
         in_recipe=InRecipe.VARIED,
         applies=_builds_arch,
         self_describing=True,
@@ -386,6 +394,14 @@ class TrainingConfig:
         in_recipe=InRecipe.NO,
         affects_speed=False,
     )
+    optimizer: str = key(
+        "adamw",
+        Choice(("adamw", "muon")),
+        "This optimiser takes the steps. Muon leaves biases and other 1-D parameters to AdamW.",
+        applies=_idle_in("probe"),
+        self_describing=True,
+        added_later=True,
+    )
     learning_rate: float = key(
         1e-3,
         Float(),
@@ -413,7 +429,8 @@ class TrainingConfig:
     beta1: float = key(
         0.9,
         Float(1, below=True),
-        "AdamW's mean gradient decays by this in each step. In a probe it is LARS's momentum.",
+        "AdamW's mean gradient decays by this in each step. It is also Muon's momentum, and in a "
+        "probe LARS's.",
         applies=_takes_steps,
     )
     beta2: float = key(
@@ -547,7 +564,8 @@ class Config:
         """Return what the model sees of an image, in training or in evaluation."""
         augment = self.augment if training else AugmentConfig()
         return InputSpec(
-            whole=self.data.fit == "whole",
+            fit=self.data.fit,
+            patches=1 if training else self.data.patches,
             channels=self.data.channels,
             z_score=self.data.normalise == "z_score",
             corner_patch=self.data.corner_patch,

@@ -14,7 +14,7 @@ from ..config.loading import changed
 from ..config.storage import Storage
 from ..loader.backends.select import LoaderOptions
 from ..loader.device import find_device
-from ..models.precision import Precision
+from ..models.numerics.precision import Precision
 from ..models.weights import load_weights
 from ..runs.backbone_runs import backbone_fingerprint
 from ..runs.identity import changed_data

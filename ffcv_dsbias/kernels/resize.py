@@ -41,6 +41,7 @@ def axis_filter(length: int, resized: int, offset: int, count: int) -> np.ndarra
     """Return the filter for `count` outputs from `offset`, when `length` pixels become `resized`.
 
     It has a row for each output: the first input pixel, the number of taps, and their weights.
+    Outputs past the end of the resized axis repeat its last.
     """
     scale = length / resized
     stretch = max(scale, 1.0)
@@ -49,7 +50,7 @@ def axis_filter(length: int, resized: int, offset: int, count: int) -> np.ndarra
     table = np.empty((count, filter_width(length, resized)), np.int32)
     weights = np.empty(table.shape[1])
     for i in range(count):
-        centre = (offset + i + 0.5) * scale
+        centre = (min(offset + i, resized - 1) + 0.5) * scale
         first = max(int(centre - reach + 0.5), 0)
         taps = min(int(centre + reach + 0.5), length) - first
         total = 0.0

@@ -30,7 +30,6 @@ def _as_argument(key: str) -> str:
 def corruption_of(config: Config, split: str, options: LoaderOptions) -> Corruption | None:
     """Return the corruption that a config gives a split, if any."""
     data = config.data
-    whole = data.fit == "whole"
     return Corruption.parse(
-        data.corruption, data.resolution, split, whole, options.corrupts_by_offset
+        data.corruption, data.resolution, split, data.fit, options.corrupts_by_offset
     )

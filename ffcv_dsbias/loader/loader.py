@@ -78,6 +78,9 @@ class Loader:
         corruption: Corrupt each image, as in "noise:0.2".
         view: Read each source in this view, which `dsb views` writes.
         fit: "crop" shows an unaugmented image's centre, and "whole" stretches it to a square.
+            "patch" takes a patch at the stored scale in place of any crop, at random in training.
+        patches: With fit "patch", the number of fixed patches of each validation image. They are
+            consecutive rows of one batch, which then has so many times `batch_size` rows.
         channels: 3 for colour, or 1 for grey.
         normalise: "imagenet" for ImageNet's mean and std, or "z_score" for each image's own.
         corner_patch: Blacken both top corners by squares of this size, in 224ths of the side.
@@ -115,6 +118,7 @@ class Loader:
         corruption: str | None = None,
         view: str = "plain",
         fit: str = "crop",
+        patches: int = 1,
         channels: int = 3,
         normalise: str = "imagenet",
         corner_patch: int = 0,
@@ -137,6 +141,7 @@ class Loader:
             corruption=corruption,
             view=view,
             fit=fit,
+            patches=patches,
             channels=channels,
             normalise=normalise,
             corner_patch=corner_patch,
@@ -255,7 +260,7 @@ class Loader:
         else:
             plans = planner.training(self._start_step, size, self._share.slots)
         soft_targets = self._split == "train" and self._stream_spec.mixes
-        with closing(self._stream.run(plans, size, soft_targets)) as batches:
+        with closing(self._stream.run(plans, size * self._stream.patches, soft_targets)) as batches:
             for batch in batches:
                 yield self._items_of(batch)
 

@@ -54,6 +54,7 @@ class Stream:
         self.counts = [len(source) for source in entries]
         self.planner = Planner(list(files), entries, stream_spec, labels)
         self.batch_size = stream_spec.batch_size
+        self.patches = stream_spec.input_spec.patches  # the rows of each image in evaluation
         self._num_classes = num_classes or len(files)
         self._stream_spec = stream_spec
         self._workers = worker_count(options.workers)
@@ -86,7 +87,7 @@ class Stream:
     def each_image_once(self, images: range | None = None) -> Batches:
         """Yield evaluation views. `images` are positions in all the files, laid end to end."""
         plans = self.planner.each_image_once(images)
-        return _as_pairs(self.run(plans, self.batch_size, soft_targets=False))
+        return _as_pairs(self.run(plans, self.batch_size * self.patches, soft_targets=False))
 
     def _part_size(self, micro_batch: int) -> int:
         """Return a multiple of the micro-batch, within the memory budget if one micro-batch is.

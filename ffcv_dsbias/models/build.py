@@ -15,8 +15,10 @@ from ..config.schema import Config
 from .download import loading_pretrained
 from .own import build_own_model
 from .renormalise import renormalise_input
+from .spectra import SpectraNet
 
 _CONVNEXT = re.compile(r"convnext_w((?:[1-9]\d{0,3}-){3}[1-9]\d{0,3})_d((?:[1-9]\d?-){3}[1-9]\d?)")
+_SPECTRA = re.compile(r"spectra_w([1-9]\d{0,3})(?:_p([1-9]\d{0,2}))?")
 
 
 def model_for(config: Config, classes: int, sides: Iterable[int] = ()) -> nn.Module:
@@ -90,13 +92,14 @@ def pretrained_weights(config: Config) -> dict[str, Tensor]:
 
 
 def _check_name(arch: str, for_pretrained: bool) -> None:
-    if arch != "alexnet" and not timm.is_model(arch) and not _CONVNEXT.fullmatch(arch):
+    is_ours = _CONVNEXT.fullmatch(arch) or _SPECTRA.fullmatch(arch)
+    if arch != "alexnet" and not timm.is_model(arch) and not is_ours:
         names = timm.list_pretrained() if "." in arch else [*timm.list_models(), "alexnet"]
         hint = did_you_mean(arch, names)
         raise DsbError(
             f"model.arch {arch!r} is neither a timm model nor alexnet.{hint} A ConvNeXt of your "
-            "own size is written as convnext_w16-32-64-128_d1-1-3-1, and your own model as "
-            "package.module:function."
+            "own size is written as convnext_w16-32-64-128_d1-1-3-1, the network for patches as "
+            "spectra_w128, and your own model as package.module:function."
         )
     name, _, tag = arch.partition(".")
     tagged = timm.list_pretrained(f"{name}.*")
@@ -115,6 +118,8 @@ def _create(arch: str, classes: int, resolution: int, channels: int) -> nn.Modul
         if channels != 3:
             model.features[0] = nn.Conv2d(channels, 64, kernel_size=11, stride=4, padding=2)
         return model
+    if widths := _SPECTRA.fullmatch(arch):
+        return SpectraNet(int(widths[1]), int(widths[2] or 0), classes, channels)
     options = {"num_classes": classes, "in_chans": channels}
     sizes = _CONVNEXT.fullmatch(arch)
     if sizes:

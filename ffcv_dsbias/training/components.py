@@ -11,7 +11,7 @@ from ..config.paper_recipe import departures
 from ..config.schema import Config
 from ..loader.backends.select import LoaderOptions
 from ..loader.stream import Stream
-from ..models.precision import Precision
+from ..models.numerics.precision import Precision
 from ..runs.identity import code_fingerprint
 from ..runs.result import Setup
 from ..runs.run_folder import RunRecord

@@ -126,7 +126,8 @@ class Learner:
         tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
         for name, parameter in self.model.named_parameters():
             for kind, value in self.optimizer.state.get(parameter, {}).items():
-                tensors[f"{kind}/{name}"] = value
+                if isinstance(value, Tensor):  # Muon also notes a choice, which it makes again
+                    tensors[f"{kind}/{name}"] = value
         return tensors, self.scaler.state_dict()
 
     def restore(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:

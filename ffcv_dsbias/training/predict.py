@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ..common.errors import DsbError
 from ..loader.stream import Stream
-from ..models.precision import Precision
+from ..models.numerics.precision import Precision
 from ..runs.metrics_file import Metrics
 from ..runs.result import ClassifierScores, Losses
 from ..stats.scoring import Scores, score
@@ -87,11 +87,13 @@ def outputs_of(
     world: World,
     images: range | None = None,
     quiet: bool = False,
+    then: Callable[[Tensor], Tensor] = lambda rows: rows,
 ) -> np.ndarray:
     """Call `function(images, targets)` on each batch, and return its rows for all the images.
 
     `images` are positions in the stream, and by default all of them. Each rank takes a run of
-    them, and every rank gets the whole result.
+    them, and every rank gets the whole result. The rows of an image's patches are averaged, and
+    `then` may reduce each batch's result further.
     """
     if images is None:
         images = range(sum(stream.counts))
@@ -101,8 +103,10 @@ def outputs_of(
     outputs = []
     with bar, closing(stream.each_image_once(images[shard.start : shard.stop])) as batches:
         for batch_images, targets in until_stopped(batches, world):
-            outputs.append(function(batch_images, targets).float())
-            bar.update(len(batch_images))
+            rows = function(batch_images, targets).float()
+            pooled = rows.unflatten(0, (-1, stream.patches)).mean(dim=1)
+            outputs.append(then(pooled))
+            bar.update(len(pooled))
     by_rank = world.gather([output.cpu().numpy() for output in outputs])
     return np.concatenate([part for parts in by_rank for part in parts])
 

@@ -29,6 +29,10 @@ def torch_setup(device: torch.device, seed: int) -> Iterator[None]:
             benchmark_before = torch.backends.cudnn.benchmark
             stack.callback(setattr, torch.backends.cudnn, "benchmark", benchmark_before)
             torch.backends.cudnn.benchmark = True
+        else:
+            # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it
+            # maps a small network's activations anew in each step, which adds a tenth to its time.
+            torch.empty(30 << 20, dtype=torch.uint8)
         try:
             yield
         except RuntimeError as error:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..config.schema import Config
-from ..models.precision import Precision
+from ..models.numerics.precision import Precision
 from .distributed.world import World
 
 

@@ -32,6 +32,7 @@ UNUSUAL = {
     "training.epochs": 9,
     "training.steps": 3,
     "training.keep_epochs": 1,
+    "training.optimizer": "muon",
     "training.learning_rate": 0.5,
     "training.final_learning_rate": 0.1,
     "training.warmup_share": 0.5,

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from ffcv_dsbias.models.precision import Precision
+from ffcv_dsbias.models.numerics.precision import Precision
 from ffcv_dsbias.training.learner import SummedLoss
 
 from support import objective_of

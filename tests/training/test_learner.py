@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.models.build import build_model
-from ffcv_dsbias.models.precision import Precision
+from ffcv_dsbias.models.numerics.precision import Precision
 from ffcv_dsbias.training.learner import Learner
 
 from support import objective_of

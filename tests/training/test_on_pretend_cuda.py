@@ -84,7 +84,7 @@ def test_a_run_that_is_resumed_ends_with_the_cpus_weights(on_gpu, tmp_path, monk
 @pytest.mark.parametrize("kernels", ["auto", "triton"])
 def test_every_input_is_the_cpus(root, cuda, monkeypatch, kernels):
     monkeypatch.setattr(select, "check", lambda *_: 0.0)
-    x_ray = InputSpec(whole=True, channels=1, z_score=True, corner_patch=30, intensity=0.5)
+    x_ray = InputSpec(fit="whole", channels=1, z_score=True, corner_patch=30, intensity=0.5)
     for input_spec in [x_ray, InputSpec(two_views=True), *(InputSpec(cue=name) for name in CUES)]:
         spec = StreamSpec(3, 16, "crop", 0, None, input_spec)
         stream = open_stream(root, spec, cuda, "portable", kernels=kernels)

@@ -1,16 +1,18 @@
 """From one sample's bytes to its augmented pixels. Every engine runs these kernels."""
 
 from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 
 from ...config.reference import LAYERS
 from ...kernels.crc import crc32
 from ...kernels.jit import kernel
-from ...kernels.native import allocate
+from ...kernels.native import allocate, copy_bytes
 from ...kernels.resize import axis_filter, filter_span, resample
 from ...store.reader import NO_CRC
 from ...store.stored import RAW
+from ..plan.operations import SKIP
 from ..plan.schema import NO_CORRUPTION
 from . import randaug
 from .corrupt import corrupt, does_the_flip
@@ -24,6 +26,10 @@ resize filters across and down."""
 LoadSlot = Callable[[int, np.ndarray], int]
 """Writes a slot's augmented bytes to a flat array, and returns GOOD, ONE_CHANNEL or a fault."""
 
+Alters = Literal[True] | None
+"""None if a plan only copies pixels. Numba compiles each case apart, and for None leaves out the
+resize and every operation, which halves the wait before a first run on patches."""
+
 # A sample's states. GOOD must be 0, which a batch's `faults` start as. ONE_CHANNEL is as good, but
 # the pixels are grey levels and not RGB.
 GOOD, ONE_CHANNEL, STILL_JPEG, UNREADABLE, BAD_CHECKSUM, UNDECODABLE = range(6)
@@ -34,6 +40,17 @@ FAULTS = {
 }
 MAX_VIEWS = 2
 """The most images that `render` writes for one slot."""
+
+
+def alters_pixels(plan: np.ndarray) -> Alters:
+    """Return None if a plan takes every box at its stored scale, and does nothing else."""
+    is_copy = (
+        (plan["box_width"] == plan["resized_width"]).all()
+        and (plan["box_height"] == plan["resized_height"]).all()
+        and (plan["operation"] == SKIP).all()
+        and not any(plan[step].any() for step in ("flip", "corruption", "second_box"))
+    )
+    return None if is_copy else True
 
 
 @kernel
@@ -83,6 +100,20 @@ def unpack(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked
 
 
 @kernel
+def _copy(
+    pixels: np.ndarray, start: int, stride: int, row: Any, side: int, channels: int, out: np.ndarray
+) -> None:
+    """Give what `resample` gives at the stored scale: the window, with a short edge repeated."""
+    row_bytes = side * channels
+    present = min(row["box_width"], side) * channels
+    for y in range(side):
+        at = y * row_bytes
+        copy_bytes(out, at, pixels, start + min(y, row["box_height"] - 1) * stride, present)
+        for x in range(present, row_bytes):
+            out[at + x] = out[at + x - channels]
+
+
+@kernel
 def render(
     plan: np.ndarray,
     slot: int,
@@ -92,12 +123,18 @@ def render(
     across: np.ndarray,
     down: np.ndarray,
     out: np.ndarray,
+    alters: Alters,
 ) -> None:
     """Resize, corrupt, flip and augment the decoded box into `out`, and a second box after it."""
     row = plan[slot]
     side = len(across)
     channels = 1 if state == ONE_CHANNEL else 3
     stride = (covered[2] - covered[0]) * channels
+    if alters is None:
+        x = row["box_x"] + row["window_x"] - covered[0]
+        y = row["box_y"] + row["window_y"] - covered[1]
+        _copy(pixels, y * stride + x * channels, stride, row, side, channels, out)
+        return
     x = row["box_x"] + across[0, 0] - covered[0]
     y = row["box_y"] + down[0, 0] - covered[1]
     flip = row["flip"] != 0 and not does_the_flip(row["corruption"])

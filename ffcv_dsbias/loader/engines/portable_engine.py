@@ -12,7 +12,17 @@ from ...kernels.native import SLACK
 from ...store.reader import BetonFile
 from ..cpu import sample
 from ..cpu.mix import take_pair, write_pair
-from ..cpu.sample import GOOD, ONE_CHANNEL, STILL_JPEG, UNDECODABLE, UNREADABLE, LoadSlot, render
+from ..cpu.sample import (
+    GOOD,
+    ONE_CHANNEL,
+    STILL_JPEG,
+    UNDECODABLE,
+    UNREADABLE,
+    Alters,
+    LoadSlot,
+    alters_pixels,
+    render,
+)
 from ..runtime.batches import Batch, BatchMaker, MakeBatch
 
 
@@ -57,7 +67,13 @@ class PortableEngine:
         simplejpeg.decode_jpeg(jpeg, buffer=pixels)
 
     def _load(
-        self, files: Sequence[BetonFile], plan: np.ndarray, side: int, slot: int, out: np.ndarray
+        self,
+        files: Sequence[BetonFile],
+        plan: np.ndarray,
+        side: int,
+        alters: Alters,
+        slot: int,
+        out: np.ndarray,
     ) -> int:
         """Write a slot's augmented pixels to `out`, and return their state or the fault."""
         row = plan[slot]
@@ -77,11 +93,11 @@ class PortableEngine:
             pixels = content
         else:
             return state
-        render(plan, slot, state, pixels, covered, across, down, out)
+        render(plan, slot, state, pixels, covered, across, down, out, alters)
         return state
 
     def slot_loader(self, files: Sequence[BetonFile], plan: np.ndarray, side: int) -> LoadSlot:
-        return functools.partial(self._load, files, plan, side)
+        return functools.partial(self._load, files, plan, side, alters_pixels(plan))
 
     def work(
         self,
@@ -97,9 +113,10 @@ class PortableEngine:
         image = np.empty(side * side * 3 + SLACK, np.uint8)
         partner_image = np.empty(side * side * 3 + SLACK, np.uint8)
         partners = plan["partner"]
+        load = self.slot_loader(files, plan, side)
         while (slot := take_pair(ticket, partners)) < len(plan):
             partner = int(partners[slot])
-            faults[slot] = self._load(files, plan, side, slot, image)
+            faults[slot] = load(slot, image)
             if partner != slot:
-                faults[partner] = self._load(files, plan, side, partner, partner_image)
+                faults[partner] = load(partner, partner_image)
             write_pair(plan, slot, side, image, partner_image, batch, as_floats)

@@ -19,7 +19,9 @@ from ..cpu.sample import (
     STILL_JPEG,
     UNDECODABLE,
     UNREADABLE,
+    Alters,
     LoadSlot,
+    alters_pixels,
     render,
     unpack,
 )
@@ -56,6 +58,7 @@ def _load(
     descriptors: np.ndarray,
     plan: np.ndarray,
     side: int,
+    alters: Alters,
     slot: int,
     out: np.ndarray,
 ) -> int:
@@ -75,7 +78,7 @@ def _load(
         pixels = content
     else:
         return state
-    render(plan, slot, state, pixels, covered, across, down, out)
+    render(plan, slot, state, pixels, covered, across, down, out, alters)
     return state
 
 
@@ -85,6 +88,7 @@ def _work(
     descriptors: np.ndarray,
     plan: np.ndarray,
     side: int,
+    alters: Alters,
     batch: np.ndarray,
     as_floats: bool,
     ticket: np.ndarray,
@@ -99,9 +103,11 @@ def _work(
         if slot >= len(plan):
             return
         partner = partners[slot]
-        faults[slot] = _load(functions, descriptors, plan, side, slot, image)
+        faults[slot] = _load(functions, descriptors, plan, side, alters, slot, image)
         if partner != slot:
-            faults[partner] = _load(functions, descriptors, plan, side, partner, partner_image)
+            faults[partner] = _load(
+                functions, descriptors, plan, side, alters, partner, partner_image
+            )
         write_pair(plan, slot, side, image, partner_image, batch, as_floats)
 
 
@@ -115,7 +121,8 @@ class TurboJpeg:
 
     def slot_loader(self, files: Sequence[BetonFile], plan: np.ndarray, side: int) -> LoadSlot:
         """Is `Engine.slot_loader`."""
-        return functools.partial(_load, self._functions, descriptors_of(files), plan, side)
+        alters = alters_pixels(plan)
+        return functools.partial(_load, self._functions, descriptors_of(files), plan, side, alters)
 
     def work(
         self,
@@ -128,4 +135,6 @@ class TurboJpeg:
         faults: np.ndarray,
     ) -> None:
         """Is `Engine.work`."""
-        _work(self._functions, descriptors_of(files), plan, side, batch, as_floats, ticket, faults)
+        descriptors = descriptors_of(files)
+        alters = alters_pixels(plan)
+        _work(self._functions, descriptors, plan, side, alters, batch, as_floats, ticket, faults)

@@ -110,7 +110,7 @@ class Corruption:
             pixels, or the low resolution's side.
         resolution: The side of the evaluation view.
         split: It seeds the draws, so that no pattern is shared by training and validation.
-        whole: Whether the evaluation view is the whole image.
+        fit: A name in FITS, which gives the evaluation view its scale.
         by_offset: Whether an image's draws are seeded by its source and its byte offset. That is
             only for runs that began so, in an early build of 0.1.0.
     """
@@ -119,7 +119,7 @@ class Corruption:
     amount: float
     resolution: int
     split: str
-    whole: bool = False
+    fit: str = "crop"
     by_offset: bool = False
 
     def __post_init__(self) -> None:
@@ -127,13 +127,13 @@ class Corruption:
 
     @classmethod
     def parse(
-        cls, text: str, resolution: int, split: str, whole: bool = False, by_offset: bool = False
+        cls, text: str, resolution: int, split: str, fit: str = "crop", by_offset: bool = False
     ) -> "Corruption | None":
         """Return the corruption that a text such as "blur:3" names, or None for "none"."""
         if text == "none":
             return None
         kind, _, amount = text.partition(":")
-        return cls(kind, float(amount), resolution, split, whole, by_offset)
+        return cls(kind, float(amount), resolution, split, fit, by_offset)
 
     def add_to(self, plan: np.ndarray, stream_ids: np.ndarray) -> None:
         """Fill in a plan's corruption fields. The plan must already have its crops."""
@@ -197,7 +197,7 @@ class Corruption:
     def _outputs_in_view(self, plan: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield each axis, where the outputs start in the evaluation view, and their pixel size."""
         for axis, (corner, length) in enumerate([("x", "width"), ("y", "height")]):
-            resized = evaluation_length(plan, length, self.resolution, self.whole)
+            resized = evaluation_length(plan, length, self.resolution, self.fit)
             step = plan[f"box_{length}"] * resized / (plan[f"resized_{length}"] * plan[length])
             box_start = plan[f"box_{corner}"] * resized / plan[length]
             origin = box_start + plan[f"window_{corner}"] * step

@@ -14,6 +14,7 @@ from .corruption import Corruption
 from .draws import draw_augmentations, draw_mixing, draw_sample_seeds
 from .operations import SKIP
 from .order import fill_group
+from .patches import fixed_places, place_patches, random_places
 from .schema import blank_plan, evaluation_length
 
 _EVALUATION_SEED = -1  # which no run has, so that no shuffle is seen in both splits
@@ -85,17 +86,22 @@ class Planner:
         return self.evaluation(images[at : at + size] for at in range(0, len(images), size))
 
     def evaluation(self, batches: Iterable[range]) -> Iterator[np.ndarray]:
-        """Yield a plan for each range of positions in all the files, laid end to end."""
+        """Yield a plan for each range of positions in all the files, laid end to end.
+
+        An image that is evaluated as several patches has a run of rows.
+        """
+        patches = self._stream_spec.input_spec.patches
         ends = np.cumsum(self._counts)
         starts = ends - self._counts
         for batch in batches:
-            numbers = np.array(batch)
+            numbers = np.repeat(batch, patches)
             plan = blank_plan(len(numbers), self._stream_spec.resolution)
             plan["source"] = np.searchsorted(ends, numbers, side="right")
             plan["index"] = numbers - starts[plan["source"]]
             plan["position"] = plan["index"]
             self._look_up(plan)
-            self._plan_pixels(plan, _EVALUATION_SEED, "none")
+            places = np.tile(fixed_places(patches), (len(batch), 1))
+            self._plan_pixels(plan, _EVALUATION_SEED, "none", places)
             yield plan
 
     def _plan_groups(self, step: int, start: int, size: int) -> np.ndarray:
@@ -124,17 +130,26 @@ class Planner:
             plan[name] = looked_up[name]
         plan["label"] = plan["source"] if self._labels is None else self._labels[plan["index"]]
 
-    def _plan_pixels(self, plan: np.ndarray, seed: int, level: str) -> None:
-        """Fill in what is done to each image before mixing, at this augmentation level."""
+    def _plan_pixels(
+        self, plan: np.ndarray, seed: int, level: str, places: np.ndarray | None = None
+    ) -> None:
+        """Fill in what is done to each image before mixing, at this augmentation level.
+
+        Patches lie at `places`, or else at random.
+        """
         spec = self._stream_spec
         input_spec = spec.input_spec
-        if level == "none" and not input_spec.two_views:
-            self._plan_evaluation_view(plan)
-        else:
+        if level != "none" or input_spec.two_views:
             randaug = level in ("randaug", "full")
             draw_augmentations(
                 plan, seed, self._stream_ids, randaug, input_spec.least_crop, input_spec.two_views
             )
+        elif input_spec.fit != "patch":
+            self._plan_evaluation_view(plan)
+        if input_spec.fit == "patch":
+            if places is None:
+                places = random_places(plan, seed, self._stream_ids)
+            place_patches(plan, places, spec.resolution)
         if input_spec.is_transformed or input_spec.seeds_as_targets:
             draw_sample_seeds(plan, seed, self._stream_ids)
         if spec.corruption:
@@ -145,9 +160,9 @@ class Planner:
     def _plan_evaluation_view(self, plan: np.ndarray) -> None:
         """Fill in the centre crop, rounded as torchvision's Resize and CenterCrop round."""
         side = self._stream_spec.resolution
-        whole = self._stream_spec.input_spec.whole
+        fit = self._stream_spec.input_spec.fit
         for length, corner in (("width", "window_x"), ("height", "window_y")):
-            resized = evaluation_length(plan, length, side, whole)
+            resized = evaluation_length(plan, length, side, fit)
             plan[f"box_{length}"] = plan[length]
             plan[f"resized_{length}"] = resized
             plan[corner] = np.round((resized - side) / 2)

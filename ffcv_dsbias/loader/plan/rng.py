@@ -10,7 +10,7 @@ from ...kernels.jit import as_int, kernel
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 # What a stream is for, so that no two purposes share numbers.
-EPOCH_ORDER, GROUP_ORDER, IMAGE_PLAN, MIXING, CORRUPTION, SAMPLE_SEED = range(6)
+EPOCH_ORDER, GROUP_ORDER, IMAGE_PLAN, MIXING, CORRUPTION, SAMPLE_SEED, PATCH = range(7)
 
 
 @kernel

@@ -75,9 +75,11 @@ def blank_plan(size: int, side: int) -> np.ndarray:
     return plan
 
 
-def evaluation_length(plan: np.ndarray, length: str, side: int, whole: bool) -> np.ndarray:
+def evaluation_length(plan: np.ndarray, length: str, side: int, fit: str) -> np.ndarray:
     """Return each image's "width" or "height" as resized for evaluation, before its crop."""
-    if whole:
+    if fit == "patch":
+        return plan[length]
+    if fit == "whole":
         return np.full(len(plan), side)
     shorter_side = np.minimum(plan["width"], plan["height"])
     return plan[length] * (side * EVAL_RESIZE // EVAL_CROP) // shorter_side

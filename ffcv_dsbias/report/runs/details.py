@@ -27,7 +27,8 @@ def details_of(study: Study, root: Path | None, show_samples: bool) -> list[RunD
             except (DsbError, OSError) as error:
                 details.why_no_images = str(error)
             else:
-                details.description += "Validation images are shown as the model saw them."
+                seen = "by their centres" if row.takes_patches else "as the model saw them"
+                details.description += f"Validation images are shown {seen}."
         runs.append(details)
     return runs
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ...config.reference import EVAL_CROP, EVAL_RESIZE
 from ...runs.run_folder import RunRecord
@@ -23,6 +23,10 @@ _THUMBNAIL_SIDE = 112
 def _pictures_of(val: Classes, record: RunRecord) -> Callable[[str, int], Image.Image]:
     """Return a function from a class and a position in it to that image as the model saw it."""
     config = record.config
+    if config.data.fit == "patch":  # whose patches come from all over the image
+        return lambda name, position: ImageOps.fit(
+            val.files[name].image(position), (_THUMBNAIL_SIDE,) * 2
+        )
     if config.data.corruption == "none" and not config.input_spec(False).is_transformed:
         return functools.partial(_resized, val)
 

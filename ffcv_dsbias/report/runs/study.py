@@ -86,6 +86,11 @@ class ResultRow:
         return self.result
 
     @property
+    def takes_patches(self) -> bool:
+        """Whether the run is trained and scored on patches."""
+        return self.record is not None and self.record.config.data.fit == "patch"
+
+    @property
     def is_synthetic(self) -> bool:
         """Whether it has finished, on synthetic images."""
         return self.result is not None and self.result["synthetic"]

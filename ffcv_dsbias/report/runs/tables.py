@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
+from ...config.paper_recipe import PATCH_DEPARTURE
 from ...runs.patient_overlap import describe_overlap
 from ...runs.result import ResultOrEvaluation, RunResult
 from ...selection.class_matching import listed
@@ -252,6 +253,8 @@ def notes_on_runs(rows: Sequence[ResultRow]) -> list[str]:
         notes.append(_ESTIMATE_NOTE)
     notes += cross_notes(rows)
     notes += _patient_overlaps(rows)
+    if any(row.takes_patches for row in rows):
+        notes.append(_patch_note(rows))
     compared = [row for row in rows if row.paper]
     if compared:
         citations = dict.fromkeys(row.paper["cite"] for row in rows if row.paper)
@@ -261,9 +264,16 @@ def notes_on_runs(rows: Sequence[ResultRow]) -> list[str]:
             notes.append(f"Our runs differ from the paper's: {'; '.join(differences)}.")
     else:
         departures = _shared_departures(rows)
-        if departures:
+        if departures and not any(row.takes_patches for row in rows):
             notes.append(describe_departures(departures))
     return notes
+
+
+def _patch_note(rows: Sequence[ResultRow]) -> str:
+    """Say what training on patches reads, and in which rows unless it is in all."""
+    names = [row.name for row in rows if row.takes_patches]
+    where = "" if len(names) == len(rows) else f" (in {listed(names)})"
+    return describe_departures([PATCH_DEPARTURE + where])
 
 
 def _patient_overlaps(rows: Sequence[ResultRow]) -> list[str]:

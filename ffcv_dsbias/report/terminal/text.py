@@ -44,7 +44,7 @@ def join_blocks(blocks: Sequence[str]) -> str:
 def describe_result(result: ResultOrEvaluation, config: Config | None = None) -> str:
     """Describe one run's result: its score, and each source.
 
-    If its `config` has the papers' sources, its departures from their recipe are named too.
+    If its `config` has the papers' sources, or patches, its departures from their recipe are named.
     """
     if "accuracy" in result:
         summary = [_describe_accuracy(result)]
@@ -54,7 +54,7 @@ def describe_result(result: ResultOrEvaluation, config: Config | None = None) ->
         losses = [[name, f"{loss:.3f}"] for name, loss in result["per_source_loss"].items()]
         table = align([["source", "loss"], *losses])
     departures = result["departures"]
-    if departures and config and has_papers_sources(config, result):
+    if departures and config and (has_papers_sources(config, result) or config.data.fit == "patch"):
         summary.append(textwrap.fill(describe_departures(departures), LINE_WIDTH))
     for overlap in result["patient_overlap"]:
         summary.append(textwrap.fill(describe_overlap(overlap), LINE_WIDTH))

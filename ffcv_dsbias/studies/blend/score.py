@@ -15,7 +15,7 @@ from ...inference.trained_run import TrainedRun
 from ...loader.backends.select import LoaderOptions
 from ...loader.device import find_device
 from ...models.backbone import is_timms, pretrained_timm
-from ...models.precision import Precision
+from ...models.numerics.precision import Precision
 from ...store.manifest import MANIFEST, Kind, Manifest
 from ...store.source import Source
 from ...training.data.split import evaluation_stream
@@ -67,7 +67,12 @@ def score_on_blend(name: str, folder: Path, device: str, root: Path | None) -> M
     files = {"blend": source.open(split)}
     stream = evaluation_stream(files, "val", config, LoaderOptions(world.device))
     with evaluating(model.to(world.device), precision):
-        top_two = outputs_of(lambda images, _: model(images).topk(2).indices, stream, world)
+        top_two = outputs_of(
+            lambda images, _: model(images),
+            stream,
+            world,
+            then=lambda logits: logits.topk(2).indices,
+        )
 
     label_to_output = np.array([output_of[class_name] for class_name in manifest.classes])
     faint = label_to_output[source.column(split, "label_1")]

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from ...common.errors import import_extra
 from ...common.feature_cache import cached_features
 from ...common.workspace import Workspace
-from ...models.precision import Precision
+from ...models.numerics.precision import Precision
 from .cache import cache_name, features_of
 from .rungs.embeddings import through_model
 from .sample import Sample

@@ -86,7 +86,7 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
     first = slice(max(n_shown, n_averaged))
     files = {name: file.subset(first) for name, file in run.open("val").files.items()}
     options = dataclasses.replace(run.options, dtype=torch.float32)
-    stream = evaluation_stream(files, "val", config, options, _BATCH_SIZE)
+    stream = evaluation_stream(files, "val", config, options, _BATCH_SIZE, one_patch=True)
 
     shape = (len(names), config.data.resolution, config.data.resolution)
     mean_last = np.zeros(shape)

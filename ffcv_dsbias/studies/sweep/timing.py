@@ -15,7 +15,7 @@ from ...config.schedule import stages
 from ...config.schema import Config
 from ...loader.runtime.batches import MAX_BATCHES_AHEAD
 from ...loader.stream import Stream
-from ...models.precision import Precision
+from ...models.numerics.precision import Precision
 from ...runs.run_folder import RunFolder
 from ...training.components import RunComponents
 from ...training.distributed.world import World, joined

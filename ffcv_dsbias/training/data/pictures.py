@@ -21,7 +21,9 @@ class InputPictures:
         )
         self._names = list(classes.files)
         self._input_spec = classes.config.input_spec(training=False)
-        self._stream = evaluation_stream(classes.files, classes.split, classes.config, options)
+        self._stream = evaluation_stream(
+            classes.files, classes.split, classes.config, options, one_patch=True
+        )
 
     def picture(self, name: str, index: int) -> Image.Image:
         """Return one image of the class `name`, at the model's resolution."""

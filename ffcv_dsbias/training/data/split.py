@@ -1,5 +1,7 @@
 """A run's classes as streams of batches."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...config.schema import Config
@@ -45,20 +47,27 @@ def evaluation_stream(
     options: LoaderOptions,
     most: int | None = None,
     exactly: int | None = None,
+    one_patch: bool = False,
 ) -> Stream:
     """Return a stream that shows some files as a config's model sees validation images.
 
-    A batch has `exactly` so many images, or else at most a micro-batch and `most`.
+    A batch has `exactly` so many images, or else at most a micro-batch and `most`. There an
+    image's patches count as so many images, and are never parted. `one_patch` keeps only the
+    central one, for a caller that shows a picture of each image.
     """
     batch_size = config.training.micro_batch_size
     if most:
         batch_size = min(batch_size, most)
+    input_spec = config.input_spec(training=False)
+    if one_patch:
+        input_spec = replace(input_spec, patches=1)
+    batch_size = max(batch_size // input_spec.patches, 1)
     spec = StreamSpec(
         exactly or batch_size,
         config.data.resolution,
         "none",
         0,
         corruption_of(config, split, options),
-        config.input_spec(training=False),
+        input_spec,
     )
     return Stream(files, spec, options)

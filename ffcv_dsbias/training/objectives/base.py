@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
-from timm.optim import param_groups_weight_decay
+from timm.optim import Muon, param_groups_weight_decay
 from torch import Tensor, nn
 
 from ...config.schema import Config
 from ...loader.backends.select import LoaderOptions
 from ...loader.stream import Stream
-from ...models.precision import Precision
+from ...models.numerics.muon import Float32Muon
+from ...models.numerics.precision import Precision
 from ...runs.result import Work
 from ...runs.run_folder import RunFolder
 from ..data.split import Split
@@ -65,9 +66,11 @@ class Objective(ABC):
         groups = param_groups_weight_decay(
             self.model, training.weight_decay, no_weight_decay_list=exempt
         )
-        return torch.optim.AdamW(
-            groups, betas=(training.beta1, training.beta2), eps=1e-8, fused=True
-        )
+        betas = training.beta1, training.beta2
+        if training.optimizer == "muon":
+            muon = Muon if self.precision.name == "bf16" else Float32Muon
+            return muon(groups, momentum=training.beta1, betas=betas)
+        return torch.optim.AdamW(groups, betas=betas, eps=1e-8, fused=True)
 
     def before_step(self, progress: float) -> None:  # noqa: B027
         """Prepare for a step. `progress` goes from 0 to 1 over the run.

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from ...config.schema import Config
-from ...models.precision import Precision
+from ...models.numerics.precision import Precision
 from ..distributed.world import World
 from .base import Objective
 

@@ -14,7 +14,7 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 
 from ...common.files import write_text
 from ...config.schema import KEYS, Config
-from ...models.precision import Precision
+from ...models.numerics.precision import Precision
 from ...models.undisturbed import undisturbed
 from ..trainable import Trainable
 from .trial import time_pass

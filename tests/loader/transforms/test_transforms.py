@@ -51,7 +51,7 @@ def test_a_transformed_input_is_mixed_and_normalised_as_the_plain_one(root, engi
 
 
 def test_the_x_ray_input_is_the_whole_grey_image_as_z_scores(root):
-    input_spec = InputSpec(whole=True, channels=1, z_score=True, corner_patch=35)
+    input_spec = InputSpec(fit="whole", channels=1, z_score=True, corner_patch=35)
     images, _ = first(root, input_spec, split="val", size=7)
     expected = np.array([bicubic(i, 32, 32).convert("L") for i in stored(root / "beton/a", "val")])
     expected[:, :5, :5] = expected[:, :5, -5:] = 0
@@ -65,7 +65,7 @@ def test_the_x_ray_input_is_the_whole_grey_image_as_z_scores(root):
 
 def test_a_corruption_of_the_whole_image_has_the_outputs_grid(root):
     stream_spec = StreamSpec(
-        4, 32, "none", 0, Corruption("low_res", 8, 32, "val", True), InputSpec(whole=True)
+        4, 32, "none", 0, Corruption("low_res", 8, 32, "val", "whole"), InputSpec(fit="whole")
     )
     images = levels(next(open_stream(root, stream_spec, CPU, split="val").each_image_once())[0])
     for image, original in zip(images, stored(root / "beton/a", "val"), strict=False):
@@ -112,8 +112,8 @@ def test_grey_sources_take_one_channel_and_give_the_same_pixels(tmp_path, engine
     write("a", path=fill_folder(tmp_path / "a", 9), root=tmp_path, grey_square=True, short_side=75)
     write("b", path=tmp_path / "a", root=tmp_path)  # in colour, which the grey decoder declines
     options = {"level": level, "side": 37, "names": "ab", "engine": engine}
-    colour, _ = first(tmp_path, InputSpec(whole=True), **options)
-    grey, _ = first(tmp_path, InputSpec(whole=True, channels=1), **options)
+    colour, _ = first(tmp_path, InputSpec(fit="whole"), **options)
+    grey, _ = first(tmp_path, InputSpec(fit="whole", channels=1), **options)
     expected = [Image.fromarray(i).convert("L") for i in levels(colour).round().astype(np.uint8)]
     assert np.array_equal(as_pictures(grey, InputSpec(channels=1))[..., 0], expected)
 
@@ -136,7 +136,7 @@ def test_damage_is_an_error_in_a_transformed_input_too(own_root, engine):
 
 @pytest.mark.gpu
 def test_the_gpu_backend_gives_the_cpus_input(root):
-    x_ray = InputSpec(whole=True, channels=1, z_score=True, corner_patch=30, intensity=0.5)
+    x_ray = InputSpec(fit="whole", channels=1, z_score=True, corner_patch=30, intensity=0.5)
     for input_spec in [x_ray, *(InputSpec(cue=name) for name in CUES)]:
         on_gpu, _ = first(
             root,

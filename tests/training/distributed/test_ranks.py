@@ -57,6 +57,12 @@ CASES = {
         "model.code_dir": str(Path(__file__).parent),
         "training.micro_batch": 6,
     },
+    "patches": {
+        "data.fit": "patch",
+        "data.patches": 3,
+        "model.arch": "spectra_w8",
+        "training.micro_batch": 6,
+    },
     "auto": {"model.arch": "test_convnext", "training.micro_batch": "auto"},
 }
 # Each rank's value, and what the message must name.

@@ -106,7 +106,8 @@ def through_model(
         from ....loader.stream import Stream
 
         size = _BATCH_SIZES.get(device.type, _BATCH_SIZES["cpu"])
-        spec = StreamSpec(size, side, augment="none", seed=0, input_spec=InputSpec(whole=whole))
+        input_spec = InputSpec(fit="whole" if whole else "crop")
+        spec = StreamSpec(size, side, augment="none", seed=0, input_spec=input_spec)
         # On the host, so that no source's features can come from another decoder than the rest.
         options = LoaderOptions(device, engine="portable", kernels="cpu")
         stream = Stream({"images": file}, spec, options)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ..common.errors import DsbError
+from ...common.errors import DsbError
 from .cpu_bf16 import SafeConvolutions
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
