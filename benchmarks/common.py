@@ -5,9 +5,10 @@ import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,13 @@ def require_folder(folder: Path, flag: str) -> None:
     """Raise an error that names `flag` unless `folder` is a folder."""
     if not folder.is_dir():
         raise DsbError(f"{folder} is not a folder. Give a folder of images with {flag}.")
+
+
+@contextmanager
+def work_folder(kept: Path | None) -> Iterator[Path]:
+    """Give the folder that --work names, or else a temporary one."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield (kept or Path(scratch)).absolute()
 
 
 def run(main: Callable[[], None]) -> None:

@@ -7,9 +7,7 @@ call goes on where the first stopped.
 """
 
 import argparse
-import contextlib
 import itertools
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,7 @@ from scipy.stats import spearmanr
 
 from ffcv_dsbias import DsbError, sweep, write
 
-from common import PHOTOS, print_table, require_folder, run, save
+from common import PHOTOS, print_table, require_folder, run, save, work_folder
 
 SEEDS = (0, 1)
 
@@ -58,8 +56,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("estimate.json"))
     args = parser.parse_args()
     require_folder(args.photos, "--photos")
-    with contextlib.ExitStack() as stack:
-        work = args.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    with work_folder(args.work) as work:
         accuracies = measure(args, work)
 
     real = 100 * np.array(accuracies["trained"])

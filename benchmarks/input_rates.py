@@ -47,6 +47,7 @@ INPUTS = {
         if cue != "none"
     },
     "MoCo's two views": Input("moco_ycd.yaml", {}, 0.15, 0.3),
+    "patches.yaml": Input("patches.yaml", {}, 5, 10),
 }
 
 

@@ -8,50 +8,26 @@ second call goes on where the first stopped.
 """
 
 import argparse
-import contextlib
 import json
 import math
 import random
-import shutil
 import statistics
-import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
-import timm
-import timm.optim
-import torch
-from timm.loss import SoftTargetCrossEntropy
-from timm.scheduler import CosineLRScheduler
-from tqdm import tqdm
 
-from ffcv_dsbias import train, write
+from ffcv_dsbias import train
 from ffcv_dsbias.config.loading import load_config
 
-import peers
-from common import PHOTOS, print_table, require_folder, run, save
+from common import PHOTOS, print_table, require_folder, run, save, work_folder
+from plain_training import labelled_files, train_plain
+from samples import files_of, linked, write_once
 
 CONFIG = "small_cpu.yaml"
 PLAIN = "plain timm and Pillow"
 QUALITIES = ("raw", "keep", "95", "90", "75")
 N_TRAIN = 200
 N_VAL = 100
-
-Items = list[tuple[Path, int]]
-
-
-def write_once(name: str, images: Path, root: Path, **options: Any) -> Path:
-    """Write a source unless an earlier call has, and return its folder."""
-    folder = root / "beton" / name
-    return folder if folder.exists() else write(name, path=images, root=root, **options)
-
-
-def files_of(source: Path, images: Path, split: str | None = None) -> list[Path]:
-    """Return the original files of a written source's split, or of both splits."""
-    rows = pq.read_table(source / "samples.parquet").to_pylist()
-    return [images / row["key"] for row in rows if split in (None, row["split"])]
 
 
 def train_ours(root: Path, sources: list[str], seed: int, steps: int) -> float:
@@ -66,58 +42,11 @@ def train_ours(root: Path, sources: list[str], seed: int, steps: int) -> float:
     return train(CONFIG, overrides)["accuracy"]
 
 
-def train_plain(training: Items, validation: Items, seed: int, steps: int) -> float:
-    """Train as the reference does, and return the accuracy.
-
-    It shares the config's numbers with ours, and no code.
-    """
-    config = load_config(CONFIG, {})
-    recipe = config.training
-    side = config.data.resolution
-    classes = max(label for _, label in training) + 1
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
-
-    def dataset(items: Items, is_training: bool) -> peers.Images:
-        shrunk = [(peers.open_shrunk(file), label) for file, label in items]
-        return peers.Images(shrunk, peers.timm_transform(side, is_training))
-
-    model = timm.create_model(config.model.arch, num_classes=classes)
-    optimizer = timm.optim.create_optimizer_v2(
-        model, "adamw", recipe.learning_rate, recipe.weight_decay, betas=(0.9, 0.95)
-    )
-    warmup = round(steps * recipe.warmup_share)
-    schedule = CosineLRScheduler(
-        optimizer, steps - warmup, recipe.final_learning_rate, warmup_t=warmup, warmup_prefix=True
-    )
-    images = dataset(training, True)
-    order = torch.utils.data.RandomSampler(images, num_samples=steps * recipe.batch_size)
-    batches = torch.utils.data.DataLoader(images, recipe.batch_size, sampler=order)
-    mixup = peers.timm_mixup(classes)
-    criterion = SoftTargetCrossEntropy()
-    for step, batch in enumerate(tqdm(batches, desc=PLAIN, mininterval=10)):
-        schedule.step(step)
-        inputs, targets = mixup(*batch)
-        optimizer.zero_grad()
-        criterion(model(inputs), targets).backward()
-        optimizer.step()
-
-    one_batch = torch.utils.data.DataLoader(dataset(validation, False), len(validation))
-    inputs, labels = next(iter(one_batch))
-    with torch.no_grad():
-        return (model.eval()(inputs).argmax(dim=1) == labels).double().mean().item()
-
-
 def train_on_halves(files: list[Path], root: Path, seed: int, steps: int) -> float:
     """Return the accuracy of telling two random halves of the files apart."""
     shuffled = random.Random(seed).sample(files, len(files))
     for name, half in (("first", shuffled[::2]), ("second", shuffled[1::2])):
-        folder = root / "raw" / name
-        folder.mkdir(parents=True, exist_ok=True)
-        for number, file in enumerate(half):
-            shutil.copyfile(file, folder / f"{number}{file.suffix}")
-        write_once(name, folder, root, n=N_TRAIN // 2, n_val=N_VAL // 2)
+        write_once(name, linked(half, root / "raw" / name), root, n=N_TRAIN // 2, n_val=N_VAL // 2)
     return train_ours(root, ["first", "second"], seed, steps)
 
 
@@ -134,18 +63,14 @@ def measure(args: argparse.Namespace, work: Path) -> tuple[dict[str, list[float]
             train_ours(root, names, seed, args.steps) for seed in seeds
         ]
 
-    def items(split: str) -> Items:
-        return [
-            (file, label)
-            for label, name in enumerate(names)
-            for file in files_of(work / "raw" / "beton" / name, args.photos / name, split)
-        ]
-
     accuracies[PLAIN] = []
     for seed in seeds:
         record = work / f"plain-{args.steps}-{seed}.json"
         if not record.exists():
-            accuracy = train_plain(items("train"), items("val"), seed, args.steps)
+            config = load_config(CONFIG, {"training.seed": seed, "training.steps": args.steps})
+            training = labelled_files(work / "raw", names, args.photos, "train")
+            validation = labelled_files(work / "raw", names, args.photos, "val")
+            accuracy = train_plain(config, training, validation)
             record.write_text(json.dumps(accuracy))
         accuracies[PLAIN].append(json.loads(record.read_text()))
     first = files_of(work / "raw" / "beton" / names[0], args.photos / names[0])
@@ -187,8 +112,7 @@ def main() -> None:
     require_folder(args.photos, "--photos")
     if args.seeds < 2:
         parser.error("--seeds must be at least 2, to give a standard error")
-    with contextlib.ExitStack() as stack:
-        work = args.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    with work_folder(args.work) as work:
         accuracies, control = measure(args, work / args.sources)
     report(accuracies, control)
     settings = {"sources": args.sources, "steps": args.steps, "config": CONFIG}

@@ -21,21 +21,6 @@ def run_script(script, tmp_path, flags):
     return json.loads((tmp_path / "out.json").read_text())
 
 
-@pytest.fixture
-def run_here(tmp_path, monkeypatch):
-    """As `run_script`, but without the seconds that importing torch takes."""
-    fill_folder(tmp_path / "images", 8)
-    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    monkeypatch.chdir(tmp_path)
-
-    def run_here(script, flags):
-        monkeypatch.setattr(sys, "argv", [script, "--out", "out.json", *flags.split()])
-        importlib.import_module(script).main()
-        return json.loads((tmp_path / "out.json").read_text())
-
-    return run_here
-
-
 def test_throughput_times_every_contestant_and_leaves_out_the_warm_up(run_here):
     need_ffcv()
     flags = "--images images --batch-size 4 --batches 2 --write-images 8 --rounds 1 --workers 2"
@@ -112,7 +97,7 @@ def test_the_x_ray_config_is_timed_on_any_folder(run_here):
 def test_one_table_has_every_input(run_here, monkeypatch):
     monkeypatch.setattr("input_rates.loader_rate", lambda stream, *_: stream.batch_size)
     shares = run_here("throughput", "--inputs --images images --rounds 1")["shares"]
-    assert (len(shares), shares["xray.yaml"], shares["edges"]) == (10, 64 / 4096, 1)
+    assert (len(shares), shares["xray.yaml"], shares["edges"]) == (11, 64 / 4096, 1)
 
 
 def test_the_hosts_profile_gives_microseconds_for_an_image(run_here, monkeypatch):
