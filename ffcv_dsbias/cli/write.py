@@ -94,10 +94,11 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     several = len(names) > 1
     if several and "like" in options:
         raise DsbError("--like describes one source. Give one name, or leave --source out.")
+    has_classes = bool(options.keys() & {"classes", "label_column"})
     failures = []
     for name in names:
         try:
-            source_path = path_among_several(path, name) if several else path
+            source_path = path_among_several(path, name, has_classes) if several else path
             folder = write_source(name, options | {"path": source_path}, as_flag)
         except DsbError as error:
             if several and isinstance(error, AlreadyWritten):  # as by this command, cut short

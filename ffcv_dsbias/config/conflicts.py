@@ -79,7 +79,10 @@ def _of_objective(config: Config) -> Iterator[str]:
     if not spec.any_resolution and len(set(data.resolution_stages)) > 1:
         yield "data.resolution_stages is only for classifiers. Set it to 1."
     if data.fit == "patch" and (spec.pretrains or spec.frozen_backbone):
-        yield "Only a classifier takes patches. Set data.fit to crop, and data.patches to 1."
+        yield (
+            "Only a classifier takes patches. A probe cannot, even of a run that was trained on "
+            "them. Set data.fit to crop, and data.patches to 1."
+        )
     if not spec.takes_steps and (config.dist.world_size or 1) > 1:
         yield "A probe on extracted features runs in one process. Unset dist.world_size."
     if not spec.pretrains and data.pool:

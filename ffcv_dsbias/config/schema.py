@@ -142,7 +142,7 @@ class DataConfig:
     )
     patches: int = key(
         1,
-        Int(1, 1024),
+        Int(1, 128),  # an image's patches take one pass
         "With data.fit patch, an image is scored by the mean of so many patches' logits.",
         added_later=True,
     )

@@ -24,7 +24,6 @@ from .splits import (
     is_sure,
     shape_of,
     shape_of_unit,
-    split_of_word,
     usual_place,
 )
 
@@ -38,9 +37,7 @@ class Contents:
     limits: Limits
     columns: Columns
     patients: Patients | None = None
-    keeps_split: bool = (
-        False  # the roots are the source's folders in two splits, such as train/NAME
-    )
+    keeps_split: bool = False  # the roots are those that `splits_above` returns
     classes: bool = False  # each image is labelled by its shard, or else its folder
     may_draw_val: bool = False  # with classes, from a training split that has no validation split
     listings: Path | None = None  # the folder in which the shards' listings are kept
@@ -79,6 +76,8 @@ class Contents:
 
     def is_other_split(self, key: str, is_folder: bool) -> bool:
         """Return whether a folder or a container is of a split that this source does not take."""
+        if self.keeps_split:
+            return (key, is_folder) in self.location.roots[2:]
         shape = shape_of_unit(key, is_folder)
         split = usual_place(shape).split
         if self.classes:  # a folder called "test" may be a class
@@ -112,7 +111,7 @@ class Contents:
             if self.classes and not self.layout.draws_val:
                 item = item._replace(split=split)
         if self.keeps_split and item.file:
-            is_training = split_of_word(item.key.partition("/")[0]) == "train"
+            is_training = item.key.startswith(f"{self.location.roots[0][0]}/")
             item = item._replace(split="train" if is_training else "val")
         entry: Item | LeftOut = item
         if self.patients and item.file:

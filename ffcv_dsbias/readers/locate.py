@@ -12,10 +12,10 @@ from .contents import Contents
 from .items import Columns, Limits
 from .patients import Patients
 from .places.in_memory import InMemory
-from .places.local import FolderEntry, Local
+from .places.local import FILE, FolderEntry, Local
 from .places.paths import is_remote, open_location
 from .recipe import Recipe, load_recipe
-from .splits import split_of_word
+from .splits import shape_of_unit, usual_place
 
 
 def how_to_get(name: str, recipe: Recipe) -> str:
@@ -72,18 +72,26 @@ def _refuse_the_workspace_itself(location: Local, root: Path) -> None:
 
 
 def splits_above(location: Local, name: str) -> list[FolderEntry]:
-    """Return a source's training and validation folders, as in train/NAME and val/NAME, or none.
+    """Return a source's folders in the splits, as in train/NAME and val/NAME, or none.
 
-    The splits may have any of their usual names. The test split validates where no other does.
+    The first trains and the second validates, which is the test split's where there is no other.
     """
     if location.roots != [("", True)] or location.base.startswith("http"):
         return []
-    folders: dict[str, str] = {}
-    for key in sorted(key for key, _ in location.entries("") if split_of_word(key)):
-        if location.is_folder(f"{key}/{name}"):
-            folders.setdefault(split_of_word(key), f"{key}/{name}")
-    train, val = folders.get("train"), folders.get("val") or folders.get("test")
-    return [(train, True), (val, True)] if train and val else []
+    folders: dict[str, list[str]] = {"train": [], "val": [], "test": []}
+    for key, kind in location.entries(""):
+        split = kind != FILE and usual_place(shape_of_unit(key, is_folder=True)).split
+        if split and location.is_folder(f"{key}/{name}"):
+            folders[split].append(f"{key}/{name}")
+    if not folders["train"] or not (folders["val"] or folders["test"]):
+        return []
+    for keys in folders.values():
+        if len(keys) > 1:
+            raise DsbError(
+                f"In {location.base}, {' and '.join(sorted(keys))} name the same split. Join "
+                "them, or rename the one that is not to be used."
+            )
+    return [(key, True) for keys in folders.values() for key in keys]
 
 
 def is_dataset(path: object) -> bool:
@@ -136,7 +144,7 @@ def open_all_images(
     return Contents(location, Recipe(recipe.id), limits, columns, listings=Workspace(root).listings)
 
 
-def path_among_several(path: str | None, name: str) -> str | None:
+def path_among_several(path: str | None, name: str, has_classes: bool) -> str | None:
     """Return one source's path, where one --path is given for several.
 
     That holds a folder for each source, either at its top or in each of its splits.
@@ -145,5 +153,10 @@ def path_among_several(path: str | None, name: str) -> str | None:
         return path
     location = open_location(path)
     if location and splits_above(location, name):
+        if has_classes:
+            raise DsbError(
+                f"With classes, {path} would be read whole, and not only its folders of {name}. "
+                f"Write each source alone, as with --path '{path.rstrip('/')}/*/{name}'."
+            )
         return path
     return f"{path.rstrip('/')}/{name}"

@@ -144,7 +144,9 @@ class Learner:
         parameters = dict(self.model.named_parameters())
         for kind, name, value in optimizer_states:
             # Fused AdamW walks raw memory, so its states must be channels-last like the weight.
-            like = value.to(self.device) if kind == "step" else parameters[name]
+            like: Tensor = parameters[name]
+            if kind == "step":  # which only a fused optimiser keeps on the device
+                like = value.to(self.device) if self.optimizer.defaults.get("fused") else value
             self.optimizer.state[parameters[name]][kind] = torch.empty_like(like).copy_(value)
         if scaler:
             self.scaler.load_state_dict(scaler)

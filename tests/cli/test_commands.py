@@ -86,17 +86,32 @@ def test_a_mistake_exits_2_with_its_cause(dsb, own_root, monkeypatch, words, mes
 
 
 @pytest.mark.parametrize(
-    "splits", [("train", "test"), ("Training", "Validation"), ("train", "valid", "test")]
+    "splits",
+    [
+        ("train", "test"),
+        ("Training", "Validation"),
+        ("trainset", "TestImages"),
+        ("train", "valid", "test"),
+    ],
 )
 def test_splits_above_the_sources_are_followed_whatever_their_names(dsb, tmp_path, splits):
     for number, split in enumerate(splits):
         for seed, name in enumerate(["REAL", "FAKE"]):
             fill_folder(tmp_path / "data" / split / name, 5 - number, 2 * number + seed)
-    dsb("write", "--path", tmp_path / "data", "--root", tmp_path, "--source", "REAL,FAKE")
+    command = ["write", "--path", tmp_path / "data", "--root", tmp_path, "--source", "REAL,FAKE"]
+    assert "would be read whole" in dsb(*command, "--classes", status=2)
+    assert ("'test/REAL'" in dsb(*command)) == (len(splits) == 3)
     for name in ("REAL", "FAKE"):
         for ours, theirs, count in (("train", splits[0], 5), ("val", splits[1], 4)):
             found = [key.split("/")[:2] for key in keys(tmp_path / "beton" / name, ours)]
             assert found == [[theirs, name]] * count
+
+
+def test_two_folders_for_one_split_are_refused(dsb, tmp_path):
+    for seed, split in enumerate(["train", "val", "dev"]):
+        fill_folder(tmp_path / "data" / split / "a", 2, seed)
+    command = ["write", "--path", tmp_path / "data", "--root", tmp_path, "--source", "a"]
+    assert "dev/a and val/a name the same split" in dsb(*command, status=2)
 
 
 def test_one_call_imports_the_papers_layout_and_goes_on_where_it_stopped(dsb, tmp_path):

@@ -8,6 +8,7 @@ import torch
 
 from ffcv_dsbias import DsbError, Loader, write
 from ffcv_dsbias.config.input_spec import InputSpec
+from ffcv_dsbias.loader.plan.corruption import Corruption
 from ffcv_dsbias.loader.plan.patches import fixed_places, place_patches
 from ffcv_dsbias.loader.plan.planner import StreamSpec
 from ffcv_dsbias.loader.plan.schema import blank_plan
@@ -97,6 +98,15 @@ def test_patches_depend_on_neither_the_workers_nor_the_first_step(root):
     whole = batches(4, "a,b,c", root, workers=1, **options)
     later = batches(2, "a,b,c", root, workers=3, start_step=2, **options)
     torch.testing.assert_close(later, whole[2:], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("side", [128, 132])
+def test_the_grid_of_low_res_starts_at_the_patch_whatever_the_images_size(side):
+    plan = blank_plan(24, 32)
+    plan["width"] = plan["height"] = side
+    place_patches(plan, fixed_places(24), 32)
+    Corruption("low_res", 7, 32, "val", "patch").add_to(plan, np.zeros(1, np.int64))
+    assert not plan["grid_origin"].any()
 
 
 def test_several_patches_without_the_fit_for_them_are_refused(root):

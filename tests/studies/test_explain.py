@@ -62,7 +62,7 @@ def test_a_probes_heat_is_on_the_marker_and_stops_at_its_layer(marked, tiny, pro
 
 @pytest.mark.parametrize("arch", ["alexnet", "test_convnext", "test_efficientnet"])
 def test_each_family_gives_a_map_for_each_image(arch):
-    _, last, average, _ = heat_maps(build_model(arch, 2, 96), torch.randn(2, 3, 96, 96), [0, 1])
+    last, average, _ = heat_maps(build_model(arch, 2, 96), torch.randn(2, 3, 96, 96), [0, 1])
     assert last.shape == average.shape == (2, 96, 96)
     assert average.amax(dim=(1, 2)).tolist() == [1, 1] and average.min() >= 0
 

@@ -1,6 +1,7 @@
 """Runs of patches.yaml, and what takes them."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -78,9 +79,17 @@ def test_eval_explain_and_the_report_take_the_run(finished, capsys, no_plots):
     printed = " ".join(capsys.readouterr().out.split())
     assert f"{finished.result['accuracy']:.1%}" in printed and SENTENCE in printed
     assert not dsb("explain", finished.path, "--count", 2, "--mean-of", 2)
+    shown = json.loads((finished.path / "explain.json").read_text())["images"][0]
+    pooled = finished.predictions["probabilities"][0].as_py()
+    assert shown["confidence"] == pytest.approx(max(pooled), abs=1e-5)
     assert not dsb("report", finished.path)
     page = (finished.path / "report.html").read_text().replace("&#39;", "'")
     assert SENTENCE in page and "shown by their centres" in page
+
+
+def test_the_game_does_not_set_one_patch_against_many(finished, capsys):
+    assert dsb("game", "--run", finished.path) == 2
+    assert "many patches" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("estimate", [False, True])

@@ -191,6 +191,8 @@ class Corruption:
         plan["strength"] = 0
         cell = self.resolution / self.amount
         for axis, origin, step in self._outputs_in_view(plan):
+            if self.fit == "patch":  # on the image's own grid, the phase would tell its size
+                origin = np.zeros_like(origin)
             plan["grid_origin"][:, axis] = np.where(cell > step, -(origin % cell) / step, 0)
             plan["grid_step"][:, axis] = np.maximum(cell / step, 1)
 

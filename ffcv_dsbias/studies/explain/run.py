@@ -15,7 +15,9 @@ from ...inference.trained_run import TrainedRun
 from ...loader.transforms.pictures import as_pictures
 from ...models.layers import MapLayers, map_layers
 from ...models.probe_heads import ProbeHeads, WholeProbe
+from ...store.reader import BetonFile
 from ...training.data.split import evaluation_stream
+from ...training.predict import predict
 from .section import GRADCAM_FILE, MAPS, Explanation, ShownImage
 
 _BATCH_SIZE = 16
@@ -24,7 +26,6 @@ _BATCH_SIZE = 16
 class HeatMaps(NamedTuple):
     """Grad-CAM's results for a batch. A map is as large as its image, and goes from 0 to 1."""
 
-    logits: Tensor
     last: Tensor  # the last layer's maps
     average: Tensor  # the maps averaged over the layers
     layers: list[str]
@@ -72,7 +73,16 @@ def heat_maps(model: nn.Module, images: Tensor, labels: list[int]) -> HeatMaps:
         ) from None
     average = stacked.mean(dim=1)
     average /= average.amax(dim=(1, 2), keepdim=True).clamp(min=1e-8)
-    return HeatMaps(logits.detach(), stacked[:, -1], average, layers[: len(per_layer)])
+    return HeatMaps(stacked[:, -1], average, layers[: len(per_layer)])
+
+
+def _answers(run: TrainedRun, files: dict[str, BetonFile]) -> Tensor:
+    """Return the run's probabilities for some images, from all of their patches if it has any."""
+    if not any(map(len, files.values())):
+        return torch.empty(0)
+    stream = evaluation_stream(files, "val", run.config, run.options)
+    logits = predict(run.model, stream, run.precision, run.world).logits
+    return torch.from_numpy(logits).softmax(dim=1)
 
 
 def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
@@ -88,6 +98,9 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
     options = dataclasses.replace(run.options, dtype=torch.float32)
     stream = evaluation_stream(files, "val", config, options, _BATCH_SIZE, one_patch=True)
 
+    shown = {name: file.subset(slice(n_shown)) for name, file in files.items()}
+    answers = _answers(run, shown)
+
     shape = (len(names), config.data.resolution, config.data.resolution)
     mean_last = np.zeros(shape)
     mean_average = np.zeros(shape)
@@ -100,7 +113,6 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
             labels = targets.tolist()
             maps = heat_maps(run.model, images, labels)
             pictures = as_pictures(images, config.input_spec(False))
-            probs = maps.logits.softmax(dim=1).cpu()
             last = maps.last.cpu().numpy()
             average = maps.average.cpu().numpy()
             for i, label in enumerate(labels):
@@ -110,12 +122,13 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
                     shown_arrays["pictures"].append(pictures[i])
                     shown_arrays["last"].append(last[i].astype(np.float16))
                     shown_arrays["average"].append(average[i].astype(np.float16))
+                    probs = answers[len(shown_images)]
                     shown_images.append(
                         {
                             "source": names[label],
                             "index": int(files[names[label]].numbers[counts[label]]),
-                            "named": names[int(probs[i].argmax())],
-                            "confidence": probs[i].max().item(),
+                            "named": names[int(probs.argmax())],
+                            "confidence": probs.max().item(),
                         }
                     )
                 counts[label] += 1

@@ -90,6 +90,11 @@ def _read_run(path: Path, sources: Sequence[str]) -> RunRecord:
     if not run.predictions.is_file() or not run.result.is_file():
         raise DsbError(f"{path} is not a finished run of a classifier. Give one as --run.")
     record = run.read_record()
+    if record.config.data.fit == "patch":
+        raise DsbError(
+            f"{path} scores an image by many patches, so people cannot be shown what it saw. Give "
+            "its sources with --sources, or another run."
+        )
     config = record.config
     if sources and set(sources) != set(config.data.sources):
         raise DsbError(f"{path} is on {', '.join(config.data.sources)}. Leave --sources out.")

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from ...common.errors import DsbError
 from ...common.workspace import view_name
 from ...config.schedule import stages
-from ...config.schema import KEYS
+from ...config.schema import KEYS, Config
 from ...runs.metrics_file import read_metrics
 from ...runs.run_folder import RunRecord
 from ...slurm.schema import SlurmConfig
@@ -81,7 +81,7 @@ def _cost(
     hours = None
     if rates:
         seconds = 0 if is_trained else _seconds_left(run, rates) / max(gpus, 1)
-        seconds += _images_to_test(run) * _COST_OF_SCORING / rates[config.data.resolution]
+        seconds += _images_to_test(run) * _scoring_cost(config) / rates[config.data.resolution]
         hours = seconds / 3600
     if is_trained:
         return Cost(run, "to test", hours, 0, gpus, None, timing)
@@ -89,6 +89,11 @@ def _cost(
     size = _BYTES_PER_PARAMETER * timing.parameters + logit_bytes
     state = "started" if run.home.has_work() else "pending"
     return Cost(run, "no data" if run.data.unwritten else state, hours, size, gpus, None, timing)
+
+
+def _scoring_cost(config: Config) -> float:
+    """Return the time to score an image, as a multiple of the time to train on one."""
+    return _COST_OF_SCORING * config.data.patches
 
 
 def _images_to_test(run: PlannedRun) -> int:
@@ -136,4 +141,4 @@ def _seconds_left(run: PlannedRun, rates: dict[int, float]) -> float:
     validations = 1
     if training.eval_every:
         validations += (training.total_steps - done) // training.eval_every
-    return seconds + validations * run.data.validation_images * _COST_OF_SCORING / full_rate
+    return seconds + validations * run.data.validation_images * _scoring_cost(config) / full_rate
