@@ -74,6 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=Path, default=PHOTOS / "ecssd", help="of one source")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--work", type=Path, help="keep the runs here, to resume")
     parser.add_argument("--out", type=Path, default=Path("leaks.json"))
     args = parser.parse_args()
@@ -86,7 +87,8 @@ def main() -> None:
             for control in CONTROLS
             for seed in seeds
         }
-        rows = train_cases(CONFIG, {"data.root": root}, cases, root / "controls")
+        shared = {"data.root": root, "training.steps": args.steps}
+        rows = train_cases(CONFIG, shared, cases, root / "controls")
     accuracies = {name: [rows[f"{name} {seed}"]["accuracy"] for seed in seeds] for name in CONTROLS}
     reach = 1.96 * 50 / math.sqrt(2 * (len(files) // 5) * args.seeds)
     table = [
@@ -99,7 +101,7 @@ def main() -> None:
         for name, values in accuracies.items()
     ]
     print_table(["control", "the seeds", "mean", "95% range of chance"], table)
-    save(args.out, {"images": len(files), "accuracies": accuracies})
+    save(args.out, {"images": len(files), "steps": args.steps, "accuracies": accuracies})
 
 
 if __name__ == "__main__":

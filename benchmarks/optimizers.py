@@ -18,11 +18,11 @@ from samples import PACS, PACS_SIZES, SMALL_CONVNEXT, files_of, linked, train_ca
 
 CONFIG = "convnext_ycd.yaml"
 OPTIMIZERS = ("adamw", "muon")
-RATES = (1e-3, 2.5e-3, 6e-3, 1.5e-2)
+RATES = (1e-3, 3e-3, 1e-2)
 SCALE: dict[str, Any] = {
     "model.arch": SMALL_CONVNEXT,
     "data.resolution": 96,
-    "training.steps": 500,
+    "training.steps": 400,
     "training.batch_size": 64,
     "training.micro_batch": 64,
     "training.eval_every": 0,

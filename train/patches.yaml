@@ -10,12 +10,12 @@ data:
   resolution: 64
   patches: 24
 model:
-  arch: spectra_w128
+  arch: spectra_w64
 augment:
   level: none
 training:
   steps: 800
-  batch_size: 60
+  batch_size: 120
   optimizer: muon
   learning_rate: 1.0e-2
   final_learning_rate: 0

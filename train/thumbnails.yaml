@@ -7,7 +7,7 @@ data:
   resolution: 32
   patches: 1
 model:
-  arch: spectra_w128_p24
+  arch: spectra_w64_p24
 training:
   steps: 6000
   batch_size: 128

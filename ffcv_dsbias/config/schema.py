@@ -238,7 +238,7 @@ class ModelConfig:
         Text(),
         "The network is this timm model, alexnet, a ConvNeXt with the given widths and depths, as "
         "in convnext_w16-32-64-128_d1-1-3-1, the network for patches with a given width, as in "
-        "spectra_w128 or spectra_w128_p24, or your own, as in package.module:function.",
+        "spectra_w64 or spectra_w64_p24, or your own, as in package.module:function.",
         in_recipe=InRecipe.VARIED,
         applies=_builds_arch,
         self_describing=True,

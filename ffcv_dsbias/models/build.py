@@ -99,7 +99,7 @@ def _check_name(arch: str, for_pretrained: bool) -> None:
         raise DsbError(
             f"model.arch {arch!r} is neither a timm model nor alexnet.{hint} A ConvNeXt of your "
             "own size is written as convnext_w16-32-64-128_d1-1-3-1, the network for patches as "
-            "spectra_w128, and your own model as package.module:function."
+            "spectra_w64, and your own model as package.module:function."
         )
     name, _, tag = arch.partition(".")
     tagged = timm.list_pretrained(f"{name}.*")

@@ -36,10 +36,8 @@ def test_a_curves_times_leave_out_the_earlier_validations(run_here):
     assert curve_of(lines, seconds=27) == [(13, 0.5), (24, 0.75)]
 
 
-def test_the_halves_of_every_control_share_no_image(run_here, datasets, tmp_path, monkeypatch):
-    (tmp_path / "brief.yaml").write_text("extends: patches.yaml\ntraining: {steps: 1}\n")
-    monkeypatch.setattr("leaks.CONFIG", str(tmp_path / "brief.yaml"))
-    figures = run_here("leaks", "--images pacs --seeds 1 --work work")
+def test_the_halves_of_every_control_share_no_image(run_here, datasets, tmp_path):
+    figures = run_here("leaks", "--images pacs --seeds 1 --steps 1 --work work")
     assert [len(seeds) for seeds in figures["accuracies"].values()] == [1] * 4
     for control in ("alike", "unlike", "alternate"):
         halves = [rows(tmp_path / f"work/beton/{control}0{half}") for half in "ab"]
