@@ -94,7 +94,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     several = len(names) > 1
     if several and "like" in options:
         raise DsbError("--like describes one source. Give one name, or leave --source out.")
-    has_classes = bool(options.keys() & {"classes", "label_column"})
+    has_classes = bool(options.keys() & {"classes", "label_column", "class_depth"})
     failures = []
     for name in names:
         try:

@@ -11,6 +11,8 @@ from .errors import DsbError
 
 PACKAGE_FOLDER = Path(sys.modules["ffcv_dsbias"].__path__[0])
 StrPath = str | os.PathLike[str]
+OUTPUT_MARKER = ".dsb-output"
+"""A file of this name marks a folder of pictures that we drew, which is never sampled."""
 VIEWS = ("cropped", "semantic", "contours", "lung_heart")
 
 

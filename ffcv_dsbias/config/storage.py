@@ -56,6 +56,12 @@ class Storage:
     grey_square: bool = _pixel_option(
         False, Bool(), "Store grey squares (default: only for the X-ray recipes)."
     )
+    as_encoded: bool = _pixel_option(
+        False,
+        Bool(),
+        "Store a file's numbers as they are: apply no colour profile, scale by all of 16 bits, "
+        "blend by any fourth band, and skip HEIC (default: off).",
+    )
 
     @classmethod
     def parse(
@@ -85,10 +91,12 @@ class Storage:
             )
         square = bool(settings.get("grey_square"))
         checked_processing = checked(processing, STORAGE_KEYS)
-        return cls(settings["quality"], settings["short_side"], square, **checked_processing)
+        as_encoded = settings.get("as_encoded", True)
+        side = settings["short_side"]
+        return cls(settings["quality"], side, square, as_encoded, **checked_processing)
 
     def settings(self) -> Settings:
-        """Return the storage settings as the manifest lists them."""
+        """Return the storage settings that any manifest lists. A write adds `as_encoded`."""
         encoded = isinstance(self.quality, int)
         settings = Settings(
             quality=self.quality,
@@ -100,7 +108,7 @@ class Storage:
         processing = {
             name: value
             for name, value in vars(self).items()
-            if name not in settings and value != STORAGE_KEYS[name].default
+            if name not in Settings.__annotations__ and value != STORAGE_KEYS[name].default
         }
         if processing:
             settings["processing"] = processing

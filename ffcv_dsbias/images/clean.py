@@ -1,6 +1,7 @@
 """From any image file to upright 8-bit pixels, by one policy for every source."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,14 +9,16 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import TiffImageFile
 
-from ..common.errors import DsbError, Unusable
-from . import damage, jpeg, jpeg2000, png, tiff
+from ..common.errors import DsbError, Unusable, import_extra
+from ..store.caveats import Correction
+from . import damage, deep, jpeg, jpeg2000, png, profiles, tiff
 from .dicom.frame import open_dicom
 from .dicom.signature import is_dicom
 
 # Named, so that no file's content can reach a plugin that runs a program, as EPS does.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
-_TWELVE_BITS = 1 << 12
+LFS_POINTER = b"version https://git-lfs"
+"""How the note starts that a clone without Git LFS has in place of a file."""
 _SMALLEST_PADDED_SIDE = 16
 _BAR_TOLERANCE = 6  # the grey levels by which a bar of one colour may vary
 # What turns an image upright, by its EXIF orientation.
@@ -39,7 +42,7 @@ class Original:
     format: str
     jpeg_quality: int | None
     padded: bool
-    dim: bool  # 16 bits, of which it uses 12
+    corrections: Correction
     thumbnail: bytes  # grey, 32 x 32 and upright
     levels: bytes  # see `sample_levels`
 
@@ -49,23 +52,33 @@ class _Decoded(NamedTuple):
     format: str
     jpeg_quality: int | None
     turn: Image.Transpose | None  # what makes it upright
-    dim: bool
+    corrections: Correction = Correction(0)
+    to_srgb: profiles.Transform | None = None  # which is still to be applied
 
 
-def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
-    """Decode the first frame in full, as RGB, RGBX or L, or raise Unusable."""
+def clean(
+    data: bytes,
+    max_pixels: int,
+    as_encoded: bool = False,
+    shrink: Callable[[Image.Image], Image.Image] = lambda image: image,
+) -> tuple[Image.Image, Original]:
+    """Decode the first frame in full, as RGB, RGBX or L, or raise Unusable.
+
+    `as_encoded` makes no `Correction`. `shrink` is applied before the colours are converted, which
+    spares that most of a large image's pixels.
+    """
     try:
-        decoded = _decode(data, max_pixels)
+        decoded = _decode(data, max_pixels, as_encoded)
         image = decoded.image if decoded.turn is None else decoded.image.transpose(decoded.turn)
         # Averaging all the pixels would slow the writer by a twentieth.
         thumbnail = image.resize((96, 96), Image.Resampling.NEAREST).convert("L").reduce(3)
-        return image, Original(
+        original = Original(
             width=decoded.image.width,
             height=decoded.image.height,
             format=decoded.format,
             jpeg_quality=decoded.jpeg_quality,
             padded=_looks_padded(image),
-            dim=decoded.dim,
+            corrections=decoded.corrections,
             thumbnail=thumbnail.tobytes(),
             levels=sample_levels(image),
         )
@@ -74,7 +87,9 @@ def clean(data: bytes, max_pixels: int) -> tuple[Image.Image, Original]:
     except (Unusable, DsbError, MemoryError):
         raise
     except Exception:  # decoders raise OSError, SyntaxError, ValueError, struct.error and more
-        raise Unusable("unsupported" if _has_no_decoder(data) else "unreadable") from None
+        raise Unusable(_why_undecodable(data)) from None
+    image = shrink(image)
+    return profiles.to_srgb(image, decoded.to_srgb) if decoded.to_srgb else image, original
 
 
 def sample_levels(image: Image.Image) -> bytes:
@@ -82,25 +97,61 @@ def sample_levels(image: Image.Image) -> bytes:
     return image.resize((15, 15), Image.Resampling.NEAREST).convert("L").tobytes()
 
 
-def _decode(data: bytes, max_pixels: int) -> _Decoded:
+def _decode(data: bytes, max_pixels: int, as_encoded: bool) -> _Decoded:
     plain = None if is_dicom(data) else jpeg.open_plain(data, max_pixels)
     if plain and not plain.has_metadata:
-        return _Decoded(plain.image, "JPEG", plain.quality, turn=None, dim=False)
-    image, format_ = _open(data, max_pixels)
+        return _Decoded(plain.image, "JPEG", plain.quality, turn=None)
+    if as_encoded and _is_heif(data):
+        raise Unusable("unsupported")
+    opened, format_ = _open(data, max_pixels)
+    quality: int | None
     if plain:  # Pillow reads only the metadata
-        return _Decoded(plain.image, format_, plain.quality, _turn_upright(image), dim=False)
-    if format_ != "DICOM" and damage.is_damaged(data):
-        raise Unusable("damaged")
-    quality = jpeg.quality_of(image)
-    loaded = _load(image, data)
-    dim = loaded.mode.startswith("I") and np.asarray(loaded).max() < _TWELVE_BITS
-    return _Decoded(_to_8_bits(loaded), format_, quality, _turn_upright(loaded), bool(dim))
+        image, quality = plain.image, plain.quality
+        turn = turn_upright(opened)
+    else:
+        if format_ != "DICOM" and damage.is_damaged(data):
+            raise Unusable("damaged")
+        quality = jpeg.quality_of(opened)
+        image = _load(opened, data)
+        turn = turn_upright(image)
+    decoded = _Decoded(image, format_, quality, turn)
+    if not as_encoded:
+        decoded = _corrected(decoded, opened, data)
+    return decoded if plain else decoded._replace(image=_to_8_bits(decoded.image))
+
+
+def _corrected(decoded: _Decoded, opened: Image.Image, data: bytes) -> _Decoded:
+    """Make of a file's numbers the picture that they mean."""
+    image = decoded.image
+    corrections = Correction(0)
+    if isinstance(opened, TiffImageFile) and tiff.has_band_for_alpha(image, opened):
+        image = image.convert("RGB")
+        corrections |= Correction.BAND
+    if stretched := deep.stretched(image, decoded.format, data):
+        image = stretched
+        corrections |= Correction.STRETCHED
+    try:
+        to_srgb = profiles.transform_for(opened)
+    except ValueError:
+        to_srgb = None
+        corrections |= Correction.BAD_PROFILE
+    if to_srgb:
+        corrections |= Correction.PROFILE
+    if to_srgb and image.mode == "CMYK":  # which cannot wait until it is RGB
+        image = profiles.to_srgb(image, to_srgb)
+        to_srgb = None
+    return decoded._replace(image=image, corrections=corrections, to_srgb=to_srgb)
 
 
 def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
     if is_dicom(data):
         return open_dicom(data, max_pixels), "DICOM"
-    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    if _is_heif(data):
+        # A skip would let the install change the sample.
+        heif = import_extra("pi_heif", "heic", "This source has HEIC files, and reading them")
+        image = heif.HeifImageFile(io.BytesIO(data))
+    else:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
     if image.width * image.height > max_pixels:
         raise Unusable("too_large")
     return image, str(image.format)
@@ -118,10 +169,19 @@ def _load(image: Image.Image, data: bytes) -> Image.Image:
     return image
 
 
-def _has_no_decoder(data: bytes) -> bool:
-    heif = data[4:8] == b"ftyp" and data[8:11] != b"avi"
+def _is_heif(data: bytes) -> bool:
+    is_avif = b"avif" in data[8:32]
+    return data[4:8] == b"ftyp" and data[8:11] in (b"hei", b"hev", b"mif", b"msf") and not is_avif
+
+
+def _why_undecodable(data: bytes) -> str:
+    """Return the reason to skip a file that has failed to decode. A valid one is `unsupported`."""
+    if data.startswith(LFS_POINTER):
+        return "lfs_pointer"
+    video = data[4:8] == b"ftyp" and data[8:11] != b"avi" and not _is_heif(data)
     jpeg_xl = data[:2] == b"\xff\x0a" or data[4:8] == b"JXL "
-    return heif or jpeg_xl or b"<svg" in data[:1024] or tiff.has_unknown_layout(data)
+    is_valid = video or jpeg_xl or b"<svg" in data[:1024] or tiff.has_unknown_layout(data)
+    return "unsupported" if is_valid else "unreadable"
 
 
 def _looks_padded(image: Image.Image) -> bool:
@@ -143,7 +203,8 @@ def _looks_padded(image: Image.Image) -> bool:
     return top_and_bottom != left_and_right
 
 
-def _turn_upright(image: Image.Image) -> Image.Transpose | None:
+def turn_upright(image: Image.Image) -> Image.Transpose | None:
+    """Return what an image's EXIF orientation asks for, if anything."""
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # bad EXIF does not make a bad image

@@ -31,6 +31,8 @@ def is_damaged(data: bytes) -> bool:
         return _ZEROS in data and tiff.fails_checksum(data)
     if data.startswith(_JPEG_2000_STARTS):
         return data.endswith(_ZEROS) and _END_OF_IMAGE not in data.partition(_JPEG_2000_TILE)[2]
+    if data.startswith(b"WEBP", 8):  # lossy data ends in the last bits of an arithmetic code
+        return data.endswith(jpeg.HOLE) and b"VP8L" not in data and _riff_ends_in_zeros(data)
     if data.startswith(b"ftypavi", 4):
         return data.endswith(jpeg.HOLE) and _avif_ends_in_zeros(data)
     return False
@@ -67,6 +69,13 @@ def _png_fails_crc(data: bytes) -> bool:
             return True
         at = end + 4
     return False
+
+
+def _riff_ends_in_zeros(data: bytes) -> bool:
+    """Return whether a WebP's chunk of lossy data ends in zeros, and not only what follows it."""
+    at = data.find(b"VP8 ")
+    end = at + 8 + int.from_bytes(data[at + 4 : at + 8], "little")
+    return at >= 0 and data.endswith(jpeg.HOLE, at, end)
 
 
 def _avif_ends_in_zeros(data: bytes) -> bool:

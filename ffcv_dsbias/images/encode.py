@@ -1,5 +1,7 @@
 """From a clean image to the bytes that are stored."""
 
+import functools
+
 from PIL import Image
 
 from ..common.errors import Unusable
@@ -13,13 +15,8 @@ from .pixels import resize
 
 def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage, Original]:
     """Decode, shrink and encode an image file, or raise Unusable if it cannot be stored."""
-    image, original = clean(data, max_pixels)
-    side = storage.short_side
-    shorter = min(image.size)
-    if storage.grey_square:
-        image = resize(image if image.mode == "L" else image.convert("L"), side, side)
-    elif shorter > side:
-        image = resize(image, image.width * side // shorter, image.height * side // shorter)
+    shrink = functools.partial(_shrunk, storage=storage)
+    image, original = clean(data, max_pixels, storage.as_encoded, shrink)
     if max(image.size) > MAX_SIDE:
         raise Unusable("too_large")
     stored = encode(image, storage.quality)
@@ -30,6 +27,16 @@ def prepare(data: bytes, storage: Storage, max_pixels: int) -> tuple[StoredImage
         if kept:
             stored = StoredImage(kept, JPEG, *image.size)
     return stored, original
+
+
+def _shrunk(image: Image.Image, storage: Storage) -> Image.Image:
+    side = storage.short_side
+    shorter = min(image.size)
+    if storage.grey_square:
+        return resize(image if image.mode == "L" else image.convert("L"), side, side)
+    if shorter > side:
+        return resize(image, image.width * side // shorter, image.height * side // shorter)
+    return image
 
 
 def encode(image: Image.Image, quality: int | str) -> StoredImage:

@@ -19,6 +19,7 @@ _YCBCR = 6
 _SIGNED = 2  # a sample format
 _PLANES = 2  # a planar configuration
 _PREMULTIPLIED = 1  # a kind of extra sample
+_FEW = 0.1  # of the pixels
 _DEFLATE = (8, 32946)  # compressions
 # libtiff gives samples in this machine's byte order, and Pillow expects the file's for these.
 _NATIVE_RAW_MODES = {"I;16BS": "I;16NS", "I;32BS": "I;32NS"}
@@ -57,6 +58,17 @@ def load(image: TiffImageFile, data: bytes) -> Image.Image:
     return image
 
 
+def has_band_for_alpha(image: Image.Image, opened: TiffImageFile) -> bool:
+    """Return whether what is tagged as alpha is a picture, such as an aerial image's infrared.
+
+    Real transparency is the same everywhere, or leaves much of an image opaque or clear.
+    """
+    if image.mode != "RGBA" or _PREMULTIPLIED in opened.tag_v2.get(Tag.ExtraSamples, ()):
+        return False
+    counts = image.getchannel("A").histogram()
+    return max(counts) < sum(counts) and counts[0] + counts[255] < _FEW * sum(counts)
+
+
 def _needs_libtiff(image: TiffImageFile) -> bool:
     """Return whether it is uncompressed in a way that Pillow's own reader gets wrong."""
     if image.use_load_libtiff:
@@ -93,8 +105,20 @@ def has_unknown_layout(data: bytes) -> bool:
     try:
         TiffImageFile(io.BytesIO(data))
     except Exception as error:
-        return "unknown pixel mode" in str(error)
-    return False
+        return "unknown pixel mode" in str(error) or _has_grey_bands(data)
+    return _has_grey_bands(data)
+
+
+def _has_grey_bands(data: bytes) -> bool:
+    """Return whether it has more bands of grey than one and its alpha, as a satellite's has."""
+    try:
+        tags = TiffImagePlugin.ImageFileDirectory_v2(data[:16] if data[2] == 43 else data[:8])
+        file = io.BytesIO(data)
+        file.seek(tags.next)
+        tags.load(file)
+        return tags[Tag.SamplesPerPixel] > 2 and tags[Tag.PhotometricInterpretation] < _RGB
+    except Exception:
+        return False
 
 
 def fails_checksum(data: bytes) -> bool:

@@ -1,6 +1,7 @@
 """The process that decodes and encodes. It starts in a moment, since it imports little."""
 
 import hashlib
+import logging
 import os
 import pickle
 import signal
@@ -79,6 +80,7 @@ def serve() -> None:
     requests = sys.stdin.buffer
     answer = answerer()
     warnings.simplefilter("ignore")  # odd files are counted instead
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
     # Numba would import this to look for BLAS, which takes a third of its time to load.
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
     with suppress(*HUNG_UP):

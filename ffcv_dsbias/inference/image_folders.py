@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..common.errors import DsbError
 from ..readers import names
-from ..readers.containers import CONTAINERS, TABLE
+from ..readers.containers import ARRAYS, CONTAINERS, TABLE
 from ..readers.places.local import Local
 from ..readers.walk import Walk
 from ..selection.class_matching import match_names
@@ -43,7 +43,7 @@ class ImageFolders:
             kind = _kind_of(file)
             if kind == names.IMAGE:
                 self._folders.setdefault(file, [own_name, *key.split("/")[:-1]])
-            elif (kind in CONTAINERS and kind != TABLE) or names.is_unopened(key):
+            elif (kind in CONTAINERS and kind not in (ARRAYS, TABLE)) or names.is_unopened(key):
                 self.unopened.append(file)
 
     def true_names(self, files: Sequence[Path], classes: Sequence[str]) -> list[str]:

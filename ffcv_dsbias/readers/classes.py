@@ -2,13 +2,14 @@
 
 import itertools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from ..common.errors import DsbError, printable
 from . import names
 from .containers import ARCHIVE
 from .items import Item
 
+_CLASSES_SHOWN = 8
 _WORDNET_ID = re.compile(r"n\d{8}")
 
 
@@ -38,33 +39,57 @@ def _folder_name(item: Item, index: int, part: str) -> str:
     return stem if is_nested else part
 
 
-def name_classes(paths: Mapping[str, Collection[str]]) -> tuple[dict[str, str], list[str]]:
-    """Return the class of each class path, and what was assumed.
+def name_classes(paths: Mapping[str, Collection[str]], depth: int | None) -> dict[str, str]:
+    """Return the class of each class path. `paths` has each split's.
 
-    `paths` has each split's. A class is the innermost folder, unless several share its name.
+    The class is the folder at `depth`, from 1, or with 0 all the folders together. Where that is
+    not given and the paths leave several readings open, DsbError lists them.
     """
     every = sorted({path for of_split in paths.values() for path in of_split})
-    by_leaf = {path: _leaf(path) for path in every}
-    namesakes: dict[str, list[str]] = defaultdict(list)
-    for of_split in paths.values():
-        sizes = Counter(map(_leaf, of_split))
-        for path in sorted(of_split):
-            if sizes[_leaf(path)] > 1:
-                namesakes[_leaf(path)].append(path)
-    if not namesakes:
-        return by_leaf, []
-    first, second, *_ = namesakes[min(namesakes)]
-    shared = f"Different folders share a name, as {first} and {second} do."
-    leaves = set(by_leaf.values())
-    one_depth = len({path.count("/") for path in every}) == 1
-    if one_depth and len(leaves) > 1 and 2 * len(namesakes) > len(leaves):
-        return by_leaf, [f"{shared} They are taken for one class. If they are not, rename them."]
-    nested = _without_common_ends(every, paths.get("train") or every)
-    return nested, [f"{shared} They are taken for different classes, named by their paths."]
+    whole = _without_common_ends(every, paths.get("train") or every)
+    deepest = max((name.count("/") + 1 for name in whole.values()), default=0)
+    readings = {
+        level: {path: name.split("/")[:level][-1] for path, name in whole.items()}
+        for level in range(1, deepest + 1)
+    }
+    readings[0] = whole
+    if depth is not None:
+        if depth not in readings or not every:
+            raise DsbError(f"The classes' folders are {deepest} deep. Lower or drop --class-depth.")
+        return readings[depth]
+    possible: dict[int, dict[str, str]] = {}
+    for level, reading in readings.items():
+        is_new = all(_count(reading) != _count(other) for other in possible.values())
+        is_repeat = reading in possible.values() or (level == 0 and not is_new)
+        if _may_be_classes(reading, paths) and not is_repeat:
+            possible[level] = reading
+    if len(possible) > 1:
+        choices = "".join(
+            f"\n  --class-depth {level}: {list_classes(in_order(reading.values()))}"
+            for level, reading in possible.items()
+        )
+        raise DsbError(printable(f"Several depths of folders may be the classes. Choose:{choices}"))
+    return next(iter(possible.values()), whole)
 
 
-def _leaf(path: str) -> str:
-    return path.rpartition("/")[2]
+def _count(reading: dict[str, str]) -> int:
+    return len(set(reading.values()))
+
+
+def _may_be_classes(reading: dict[str, str], paths: Mapping[str, Collection[str]]) -> bool:
+    """Return whether there are several, the splits share some, and they are no mere index."""
+    train, val = ({reading[path] for path in paths.get(split, ())} for split in ("train", "val"))
+    if _count(reading) < 2 or (train and val and train.isdisjoint(val)):
+        return False
+    return not all(
+        len(name) == 1 and f"/{name}/{name}" in f"/{path}" for path, name in reading.items()
+    )
+
+
+def list_classes(names: Sequence[str]) -> str:
+    """Name the first few of some classes."""
+    more = len(names) - _CLASSES_SHOWN
+    return ", ".join(names[:_CLASSES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _without_common_ends(paths: Iterable[str], model: Iterable[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 ARCHIVE = "archive"
+ARRAYS = "arrays"
 DATASET = "dataset"
 PARQUET = "parquet"
 TABLE = "table"
@@ -40,6 +41,10 @@ CONTAINERS = {
         keeps_listing=True,
         has_columns=True,
     ),
+    "arrow": Container(
+        "Arrow", "Hugging Face's Arrow files", ("arrow",), keeps_listing=True, has_columns=True
+    ),
+    ARRAYS: Container("arrays", ".npy and .npz arrays", ("npy", "npz")),
     "beton": Container("beton", ".beton files", ("beton",), name_gives_split=False),
     DATASET: Container("a dataset in Python", "", (), has_columns=True),
     TABLE: Container(
@@ -52,9 +57,15 @@ CONTAINERS = {
 
 KIND_BY_SUFFIX = {suffix: kind for kind, row in CONTAINERS.items() for suffix in row.suffixes}
 KINDS_WITH_COLUMNS = {kind for kind, row in CONTAINERS.items() if row.has_columns}
-_OTHERS = "7z arrow rar zst lz4 tfrecord tfrecords h5 hdf5 mdb rec lance mds z01 nii nii.gz"
-UNREAD_SUFFIXES = [suffix for suffix in _OTHERS.split() if suffix not in KIND_BY_SUFFIX]
-"""Those of containers that may hold images, and that no row reads."""
+IN_PYTHON = "To sample them, give `ffcv_dsbias.write` a dataset in Python that loads their images."
+_ROUTES = {
+    "7z rar zst lz4 z01": "Unpack them, and give the folder.",
+    "tfrecord tfrecords tfrec h5 hdf5 mdb rec lance mds": IN_PYTHON,
+    "nii nii.gz": "Save the slices that you want as PNG.",
+    "mp4 avi mov mkv webm": "Save the frames that you want as images, as with ffmpeg.",
+}
+UNREAD = {suffix: route for suffixes, route in _ROUTES.items() for suffix in suffixes.split()}
+"""The suffixes of containers that no row reads, each with the way to its images."""
 
 
 def describe_layouts() -> str:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..common.errors import DsbError, Unusable, say_once
+from ..images.clean import LFS_POINTER
 from . import names
 from .classes import class_path
-from .containers import CONTAINERS, TABLE
+from .containers import ARRAYS, CONTAINERS, DATASET, TABLE
 from .formats.load import container_module
 from .items import Columns, Item, LeftOut, Limits, Listing
 from .listings import KeptListing
@@ -27,6 +28,8 @@ from .splits import (
     usual_place,
 )
 
+_LONGEST_POINTER = 256
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -41,6 +44,7 @@ class Contents:
     classes: bool = False  # each image is labelled by its shard, or else its folder
     may_draw_val: bool = False  # with classes, from a training split that has no validation split
     listings: Path | None = None  # the folder in which the shards' listings are kept
+    keeps_companions: bool = False
     # A scan finds out these two.
     layout: Layout = field(default_factory=Layout)
     lost: Mapping[str, str] = field(default_factory=dict)  # why a file or archive cannot be read
@@ -65,6 +69,8 @@ class Contents:
         if self.location.only_kind:
             return self.location.only_kind
         kind = names.kind_by_name(key)
+        if kind == ARRAYS and not self.layout.reads_arrays:
+            return names.SIDECAR
         is_the_source = self.location.roots == [(key, False)] and not names.is_unopened(key)
         if kind == names.UNKNOWN or (is_the_source and kind == names.SIDECAR):
             try:
@@ -94,6 +100,14 @@ class Contents:
     def is_unwanted(self, key: str) -> bool:
         """Return whether the recipe leaves a path out."""
         return bool(self.recipe.leave_out and re.search(self.recipe.leave_out, key))
+
+    def is_companion(self, key: str) -> bool:
+        """Return whether an image is left out as another's mask, thumbnail or preview."""
+        if self.keeps_companions:
+            return False
+        words = self.layout.companion_words
+        is_marked = bool(words) and not names.words_of(key).isdisjoint(words.split())
+        return is_marked or names.is_kept_beside(key)
 
     def class_path(self, item: Item) -> str:
         """Return the folders that name an image's class, or ""."""
@@ -150,6 +164,7 @@ class Contents:
     def _list(self, file: str, kind: str, cursor: int) -> Listing:
         """List a container by reading it. Damage ends that with a warning."""
         try:
+            self._refuse_lfs_pointer(file, kind)
             yield from container_module(kind).list_images(self, file, cursor)
         except Exception as error:
             if not is_damage(error) and not isinstance(error, sqlite3.DatabaseError):
@@ -159,6 +174,14 @@ class Contents:
             reason = str(error).strip().partition("\n")[0]
             warning = f"{file} is truncated or damaged ({reason}). What could be read is used."
             yield LeftOut("damaged_shard", warning, file), cursor
+
+    def _refuse_lfs_pointer(self, file: str, kind: str) -> None:
+        is_short = kind not in (DATASET, TABLE) and 0 < self.location.size(file) < _LONGEST_POINTER
+        if is_short and (self.location.read(file, _LONGEST_POINTER) or b"").startswith(LFS_POINTER):
+            raise DsbError(
+                f"{self.location.path(file)} is only Git LFS's pointer to that file. Run "
+                "`git lfs pull` in the clone, and then this again."
+            )
 
     def read(self, items: Sequence[Item]) -> Iterator[bytes | Unusable]:
         """Yield each item's bytes, or the reason to skip it.

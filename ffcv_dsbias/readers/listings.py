@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ..common.stable_names import WORK_FORMAT
 from .items import Item, LeftOut, Listing
 
-_FORMAT_VERSION = 1  # raise it whenever a reader would list a shard differently
+_FORMAT_VERSION = 2  # raise it whenever a reader would list a shard differently
 _ROWS_AT_ONCE = 20_000
 # Names are bytes, since a file's need not be Unicode. Only an image has no `reason`.
 _SCHEMA = pa.schema(

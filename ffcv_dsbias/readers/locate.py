@@ -1,21 +1,28 @@
 """From a source's name to its files."""
 
+import itertools
 import os
+import zlib
+from collections import deque
 from pathlib import Path
 from typing import Any
 
 from ..common.errors import DsbError
 from ..common.files import read_yaml
 from ..common.workspace import StrPath, Workspace
+from . import names
 from .containers import describe_layouts
 from .contents import Contents
-from .items import Columns, Limits
+from .items import Columns, LeftOut, Limits
 from .patients import Patients
 from .places.in_memory import InMemory
 from .places.local import FILE, FolderEntry, Local
 from .places.paths import is_remote, open_location
 from .recipe import Recipe, load_recipe
 from .splits import shape_of_unit, usual_place
+from .walk import Walk
+
+_FILES_AT_ONCE = 10_000
 
 
 def how_to_get(name: str, recipe: Recipe) -> str:
@@ -141,7 +148,36 @@ def open_all_images(
     location = InMemory(path) if is_dataset(path) else _find(root, name, path, recipe)
     _refuse_the_workspace_itself(location, root)
     columns = Columns(url=url_column)
-    return Contents(location, Recipe(recipe.id), limits, columns, listings=Workspace(root).listings)
+    listings = Workspace(root).listings
+    return Contents(
+        location, Recipe(recipe.id), limits, columns, listings=listings, keeps_companions=True
+    )
+
+
+def stamp_of_files(root: Path, name: str, place: str, classes: bool) -> int | None:
+    """Return a number that changes with the images and shards at a place, or None if it is gone."""
+    location = open_location(place, Workspace(root).our_folders())
+    if location is None:
+        return None
+    if not classes:
+        location.roots = splits_above(location, name) or location.roots
+    walk = Walk(location)
+    stamp = 0
+    listings = deque([walk.roots()])
+    while listings:
+        entries = (entry for entry in listings.popleft() if not isinstance(entry, LeftOut))
+        while batch := list(itertools.islice(entries, _FILES_AT_ONCE)):
+            listings.extend(walk.entries(key) for key, is_folder in sorted(batch) if is_folder)
+            files = [key for key, is_folder in batch if not is_folder and _may_hold_images(key)]
+            location.look_up(files)
+            stamp += sum(zlib.crc32(os.fsencode(f"{key} {location.stamp(key)}")) for key in files)
+    return stamp
+
+
+def _may_hold_images(key: str) -> bool:
+    """Return whether a file is of a kind that is read, or has no suffix, as DICOM often has not."""
+    kind = names.kind_by_name(key)
+    return kind != names.SIDECAR and (kind != names.UNKNOWN or not names.suffix_of(key))
 
 
 def path_among_several(path: str | None, name: str, has_classes: bool) -> str | None:

@@ -3,24 +3,29 @@
 import dataclasses
 import hashlib
 import re
+import unicodedata
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..common.errors import DsbError, say_once
+from ..common.errors import DsbError
 from . import names
 from .items import EITHER_SPLIT, Columns, Item, LeftOut
-from .labels import as_label
+from .labels import as_value
 from .places.local import Local
 from .places.streams import is_damage
 from .places.volumes import open_file
 from .recipe import Recipe
 from .splits import split_of_word
-from .tables.filters import parse_filters
+from .tables.filters import Filter, parse_filters
 from .tables.rows import open_table, require_column, row_filter
 from .tables.search import TableFile, TableSearch, given_table
 from .tables.text import clean_cell, text_lines, tidy
 
 _ROUNDED = re.compile(r"\d[.,]?\d*e\+\d+", re.IGNORECASE)
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+_PATIENT_COLUMNS = ("patient_id", "patient", "subject_id", "participant_id")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+SHARES_A_ROW = "shares_a_row"
 
 
 class _Row(NamedTuple):
@@ -37,7 +42,8 @@ def patient_id(text: str) -> str:
 
 def _path(text: str) -> str:
     """Return a path in the form in which paths are compared."""
-    parts = clean_cell(text).replace("\\", "/").casefold().split("/")
+    text = unicodedata.normalize("NFC", clean_cell(text))
+    parts = text.replace("\\", "/").casefold().split("/")
     return "/".join(part for part in parts if part not in ("", "."))
 
 
@@ -47,19 +53,31 @@ def _stem(text: str) -> str:
     return name.rpartition(".")[0] if names.kind_by_name(name) == names.IMAGE else name
 
 
+def _without_zeros(stem: str) -> str:
+    """Return a name that is a number as a spreadsheet leaves it: 95 for 095."""
+    return re.sub(r"(?<![^/])0+(?=\d+$)", "", stem)
+
+
 class _Index:
     """A table's rows, by the paths that they name.
 
     A key matches a row if either path ends with the other, with or without the extension.
     """
 
-    def __init__(self, table_file: TableFile, columns: Columns, trim: str = ".*") -> None:
-        """`trim` matches the part of a path that counts."""
+    def __init__(
+        self,
+        table_file: TableFile,
+        columns: Columns,
+        trim: str = ".*",
+        users: Sequence[Filter] = (),
+    ) -> None:
+        """`trim` matches the part of a path that counts. `users` are the filters to check."""
+        self._checked_filters = users
+        self.has_patients = False
         self._trim = re.compile(trim)
         self._rows: dict[str, _Row] = {}
         self._by_ending: dict[str, str | None] = {}  # a path, or None if several end that way
-        self._takers: dict[str, tuple[str, str]] = {}  # each path's first key, and its split
-        self.filter_warnings: list[str] = []
+        self._spellings: dict[str, str] = {}  # the first of each label's
         self.splits: dict[str, str] = {}  # the COLUMN=VALUE of each split that kept rows name
         self.digest = ""  # of the files and their patients, whatever the filters
         self._extensions: set[str] = set()  # of the images that the table names
@@ -80,12 +98,17 @@ class _Index:
         file, patient, label = str(columns.file), columns.patient, columns.label
         others = [patient or file, label or file, *(rule.column for rule in columns.filters)]
         digest = hashlib.sha256()
-        with open_table(*table_file, [file], [*others, *_SPLIT_COLUMNS]) as table:
+        with open_table(
+            *table_file, [file], [*others, *_SPLIT_COLUMNS, *_PATIENT_COLUMNS]
+        ) as table:
             files = require_column(table, file, self.where, "--file-column")
+            if not patient and (usual := table.find(*_PATIENT_COLUMNS)) is not None:
+                patient = table.names[usual]
+            self.has_patients = bool(patient)
             patients = require_column(table, patient or file, self.where, "--patient-column")
             labels = require_column(table, label or file, self.where, "--label-column")
             objection = row_filter(table, columns.filters, self.where)
-            seen: dict[Any, set[str]] = {table.find(r.column): set() for r in columns.filters}
+            seen: dict[Any, set[str]] = {table.find(r.column): set() for r in self._checked_filters}
             splits = table.find(*_SPLIT_COLUMNS)
             for line, cells in table.rows:
                 is_short = len(cells) <= max(files, patients, labels)
@@ -95,23 +118,39 @@ class _Index:
                         f"{table.width}. Quote the cells that hold a {table.delimiter!r}, or "
                         "delete the line."
                     )
+                if any(_NOT_UTF8.search(cells[used]) for used in (files, patients, labels)):
+                    raise DsbError(
+                        f"{self.where}, line {line}, is not in UTF-8, so its names cannot be "
+                        'read. In Excel, save it as .xlsx or as "CSV UTF-8".'
+                    )
                 who = clean_cell(cells[patients]) if patient else ""
+                who = who if as_value(who) else ""
                 if _ROUNDED.fullmatch(who):
                     raise DsbError(
                         f"{self.where}, line {line}: the patient {who} was rounded by a "
                         "spreadsheet. Use the original file, or import that column as text."
                     )
                 digest.update(ascii([_path(cells[files]), patient_id(who)]).encode())
-                what = as_label(clean_cell(cells[labels])) if label else ""
+                what = self._label_of(cells[labels]) if label else ""
                 row = _Row(who, objection(cells), what)
                 self._add(self._trimmed(cells[files]), row, line)
                 for index, distinct in seen.items():
-                    distinct.update(cells[index : index + 1])
+                    distinct.update(map(clean_cell, cells[index : index + 1]))
                 if splits is not None and splits < len(cells) and not row.objection:
                     self._note_split(table.names[splits], clean_cell(cells[splits]))
-            doubts = (rule.doubt(seen[table.find(rule.column)]) for rule in columns.filters)
-            self.filter_warnings = list(filter(None, doubts))
+            for rule in self._checked_filters:
+                rule.check(seen[table.find(rule.column)])
         self.digest = digest.hexdigest()
+
+    @property
+    def kept_rows(self) -> int:
+        """The number of distinct files that the table names and its filters keep."""
+        return sum(not row.objection for row in self._rows.values())
+
+    def _label_of(self, cell: str) -> str:
+        """Return a cell's class. Case tells classes apart only where they are symbols, as Co is."""
+        label = as_value(unicodedata.normalize("NFC", clean_cell(cell)))
+        return self._spellings.setdefault(label.casefold(), label) if len(label) > 2 else label
 
     def _note_split(self, column: str, cell: str) -> None:
         split = split_of_word(cell)
@@ -142,35 +181,20 @@ class _Index:
         match = self._trim.search(path)
         return match[0] if match else path
 
-    def find(self, item: Item, any_extension: bool) -> _Row | None:
-        """Return the row that names an image."""
+    def find(self, item: Item, any_extension: bool) -> tuple[str, _Row] | None:
+        """Return the path in the row that names an image, and that row."""
         key = self._trimmed(item.key)
         member = _path(item.key.removeprefix(item.file)) if item.place else key
         stems = key.rpartition(".")[0], member.rpartition(".")[0]
         forms = [(key, member), stems]
         if any_extension:
             forms += [(f"{stems[0]}.{e}", f"{stems[1]}.{e}") for e in sorted(self._extensions)]
+        forms.append((_without_zeros(stems[0]), _without_zeros(stems[1])))
         for whole, inner in forms:
             path = next((ending for ending in names.endings(whole) if ending in self._rows), None)
             path = path or self._by_ending.get(inner)
             if path:
-                first, split = self._takers.setdefault(path, (item.key, item.split))
-                if (
-                    first != item.key
-                    and self._rows[path].label
-                    and {split, item.split} == {"train", "val"}
-                ):
-                    raise DsbError(
-                        f"{first} and {item.key} lie in different splits, and both match the row "
-                        f"{path} of {self.where}, so one may get the other's class. Put the "
-                        "folders into the table's paths, or point --path at one split."
-                    )
-                if first != item.key:
-                    say_once(
-                        f"Several files match one row of {self.where}, and all are used. If some "
-                        "are masks or thumbnails, point --path at the images alone."
-                    )
-                return self._rows[path]
+                return path, self._rows[path]
         return None
 
 
@@ -187,7 +211,7 @@ class Patients:
         self._lists: dict[str, str] = {}  # each file name's split
         self._needs_patient = True
         self.files: list[TableFile] = []
-        self.filter_warnings: list[str] = []  # about the user's filters, and not the recipe's
+        self._takers: dict[str, str] = {}  # the key that has matched each row
         self.table_splits: dict[str, str] = {}
         self._table_has_patients = False
         self._table_has_labels = bool(columns.label)
@@ -212,17 +236,14 @@ class Patients:
         if not file:
             raise DsbError("--table needs --file-column, the column that names the images.")
         patient = columns.patient or rules.get("patient")
-        self._table_has_patients = bool(patient)
-        if not patient and not self._in_path:
-            say_once("Without --patient-column, one patient's images may be in both splits.")
-            self._needs_patient = False
-        filters = columns.filters or parse_filters(rules.get("filter", ()))
-        for dropped in parse_filters(rules.get("filter", ())):
-            if tidy(dropped.column) not in [tidy(rule.column) for rule in filters]:
-                say_once(f"--filter replaces the recipe's filter on {dropped.column}.")
+        # The user's condition on a column replaces the recipe's on that one, and on no other.
+        named = {tidy(rule.column) for rule in columns.filters}
+        ours = parse_filters(rules.get("filter", ()))
+        filters = (*columns.filters, *(rule for rule in ours if tidy(rule.column) not in named))
         chosen = dataclasses.replace(columns, file=file, patient=patient, filters=filters)
-        self._index = _Index(table_file, chosen, rules.get("match", ".*"))
-        self.filter_warnings = self._index.filter_warnings if columns.filters else []
+        self._index = _Index(table_file, chosen, rules.get("match", ".*"), columns.filters)
+        self._table_has_patients = self._index.has_patients
+        self._needs_patient = self._table_has_patients or bool(self._in_path)
         self.table_splits = self._index.splits
         self.files.append(table_file)
 
@@ -255,13 +276,26 @@ class Patients:
             return self._index.digest[:16]
         return self._in_path.pattern if self._in_path else None
 
+    @property
+    def kept_rows(self) -> int:
+        """The number of the table's rows that would be sampled if their files were there."""
+        return self._index.kept_rows if self._index else 0
+
+    def forget_matches(self) -> None:
+        """Let every row be matched again, by a listing that starts anew."""
+        self._takers.clear()
+
     def label(self, item: Item, any_extension: bool) -> Item | LeftOut:
         """Return the item with its patient and its split, or the reason to leave it out."""
         patient, objection, _ = self._from_path(item.key)
         if self._index:
-            row = self._index.find(item, any_extension)
-            if row is None:
+            match = self._index.find(item, any_extension)
+            if match is None:
                 return LeftOut("not_in_table", example=item.key)
+            path, row = match
+            first = self._takers.setdefault(path, item.key)
+            if first != item.key and not row.objection:
+                return LeftOut(SHARES_A_ROW, example=" and ".join(sorted([first, item.key])))
             patient = row.patient or patient
             objection = row.objection
             if self._table_has_labels:
@@ -272,7 +306,7 @@ class Patients:
             return LeftOut("no_patient", example=item.key)
         if self._official:
             official = self._official.find(item, any_extension=True)
-            if official is None or official.objection:
+            if official is None or official[1].objection:
                 return LeftOut("other_split", example=item.key)
         split = self._lists.get(_stem(item.key), EITHER_SPLIT)
         if self._lists and not split:

@@ -122,12 +122,16 @@ class Layout:
         classes_first: Whether the classes hold the splits, as in cat/train/1.jpg.
         any_extension: Whether a table's a.jpg also stands for a.png.
         draws_val: Whether validation is drawn from the training split, as there is no other.
+        companion_words: The words that mark masks and thumbnails in a path, between spaces.
+        reads_arrays: Whether .npy and .npz files are read, as nothing else holds an image.
     """
 
     places: dict[Shape, Place] = field(default_factory=dict)
     classes_first: bool = False
     any_extension: bool = False
     draws_val: bool = False
+    companion_words: str = ""
+    reads_arrays: bool = False
 
     def place_of(self, shape: Shape) -> Place:
         """Return the place of the images of a shape."""

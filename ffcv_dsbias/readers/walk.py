@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..common.errors import DsbError
+from ..common.workspace import OUTPUT_MARKER
 from . import names
-from .containers import CONTAINERS, TABLE, UNREAD_SUFFIXES
+from .containers import CONTAINERS, TABLE, UNREAD
 from .items import HIDDEN, NOT_A_FILE, NOT_AN_IMAGE, LeftOut
 from .places.local import FILE, FOLDER, LINK, FolderEntry, Local
 
@@ -20,11 +21,10 @@ def no_image(key: str) -> LeftOut:
     """Return what to count for a file that is neither an image nor a container that is read."""
     if not names.is_unopened(key):
         return LeftOut(NOT_AN_IMAGE, example=key)
-    first, second, *_ = UNREAD_SUFFIXES
-    warning = (
-        f"Some files are containers of a kind that is not read, such as .{first} or .{second}. If "
-        "they hold images, unpack them or export them as parquet."
-    )
+    suffix = names.suffix_of(key)
+    kind = f".{suffix} files" if suffix in UNREAD else "archives or records in several parts"
+    route = UNREAD.get(suffix, "Join or unpack them.")
+    warning = f"Some files are {kind}, which are not read and may hold images. {route}"
     return LeftOut("unopened", warning, key)
 
 
@@ -110,6 +110,8 @@ class Walk:
             yield key, False
         elif _is_old_revision(real):
             yield LeftOut("other_revision", example=key)
+        elif Path(real, OUTPUT_MARKER).exists():
+            yield LeftOut("our_output", example=key)
         elif real not in self._location.left_out and not _is_hub_store(real):
             yield key, True
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..common.files import exclusive, write_bytes, write_text
+from ..common.workspace import OUTPUT_MARKER
 from .contents import Contents
 from .parts.section import SectionFile
 from .runs.study import holds_study, read_study
@@ -59,6 +60,7 @@ def write_report(
             write_text(out / name, text)
         for name, content in pictures.items():
             write_bytes(out / name, content)
+            (out / name).with_name(OUTPUT_MARKER).touch()
     return out / PAGE
 
 

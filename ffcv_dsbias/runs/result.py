@@ -74,11 +74,13 @@ class TrainingData(TypedDict):
         synthetic: Whether any source is marked as synthetic.
         train_images: Each class's count.
         variants: The variant of each source whose manifest records one.
+        caveats: The counts of each source whose manifest has any. Older runs lack this.
     """
 
     synthetic: bool
     train_images: dict[str, int]
     variants: dict[str, str]
+    caveats: NotRequired[dict[str, dict[str, int]]]
 
 
 class LeftOut(TypedDict):

@@ -107,6 +107,11 @@ class Classes:
                 for manifest in manifests
                 if (variant := manifest.origin.get("variant"))
             },
+            "caveats": {
+                manifest.name: caveats
+                for manifest in manifests
+                if (caveats := manifest.origin.get("caveats"))
+            },
         }
 
     def _files_by_class(self, names: Sequence[str], files: list[BetonFile]) -> dict[str, BetonFile]:

@@ -10,6 +10,7 @@ from typing import Any, NotRequired, TypedDict
 
 from ..common.errors import DamagedFileError
 from ..common.files import read_json, write_json
+from .caveats import describe_caveats
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -28,6 +29,7 @@ class Settings(TypedDict, total=False):
     grey_square: bool
     subsampling: str | None
     restart_interval: int | None
+    as_encoded: bool  # which holds for a manifest that lacks this
     processing: dict[str, Any]  # any further options that changed the pixels
     seed: int
     classes: bool
@@ -107,12 +109,14 @@ class Origin(TypedDict, total=False):
     split_by: str
     shards: ShardsUsed | None
     left_out: dict[str, int]
+    rows_without_file: int
     passed_over: dict[str, int]
     examples: dict[str, list[str]]
     hosts: list[HostLoss]
     patient_table: str | None
     top_repeats: list[Repeat]
     grey_levels: list[int]
+    caveats: dict[str, int]  # the images of each kind in `caveats.py`
     warnings: list[str]
     like: Likeness
     # Of a view or a derived source.
@@ -164,6 +168,11 @@ class Manifest:
     def view(self) -> str:
         """How the images were derived from another source's, or "" if they are originals."""
         return view_of(self.settings)
+
+    @property
+    def caveats(self) -> list[str]:
+        """The sentences that any result on this source comes with."""
+        return describe_caveats(self.name, self.origin.get("caveats", {}))
 
     @functools.cached_property
     def kind(self) -> Kind:

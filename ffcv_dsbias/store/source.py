@@ -14,8 +14,9 @@ from tqdm.auto import tqdm
 
 from ..common.errors import DamagedFileError, DsbError, did_you_mean
 from ..common.workspace import VIEWS, Workspace
+from .caveats import Correction
 from .held_file import HeldFile
-from .manifest import MANIFEST, SAMPLES, SPLITS, pixel_marks
+from .manifest import MANIFEST, SAMPLES, SPLITS, Manifest, pixel_marks
 from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import damaged_table, read_column, read_table
 from .snapshot import take_snapshot
@@ -192,11 +193,25 @@ def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
 def settings_mismatch(sources: Sequence[Source]) -> str | None:
     """Describe the sources' storage settings if they differ, and return None if they agree."""
     if len({source.pixel_settings() for source in sources}) == 1:
-        return None
+        return _corrections_mismatch([source.manifest for source in sources if source.manifest])
     listed = "".join(f"\n  {source.name}: {source.pixel_settings()}" for source in sources)
     return (
         "The sources were written with different settings, which a network can see and use as "
         f"the label:{listed}"
+    )
+
+
+def _corrections_mismatch(manifests: Sequence[Manifest]) -> str | None:
+    """Name a source whose images were corrected, and one in which such images would not be."""
+    kinds = {str(kind.name).lower() for kind in Correction}
+    corrected = [one.name for one in manifests if kinds & one.origin.get("caveats", {}).keys()]
+    as_encoded = [one.name for one in manifests if one.settings.get("as_encoded", True)]
+    if not (corrected and as_encoded):
+        return None
+    return (
+        f"Colour profiles or deep pixels were converted in {corrected[0]} and not in "
+        f"{as_encoded[0]}, which a network can see and use as the label. That is because "
+        f"{as_encoded[0]} is older, or was written with --as-encoded."
     )
 
 

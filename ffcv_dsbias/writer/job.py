@@ -28,11 +28,16 @@ from .fetch.journal import USABLE, Journal
 from .means import Means
 from .scan.progress import URLS
 from .scan.ranking import items_of
-from .scan.reading import Classes, describe_found
+from .scan.reading import Classes, describe_found, rows_without_file
 from .scan.scanner import Scan, ScanSpec
 from .sizes import Sizes, too_few
 from .space import Watch
-from .work_folder import claim_journal_folder, claim_scan_file, forget_older_policy
+from .work_folder import (
+    claim_journal_folder,
+    claim_scan_file,
+    forget_older_policy,
+    storage_as_begun,
+)
 
 SYNTHETIC_MARKER = ".synthetic"
 """A file of this name in a source's folder marks its images, and results from them, as made up."""
@@ -51,6 +56,7 @@ class WriteJob:
     seed: int
     shards: int | None
     means: Means
+    class_depth: int | None = None
 
     def run(self, work: Path, partial: Path) -> None:
         """Write the source's files into `partial`. `work` holds what an earlier call got done."""
@@ -59,17 +65,19 @@ class WriteJob:
         )
         scan_file = claim_scan_file(folder, self.contents, self.shards)
         journal = Journal(folder)
+        storage = storage_as_begun(self.storage, journal)
         forget_older_policy(folder, journal)
         keep = self.sizes.to_keep(self.contents.takes_both_splits)
         spec = ScanSpec(self.contents, self.seed, keep, scan_file, self.shards)
         scan = self.means.scan(spec)
         contents = scan.contents
         _refuse_idle_options(scan)
-        found_classes = Classes(scan.progress)
+        rows_without_file(contents, scan.progress)  # which may refuse the table
+        found_classes = Classes(scan.progress, self.class_depth)
         if scan.progress.found:
             line = describe_found(self.name, contents, scan.progress, found_classes.names)
             print(line, file=sys.stderr)
-        with self.means.fetcher(contents, self.storage, journal) as fetcher:
+        with self.means.fetcher(contents, storage, journal) as fetcher:
             while True:
                 try:
                     drawn, wanted = self._draw(scan, journal, fetcher, [folder, partial])
@@ -99,7 +107,8 @@ class WriteJob:
             classes=classes,
             synthetic=Path(contents.location.path(SYNTHETIC_MARKER)).exists(),
             settings={
-                **self.storage.settings(),
+                **storage.settings(),
+                "as_encoded": storage.as_encoded,
                 "seed": self.seed,
                 "classes": contents.classes,
                 "n": self.sizes.n,
@@ -112,7 +121,7 @@ class WriteJob:
                 "not_drawn": found - drawn.written - drawn.skips.total(),
             },
             skips=dict(sorted(drawn.skips.items())),
-            origin=describe_origin(scan, drawn, records, items, found_classes.warnings),
+            origin=describe_origin(scan, drawn, records, items, found_classes.warnings, storage),
             checksums={**checksums, SAMPLES: save_table(partial, records, items, classes, labels)},
         ).save(partial)
 
@@ -165,6 +174,14 @@ def _refuse_idle_options(scan: Scan) -> None:
     has_columns = scan.contents.patients or layouts & {URLS, *KINDS_WITH_COLUMNS}
     if columns.label and layouts and not has_columns:
         raise DsbError(_NO_TABLE.format("--label-column"))
+    if URLS in layouts and scan.contents.patients:
+        raise DsbError(
+            "A table cannot be applied to a list of URLs. Drop --table: --filter and "
+            "--label-column act on the list's own columns."
+        )
+    excluding = [rule for rule in columns.filters if rule.relation == "!="]
+    if URLS in layouts and excluding and not scan.progress.left_out["filtered"]:
+        raise DsbError(f"--filter on {excluding[0].column} rules out no URL. Correct or drop it.")
     if URLS in layouts or not scan.progress.found:
         return
     if columns.url:

@@ -65,6 +65,16 @@ class WriteOptions:
         Bool(),
         "Keep the dataset's class labels, and its train and val split (default: off).",
     )
+    class_depth: int | None = _sample_option(
+        None,
+        Int(0, 99),
+        "Take the classes from this depth of folders, where 0 joins them all. It implies "
+        "{classes} (default: the only depth that fits).",
+        metavar="K",
+    )
+    keep_companions: bool = _sample_option(
+        False, Bool(), "Also sample masks, thumbnails and previews (default: off)."
+    )
     shards: int | None = _sample_option(
         None,
         Int(1, math.inf),
@@ -202,7 +212,7 @@ class WriteOptions:
         if "like" in values:
             idle = (name for name in values if name in _IDLE_WITH_LIKE)
             refuse_with_like([name for name in idle if values[name] != KEYS[name].default], spell)
-        if "label_column" in values:
+        if values.keys() & {"label_column", "class_depth"}:
             values["classes"] = True
         if grey_square:
             values["grey_square"] = True

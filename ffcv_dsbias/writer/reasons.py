@@ -9,6 +9,7 @@ _REMEDIES = {
     "Open one to see, and fetch them again.",
     "damaged": "Their bytes were altered on the disk or on the way. Fetch them again.",
     "unsupported": "Convert unsupported files to PNG first.",
+    "lfs_pointer": "Git LFS has not fetched them. Run `git lfs pull` in the clone.",
     "too_large": "--max-pixels and --max-bytes raise the limits.",
     "duplicate": "They are copies of other images, byte for byte, as when a server answers every "
     "URL with one picture.",
@@ -26,7 +27,9 @@ _REMEDIES = {
     "http_404": "The links are dead. Use a mirror that holds the images themselves.",
     "no_class": "With --classes, each image must lie in a folder named after its class, or in a "
     "shard with a .cls file or a `label` column. With --label-column, its row of the table must "
-    "have a value other than -1.",
+    "have a value.",
+    "companion": "Companions are other images' masks, thumbnails or previews, and "
+    "--keep-companions samples them too. Develop raw camera files first.",
     "not_in_table": "The table must name the images as their paths end.",
     "no_patient": "Their rows or paths give no patient. Check --patient-column.",
     "filtered": "--filter must name values that the table has.",

@@ -6,10 +6,11 @@ source is therefore kept beside its folder, in .NAME.request.
 
 import hashlib
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import pyarrow.parquet as pq
 
@@ -28,6 +29,7 @@ class _Record(TypedDict):
     format_version: int
     files: str  # the SHA-256 of the manifest that the request gave
     options: dict[str, Any]
+    originals: NotRequired[int | None]  # their `stamp_of_files`
 
 
 class AlreadyWritten(DsbError):
@@ -36,14 +38,22 @@ class AlreadyWritten(DsbError):
 
 @dataclass(frozen=True)
 class Request:
-    """The options that decide a source's content, by the names of `write`'s arguments."""
+    """The options that decide a source's content, by the names of `write`'s arguments.
+
+    `originals` returns a number that changes with the files under its path, or None if none can be
+    had.
+    """
 
     options: dict[str, Any]
+    originals: Callable[[], int | None]
 
     def save(self, folder: Path, partial: Path) -> None:
         """Record that the files in `partial`, which is to become `folder`, answer this request."""
         record = _Record(
-            format_version=_FORMAT_VERSION, files=_identity(partial), options=self.options
+            format_version=_FORMAT_VERSION,
+            files=_identity(partial),
+            options=self.options,
+            originals=self.originals(),
         )
         write_json(_record_of(folder), dict(record))
 
@@ -53,7 +63,8 @@ class Request:
             if any((folder / name).exists() for name in FILES):
                 raise DsbError(f"{folder} holds other files. Pass --overwrite to replace them.")
             return
-        recorded = _recorded(folder)
+        record = _record_in(folder)
+        recorded = record["options"] if record else None
         if recorded is None and "like" in self.options:
             differences = ["like"]
         elif recorded is None:
@@ -71,6 +82,12 @@ class Request:
                 f"{folder} holds another sample, which differs in {flags}. Pass --overwrite to "
                 "replace it, or choose another name."
             )
+        stamp = record.get("originals") if record else None
+        if stamp is not None and self.originals() not in (None, stamp):
+            raise DsbError(
+                f"The files in {self.options['path']} have changed since {folder} was written. "
+                "Pass --overwrite to sample them again, or choose another name."
+            )
         if recorded is None:
             say_once(f"{folder} has the settings asked for, but no record of its --path.")
         raise AlreadyWritten(f"{folder} is already written. Pass --overwrite to replace it.")
@@ -82,6 +99,8 @@ class Request:
         made_with = options_in_manifest(manifest.settings)
         if asked["n_val"] is None:  # the manifest has the number that this came to
             del made_with["n_val"]
+        if "as_encoded" not in manifest.settings:  # which was no choice then
+            del made_with["as_encoded"]
         names = [name for name in made_with if made_with[name] != asked[name]]
         shards = manifest.origin.get("shards")
         if shards and shards["used"] != asked["shards"]:
@@ -109,12 +128,12 @@ def _identity(folder: Path) -> str:
     return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest()
 
 
-def _recorded(folder: Path) -> dict[str, Any] | None:
-    """Return the options that made the source, unless it has been replaced since."""
+def _record_in(folder: Path) -> _Record | None:
+    """Return the record of the request that made the source, unless it has been replaced since."""
     with suppress(FileNotFoundError):
         record = cast(_Record, read_json(_record_of(folder), _FORMAT_VERSION))
         if record["files"] == _identity(folder):
-            return record["options"]
+            return record
     return None
 
 

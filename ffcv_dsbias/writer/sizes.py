@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..common.errors import DsbError
+from ..common.errors import DsbError, printable
+from ..readers.containers import IN_PYTHON, UNREAD
 from ..readers.items import EITHER_SPLIT
 from ..readers.locate import how_to_get
 from .fetch.draw import Drawn
@@ -89,7 +90,8 @@ def too_few(
     counts = _reasons("skipped", skips) + _reasons("left out", progress.left_out)
     if not progress.found:
         how = how_to_get(name, scan.contents.recipe)
-        return DsbError(" ".join([f"{where} has 0 images{counts}.", *_notes(scan, skips), how]))
+        sentences = [f"{where} has 0 images{counts}.", *_commonest_kind(scan), *_notes(scan, skips)]
+        return DsbError(printable(" ".join([*sentences, how])))
     held = f"{sum(have.values())} usable images" if skips else f"{sum(have.values())} images"
     if not progress.found[EITHER_SPLIT]:
         held += f", {have['train']} in its training split and {have['val']} in the other"
@@ -103,6 +105,18 @@ def too_few(
     return TooFew(
         " ".join([shortfall, "Lower --n or --n-val, or add images.", *_notes(scan, skips)])
     )
+
+
+def _commonest_kind(scan: Scan) -> list[str]:
+    """Name the commonest kind of file that was not read, if no image was even seen."""
+    progress = scan.progress
+    if progress.shapes or not progress.suffixes:
+        return []
+    suffix = min(progress.suffixes, key=lambda suffix: (-progress.suffixes[suffix], suffix))
+    kind = "files with no suffix" if suffix == "." else f"{suffix} files"
+    count, example = progress.suffixes[suffix], progress.examples[suffix][0]
+    seen = f"Of what it holds, {count:,} are {kind}, such as {example}, in which no image is read."
+    return [seen] if suffix[1:] in UNREAD else [seen, IN_PYTHON]
 
 
 def _notes(scan: Scan, skips: Counter[str]) -> list[str]:

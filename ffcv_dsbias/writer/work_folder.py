@@ -14,6 +14,7 @@ from .assemble.assembly import discard_assembled
 from .fetch.journal import USABLE, Journal
 
 _POLICY_MARKER = "policy-2"
+_CORRECTIONS_MARKER = "corrections"
 
 
 class _Verbatim(str):
@@ -22,7 +23,7 @@ class _Verbatim(str):
     __repr__ = str.__str__
 
 
-# Stands for the layout of a journal's records.
+# Stands for the layout of a journal's records. The byte `dim` now holds the corrections.
 _RECORD = _Verbatim(
     "dtype([('id', '<u8'), ('stamp', '<u4'), ('outcome', 'S20'), ('sha256', 'V32'), "
     "('bytes', '<u8'), ('width', '<u4'), ('height', '<u4'), ('format', 'S8'), "
@@ -67,6 +68,14 @@ def forget_older_policy(folder: Path, journal: Journal) -> None:
         marker.touch()
 
 
+def storage_as_begun(storage: Storage, journal: Journal) -> Storage:
+    """Return how a job's images are stored. One that 0.1.0 began makes no corrections."""
+    marker = journal.folder / _CORRECTIONS_MARKER
+    if not len(journal.records):
+        marker.touch()
+    return storage if marker.exists() else dataclasses.replace(storage, as_encoded=True)
+
+
 def claim_scan_file(folder: Path, contents: Contents, shards: int | None) -> Path:
     """Return the file in `folder` for a job's scan, and delete any other scan.
 
@@ -78,7 +87,8 @@ def claim_scan_file(folder: Path, contents: Contents, shards: int | None) -> Pat
     ]
     recipe = dataclasses.replace(contents.recipe, layouts=contents.recipe.layouts or _NO_LAYOUTS)
     rules = recipe, contents.columns, contents.classes, contents.may_draw_val
-    name = digest_of(contents.location.roots, rules, stamps, shards)
+    companions = ["with companions"] if contents.keeps_companions else []
+    name = digest_of(contents.location.roots, rules, stamps, shards, *companions)
     file = folder / f"{name}.scan"
     for other in set(folder.glob("*.scan")) - {file}:
         other.unlink()

@@ -1,6 +1,7 @@
 """`write`: sample a source into ROOT/beton/NAME."""
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import logging
@@ -16,7 +17,7 @@ from ..config.keys import Spell
 from ..config.storage import Storage
 from ..download.network import Network
 from ..readers.items import Columns, Limits
-from ..readers.locate import choose_path, is_dataset, open_all_images, open_source
+from ..readers.locate import choose_path, is_dataset, open_all_images, open_source, stamp_of_files
 from ..readers.places.in_memory import InMemory
 from ..readers.places.paths import is_remote
 from ..readers.recipe import Recipe, load_recipe
@@ -77,7 +78,7 @@ def write_source(source: str, given: dict[str, Any], spell: Spell) -> Path:
     tasks = _tasks_of(options, workspace.slurm_logs / source, spell)
     means = Means(_network_of(options, recipe), worker_count(options.workers), tasks)
     template = Template(Path(options.like).expanduser()) if options.like else None
-    request = _request_of(options, _place_of(root, source, options.path), recipe, template)
+    request = _request_of(source, root, options, recipe, template)
     if not options.overwrite:
         request.refuse_written(folder)
     refuse_written(folder, options.overwrite)
@@ -109,9 +110,14 @@ def _drawing_job(source: str, root: Path, options: WriteOptions, means: Means) -
     classes = options.classes
     contents = open_source(root, source, options.path, options.table, columns, limits, classes)
     may_draw_val = classes and bool(options.n_val or options.label_column)
-    contents = dataclasses.replace(contents, may_draw_val=may_draw_val)
+    contents = dataclasses.replace(
+        contents, may_draw_val=may_draw_val, keeps_companions=options.keep_companions
+    )
     sizes = Sizes(options.n, options.n_val, eighty_twenty=bool(contents.recipe.patients))
-    return WriteJob(source, contents, options.storage, sizes, options.seed, options.shards, means)
+    storage, seed = options.storage, options.seed
+    return WriteJob(
+        source, contents, storage, sizes, seed, options.shards, means, options.class_depth
+    )
 
 
 def _network_of(options: WriteOptions, recipe: Recipe) -> Network:
@@ -140,13 +146,19 @@ def _tasks_of(options: WriteOptions, logs: Path, spell: Spell) -> Tasks | None:
 
 
 def _request_of(
-    options: WriteOptions, place: str, recipe: Recipe, template: Template | None
+    source: str, root: Path, options: WriteOptions, recipe: Recipe, template: Template | None
 ) -> Request:
-    if template:
-        return Request({"path": place, "like": template.identity})
+    place = _place_of(root, source, options.path)
+    if template:  # which names its images by their content
+        return Request({"path": place, "like": template.identity}, lambda: None)
     table = _table_identity(os.fspath(options.table)) if options.table else None
     rules = [recipe.id, recipe.split, recipe.leave_out, recipe.patients]
-    return Request(options.remembered() | {"path": place, "table": table, "recipe": rules})
+    asked = options.remembered() | {"path": place, "table": table, "recipe": rules}
+    if is_dataset(options.path):  # whose place is its fingerprint
+        return Request(asked, lambda: None)
+    return Request(
+        asked, functools.cache(lambda: stamp_of_files(root, source, place, options.classes))
+    )
 
 
 def _place_of(root: Path, source: str, path: Any) -> str:
@@ -183,8 +195,12 @@ def _run(
     job: WriteJob | LikeJob, folder: Path, overwrite: bool, request: Request | None = None
 ) -> None:
     with staged(folder, overwrite) as (work, partial):
+        if request:
+            request.originals()  # as they are before any is read
         job.run(work, partial)
         if request:
             request.save(folder, partial)
-    for warning in Manifest.load(folder).origin["warnings"]:
-        logging.getLogger("ffcv_dsbias").warning("%s: %s", job.name, printable(warning))
+    manifest = Manifest.load(folder)
+    warnings = [f"{job.name}: {warning}" for warning in manifest.origin["warnings"]]
+    for sentence in (*warnings, *manifest.caveats):
+        logging.getLogger("ffcv_dsbias").warning(printable(sentence))

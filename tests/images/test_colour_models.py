@@ -17,7 +17,7 @@ tifffile = pytest.importorskip("tifffile")
 RGB = np.random.default_rng(0).integers(0, 256, (32, 32, 3))
 RGB[0, :2] = [[255] * 3, [0] * 3]
 GREY = RGB[..., :1]
-ALPHA = RGB[::-1, :, 1:2]
+ALPHA = (RGB[::-1, :, 1:2] * 3 // 2).clip(max=255)  # of which a third is opaque
 PREMULTIPLIED = (RGB * ALPHA / 255).round()
 ON_WHITE = PREMULTIPLIED + 255 - ALPHA
 # The samples, what tifffile is told of them, and what they look like.

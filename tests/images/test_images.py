@@ -130,16 +130,16 @@ def test_the_quick_way_to_open_a_jpeg_changes_nothing_that_is_stored(monkeypatch
     ("treat", "expected"),
     [
         (lambda image: image, []),
-        (lambda image: ImageOps.contain(image, (64, 64)), ["longer side of 64"]),
-        (lambda image: ImageOps.pad(image, (64, 64), color="white"), ["are 64x64", "look padded"]),
+        (lambda image: ImageOps.contain(image, (64, 64)), ["resized"]),
+        (lambda image: ImageOps.pad(image, (64, 64), color="white"), ["padded", "resized"]),
     ],
 )
-def test_a_source_that_was_padded_or_resized_draws_a_warning(tmp_path, notices, treat, expected):
+def test_a_source_that_was_padded_or_resized_has_that_caveat(tmp_path, notices, treat, expected):
     (tmp_path / "raw/a").mkdir(parents=True)
     for seed in range(24):
         treat(picture(seed)).save(tmp_path / f"raw/a/{seed}.png")
-    warnings = Manifest.load(write("a", root=tmp_path)).origin["warnings"]
-    assert len(warnings) == len(expected) and all(words in notices.text for words in expected)
+    caveats = Manifest.load(write("a", root=tmp_path)).origin["caveats"]
+    assert list(caveats) == expected and all(words in notices.text for words in expected)
 
 
 def test_a_placeholder_is_kept_once_and_reported(tmp_path):

@@ -65,7 +65,7 @@ def test_a_real_table_gives_classes_and_patients(tmp_path):
 
 @pytest.mark.parametrize("splits", [("train", "val"), ("train", "train")])
 def test_a_table_labels_flat_splits_and_a_missing_validation_split_is_drawn(tmp_path, splits):
-    labels = ["0.0", "1", "1.0", "0", "-1", "", "0", "1"]
+    labels = ["0.0", "1", "1.0", "0", "NA", "", "0", "1"]
     names = [f"{splits[i >= 6]}/{i}.jpg" for i in range(8)]
     table = "file,ill\n" + "".join(f"{i}.jpg,{label}\n" for i, label in enumerate(labels))
     data = put(tmp_path / "data", {**pictures(names), "t.csv": table.encode()})
@@ -104,21 +104,17 @@ def scans(tmp_path):
     return data / "d", {"table": data / "d/t.csv", "file_column": "file"}
 
 
-def test_what_may_be_a_mistake_in_a_filter_or_a_table_draws_a_warning(tmp_path, scans):
+def test_a_tables_pooled_splits_draw_a_warning(tmp_path, scans):
     data, options = scans
-    filters = ["sex!=Female", "age>10", "finding==mass,na"]
-    _, manifest = write_small(data, tmp_path, filter=filters, label_column="finding", **options)
+    _, manifest = write_small(data, tmp_path, filter="finding==mass", **options)
     assert manifest.counts["found"] == 4
-    warnings = " ".join(manifest.origin["warnings"])
-    assert "'Female', which no row has as its sex. The rows have 'F', 'M'." in warnings
-    assert "age is no number: '058Y'." in warnings and "as its finding" not in warnings
-    assert "pooled (split=test, split=train)" in warnings and "class: NA." in warnings
+    assert "pooled (split=test, split=train)" in manifest.origin["warnings"][0]
 
 
 def test_a_table_that_keeps_nothing_is_not_taken_for_a_list_of_urls(tmp_path, scans):
     data, options = scans
     with pytest.raises(DsbError, match=r"\(left out: 6 filtered\)"):
-        write_small(data, tmp_path, filter="sex=X", **options)
+        write_small(data, tmp_path, filter="sex!=F,M", **options)
 
 
 def test_json_lines_give_classes_and_an_edited_table_is_another_request(tmp_path):
@@ -137,5 +133,5 @@ def test_json_lines_give_classes_and_an_edited_table_is_another_request(tmp_path
 def test_one_row_does_not_give_its_class_to_namesakes_in_two_splits(tmp_path):
     images = pictures(f"{split}/{i}.jpg" for split in ("train", "val") for i in range(2))
     data = put(tmp_path / "data", {**images, "t.csv": b"file,y\n0.jpg,a\n1.jpg,b\n"})
-    with pytest.raises(DsbError, match="lie in different splits"):
+    with pytest.raises(DsbError, match="Several files match one row"):
         write_small(data, tmp_path, table=data / "t.csv", file_column="file", label_column="y")

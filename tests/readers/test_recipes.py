@@ -206,7 +206,7 @@ def test_a_table_of_patients_however_it_was_saved(tmp_path, text):
         (CLEAN + "d,e.png,9,PA", "line 5, has 4 cells"),
         (CLEAN.replace("patient", "patients"), "Did you mean patients"),
         (CLEAN.replace("file", "name"), "no column 'file'.*'name', 'patient', 'view'"),
-        ("PK\3\4", "Save it as CSV"),
+        ("PK\3\4", "is damaged"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_is_explained(tmp_path, text, message):
@@ -262,7 +262,7 @@ def test_a_filter_shows_the_values_that_it_rules_out(tmp_path):
     _, manifest = write_small(data, tmp_path, filter="view=PA", **options)
     assert manifest.counts["found"] == 3
     assert manifest.origin["examples"] == {"filtered": ["view=L", "view=PA."]}
-    with pytest.raises(DsbError, match=r"have view=L, view=PA, view=PA\."):
+    with pytest.raises(DsbError, match=r"The rows have 'L', 'PA', 'PA\.'"):
         write_small(data, tmp_path, filter="view=frontal", **options)
     with pytest.raises(DsbError, match="--filter has no table"):
         write_small(data, tmp_path, filter="view=PA")

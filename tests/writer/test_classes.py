@@ -112,16 +112,11 @@ def in_folders(folders, count=2):
     [
         (["2", "10", "1"], ["1", "2", "10"], None),
         (["cats.zip", "x.db", "n01.tar"], ["cats.zip", "n01.tar", "x.db"], None),
+        (["cats/cats", "dogs/dogs"], ["cats", "dogs"], None),
         (["a/abbey", "b/barn"], ["abbey", "barn"], None),
         (["cat", "dog", "test", "train"], ["cat", "dog", "test", "train"], "word for a split"),
         (["bullet_train", "cat", "test_tube"], ["bullet_train", "cat", "test_tube"], "a split"),
-        (["d/n01/images", "d/n02/images"], ["n01", "n02"], "different classes"),
-        (["photo/cat", "photo/dog", "art/cat", "art/dog"], ["cat", "dog"], "one class"),
-        (
-            ["a/abbey", "m/market/indoor", "m/museum/indoor"],
-            ["a/abbey", "m/market/indoor", "m/museum/indoor"],
-            "m/market/indoor and m/museum/indoor",
-        ),
+        (["d/n01/images", "d/n02/images"], ["n01", "n02"], None),
     ],
 )
 def test_classes_may_be_nested_and_named_anything(tmp_path, folders, classes, warning):
@@ -132,6 +127,33 @@ def test_classes_may_be_nested_and_named_anything(tmp_path, folders, classes, wa
         assert f"/{name}/" in f"/{key}"
     warnings = manifest.origin["warnings"]
     assert warning in warnings[0] if warning else not warnings
+
+
+@pytest.mark.parametrize(
+    ("folders", "readings"),
+    [
+        (["photo/cat", "photo/dog", "art/cat"], {1: "art, photo", 2: "cat, dog"}),
+        (["run/v1", "run/v2", "swim/v3"], {1: "run, swim", 2: "v1, v2, v3"}),
+        (
+            ["a/abbey", "m/market/indoor", "m/museum/indoor"],
+            {2: "abbey, market, museum", 3: "abbey, indoor"},
+        ),
+    ],
+)
+def test_depths_that_could_each_be_the_class_are_listed_to_choose(tmp_path, folders, readings):
+    data = put(tmp_path / "data", in_folders(folders))
+    with pytest.raises(DsbError, match="Several depths") as refusal:
+        write_small(data, tmp_path, classes=True)
+    for depth, classes in readings.items():
+        assert f"--class-depth {depth}: {classes}" in str(refusal.value)
+        assert write_small(data, tmp_path, class_depth=depth)[1].classes == classes.split(", ")
+    assert write_small(data, tmp_path, class_depth=0)[1].classes == sorted(folders)
+
+
+def test_the_class_is_the_depth_that_the_splits_share(tmp_path):
+    folders = ["train/run/v1", "train/run/v2", "train/swim/v3", "val/run/v4", "val/swim/v5"]
+    data = put(tmp_path / "data", in_folders(folders))
+    assert write_small(data, tmp_path, classes=True)[1].classes == ["run", "swim"]
 
 
 def test_validation_images_that_are_not_sorted_into_the_classes_stop_the_job(tmp_path):

@@ -55,6 +55,7 @@ def work(monkeypatch):
     """Counts the images that this process lists and prepares."""
     done = SimpleNamespace(listed=[], prepared=[])
     admit, prepare = Contents.admit, workers.Workers.prepare
+    monkeypatch.setattr("ffcv_dsbias.writer.scan.reading.companion_words", lambda *_: [])
     monkeypatch.setattr(Contents, "admit", lambda *a: done.listed.append(1) or admit(*a))
     monkeypatch.setattr(
         workers.Workers, "prepare", lambda *a: done.prepared.extend(a[1]) or prepare(*a)

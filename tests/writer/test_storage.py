@@ -135,7 +135,7 @@ def test_every_valid_png_is_stored_or_is_a_duplicate(tmp_path):
 
 def test_what_has_no_decoder_or_no_agreed_scale_is_counted_as_unsupported(tmp_path):
     (folder := tmp_path / "raw/a").mkdir(parents=True)
-    (folder / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
+    (folder / "clip.jpg").write_bytes(b"\0\0\0\x18ftypisom" + bytes(99))
     (folder / "new.jxl").write_bytes(b"\xff\x0a" + bytes(99))
     for name, value in (("deep", 70_000), ("signed", -5)):
         Image.fromarray(np.full((4, 4), value, np.int32)).save(folder / f"{name}.tif")

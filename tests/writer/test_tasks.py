@@ -112,7 +112,10 @@ TABLE = "file,who\n" + "".join(f"{n}.jpg,p{n // 3}\n" for n in range(45))
         (images(0, 14) | {f"bad{n}.jpg": b"?" for n in range(30)}, {"n": 9, "n_val": 3}),
         (shards(), {}),
         (shards(), {"shards": 3, "n": 8}),
-        (shards(), {"table": "t.csv", "file_column": "file", "patient_column": "who", "n": 9}),
+        (
+            shards() | {"4.zip": zip_of(images(40, 5))},
+            {"table": "t.csv", "file_column": "file", "patient_column": "who", "n": 9},
+        ),
         (
             {"train.tar": tar_of(CLASSES), "more/train.zip": zip_of(CLASSES)},
             {"classes": True, "n_val": 2},
@@ -150,6 +153,7 @@ def test_an_interrupted_command_keeps_what_its_tasks_did(alone, tmp_path, jobs, 
     jobs.clear()
 
     read = []
+    monkeypatch.setattr("ffcv_dsbias.writer.scan.reading.companion_words", lambda *_: [])
     contents = type(works[0].contents)
     real = contents.read
     monkeypatch.setattr(contents, "read", lambda c, items: read.extend(items) or real(c, items))

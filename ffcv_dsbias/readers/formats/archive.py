@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from ...common.errors import DsbError, Unusable
 from .. import labels, names
-from ..containers import ARCHIVE, CONTAINERS, TABLE
+from ..containers import ARCHIVE, ARRAYS, CONTAINERS, TABLE
 from ..items import A_TABLE, HIDDEN, NOT_A_FILE, Item, LeftOut, Limits, Listing
 from ..places.ranges import Expect, Span, expect_within
 from ..places.streams import is_damage, peek
@@ -93,7 +93,7 @@ def _entries_of(
         yield from (entry for entry, _ in _list(inner, item, 0, context))
     elif kind == TABLE:
         yield LeftOut(A_TABLE, example=key)
-    elif kind in CONTAINERS:
+    elif kind in CONTAINERS and kind != ARRAYS:  # which beside images are their features
         warning = (
             f"The {kind} files inside archives are not read. If they hold images, unpack them."
         )

@@ -9,6 +9,8 @@ import numpy as np
 from PIL import Image
 
 from ...common.errors import DsbError, Unusable, did_you_mean
+from ...images.clean import turn_upright
+from ...images.profiles import is_srgb
 from ..items import Item, Listing
 from ..labels import LABEL_COLUMNS, as_label
 from ..places.in_memory import InMemory
@@ -32,7 +34,7 @@ def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unu
     dataset = _undecoded(cast(InMemory, context.location).datasets[items[0].file])
     for item in items:
         try:
-            data = _as_file(_image_of(_load(dataset, item.place[0])))
+            data = as_file(_image_of(_load(dataset, item.place[0])))
         except Unusable as reason:
             yield reason
         else:
@@ -80,7 +82,7 @@ def _image_column(columns: list[str]) -> str:
     return (usual or columns)[0]
 
 
-def _as_file(image: Any) -> bytes:
+def as_file(image: Any) -> bytes:
     """Return an image file's bytes, with nothing lost."""
     if isinstance(image, Mapping):  # Hugging Face's
         image = image.get("bytes") or image.get("path")
@@ -92,10 +94,14 @@ def _as_file(image: Any) -> bytes:
         return _read_file(Path(image))
     if not isinstance(image, Image.Image):
         image = image_from_array(image)
+    turn = turn_upright(image)
+    if turn is not None:
+        image = image.transpose(turn)
+        image.info.pop("exif", None)
     if image.mode == "HSV":  # which no file format holds
         image = image.convert("RGB")
     file = io.BytesIO()
-    if image.mode in ("RGB", "L") and "transparency" not in image.info:
+    if image.mode in ("RGB", "L") and "transparency" not in image.info and is_srgb(image):
         image.save(file, "PPM")
     elif image.mode in ("CMYK", "LAB", "YCbCr", "F", "I"):
         image.save(file, "TIFF")

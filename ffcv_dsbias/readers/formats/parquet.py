@@ -2,36 +2,40 @@
 
 import bisect
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
-
-import pyarrow as pa
 
 from ...common.errors import Unusable
 from .. import names
 from ..items import Item, LeftOut, Listing
-from ..labels import parquet_labels
-from ..places.streams import is_damage
+from ..labels import label_column, labels_of
 from ..tables.rows import open_parquet
 from .base import Context, OnlyATable
+from .rows import IMAGE_COLUMNS, images_in, items_in_row, picked
 
-_IMAGE_COLUMNS = ("image", "jpg", "jpeg", "png", "webp", "img", "image_bytes", "bytes")
+_IMAGE_PATH = re.compile(r"[^.]+(\.list\.\w+)?(\.\w+)?")  # a column, a list, a struct's field
 _ROWS_AT_ONCE = 32
 
 
 def list_images(context: Context, file: str, cursor: int) -> Listing:
-    """List each image by its row, without reading it."""
+    """List each image by its row. Only lists of images are read, to count them."""
     with context.location.open(file) as stream:
         parquet = open_parquet(stream)
-        if not _image_column(parquet):
+        column = _image_column(parquet)
+        if not column:
             raise OnlyATable
         labels: Iterator[str] = itertools.repeat("")
-        if context.classes and not (context.patients and context.columns.label):
-            labels = parquet_labels(parquet, context.columns.label)
-        rows = enumerate(zip(_statuses(parquet), labels, strict=False))
-        for row, (status, label) in itertools.islice(rows, cursor, None):
+        has_labels = context.classes and not (context.patients and context.columns.label)
+        if has_labels and (name := label_column(parquet.schema_arrow, context.columns.label)):
+            labels = labels_of(parquet.read([name], use_threads=False), name)
+        cells: Iterator[Any] = itertools.repeat(None)
+        if column.max_repetition_level:
+            cells = _cells(parquet, column, range(parquet.num_row_groups))
+        rows = enumerate(zip(_statuses(parquet), cells, labels, strict=False))
+        for row, (status, cell, label) in itertools.islice(rows, cursor, None):
             if status == "success":
-                yield Item(f"{file}/{row}", file, (row, 0), label=label), row
+                yield from ((item, row) for item in items_in_row(file, row, cell, label))
             else:
                 yield LeftOut("failed_download"), row
 
@@ -40,33 +44,13 @@ def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unu
     """Yield each item's bytes. Row groups that hold none of them are not read."""
     with context.location.open(items[0].file) as stream:
         parquet = open_parquet(stream)
-        column = str(_image_column(parquet))
+        column = _image_column(parquet)
         counts = (parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups))
         starts = list(itertools.accumulate(counts, initial=0))
-        rows = (item.place[0] for item in items)
-        for group, run in itertools.groupby(rows, lambda row: bisect.bisect(starts, row) - 1):
-            cells = _cells(parquet, column, group)
-            next_row = starts[group]
-            for row in run:
-                yield _read_after(cells, row - next_row, context.limits.bytes)
-                next_row = row + 1
-
-
-def _read_after(cells: Iterator[Any], skipped: int, most_bytes: int) -> bytes | Unusable:
-    """Pass over some cells, and return the next one's bytes."""
-    try:
-        cell = next(itertools.islice(cells, skipped, None), None)
-    except Exception as error:
-        if not is_damage(error):
-            raise
-        cell = None
-    if cell is None:  # the error has ended the row group
-        return Unusable("damaged")
-    if not cell.is_valid:
-        return Unusable("no_bytes")
-    if len(cell.as_buffer()) > most_bytes:
-        return Unusable("too_large")
-    return cell.as_py()
+        runs = itertools.groupby(items, lambda item: bisect.bisect(starts, item.place[0]) - 1)
+        for group, run in runs:
+            rows = map(images_in, _cells(parquet, column, [group]))
+            yield from picked(rows, run, starts[group], context.limits.bytes)
 
 
 def _statuses(parquet: Any) -> Iterable[str]:
@@ -76,30 +60,28 @@ def _statuses(parquet: Any) -> Iterable[str]:
     return itertools.repeat("success", parquet.metadata.num_rows)
 
 
-def _cells(parquet: Any, column: str, group: int) -> Iterator[Any]:
-    batches = parquet.iter_batches(_ROWS_AT_ONCE, [group], [column], use_threads=False)
-    for batch in batches:
-        cells = batch.column(0)
-        yield from cells.flatten()[0] if pa.types.is_struct(cells.type) else cells
+def _cells(parquet: Any, column: Any, groups: Sequence[int]) -> Iterator[Any]:
+    for batch in parquet.iter_batches(_ROWS_AT_ONCE, groups, [column.path], use_threads=False):
+        yield from batch.column(0)
 
 
-def _image_column(parquet: Any) -> str | None:
-    """Return the column of images: plain bytes, or Hugging Face's struct of bytes and path."""
+def _image_column(parquet: Any) -> Any:
+    """Return the column of images: bytes or Hugging Face's struct, alone or in a list."""
     schema = [parquet.schema.column(i) for i in range(len(parquet.schema))]
     binary = [
-        column.path
+        column
         for column in schema
         if (column.physical_type, column.logical_type.type) == ("BYTE_ARRAY", "NONE")
-        and column.max_repetition_level == 0
-        and column.path.count(".") <= 1
+        and _IMAGE_PATH.fullmatch(column.path)
     ]
-    for name, path in itertools.product(_IMAGE_COLUMNS, binary):
-        if path.lower() in (name, f"{name}.bytes"):
-            return path
+    for name, column in itertools.product(IMAGE_COLUMNS, binary):
+        if column.path.lower().partition(".")[0] == name:
+            return column
     if not parquet.num_row_groups:
         return None
-    for path in binary:  # hashes are bytes too, so look at the content
-        for cell in itertools.islice(_cells(parquet, path, 0), _ROWS_AT_ONCE):
-            if names.kind_by_content((cell.as_py() or b"")[: names.SNIFFED_BYTES]) == names.IMAGE:
-                return path
+    for column in binary:  # hashes are bytes too, so look at the content
+        cells = itertools.islice(_cells(parquet, column, [0]), _ROWS_AT_ONCE)
+        for image in itertools.chain.from_iterable(map(images_in, cells)):
+            if names.kind_by_content((image.as_py() or b"")[: names.SNIFFED_BYTES]) == names.IMAGE:
+                return column
     return None

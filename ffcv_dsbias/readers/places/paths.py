@@ -1,6 +1,7 @@
 """From a path, a glob, a brace range or a URL to the files that it names."""
 
 import glob
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,8 @@ from .local import FolderEntry, Local
 from .remote import Remote, is_remote_folder, options_for, reaching
 
 _PATTERN = re.compile(r"[*?\[{]")
+_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
+_MOST_IN_BRACES = 2_000_000
 
 
 def is_remote(path: str) -> bool:
@@ -81,6 +84,9 @@ def _split(path: str, literal: bool) -> tuple[str, list[str]]:
     cut = path.rfind("/", 0, first.start() if first else len(path))
     base = path[:cut] or "/"
     rest = path[cut + 1 :]
+    ranges = [] if literal else _RANGE.findall(rest)
+    if math.prod(abs(int(last) - int(first)) + 1 for first, last in ranges) > _MOST_IN_BRACES:
+        raise DsbError(f"{path} names over {_MOST_IN_BRACES:,} files. Narrow the range in braces.")
     try:
         return base, [rest] if literal else list(braceexpand(rest))
     except ValueError:

@@ -7,7 +7,7 @@ import sys
 import tarfile
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from ...common.errors import DsbError
@@ -21,11 +21,13 @@ from .tar_header import QuickInfo
 _BLOCK = tarfile.BLOCKSIZE
 _LONGEST_HEADER = 1 << 20
 _LONGEST_END_MARK = tarfile.RECORDSIZE + _BLOCK  # two blocks of zeros, and the rest of a record
+_LARGEST_RECORD = 1 << 20
 _ZIP_STARTS = (b"PK\3\4", b"PK\5\6")  # the second is an empty one's
 _ZIP_END_BYTES = 22
 _ZIP_HEADER_BYTES = 30 + 64  # with room for extra fields that the directory does not have
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _DEFLATE64 = 9
+_UTF8_FLAG = 1 << 11
 
 
 class Member(NamedTuple):
@@ -73,6 +75,12 @@ class _Gap(NamedTuple):
     @property
     def is_end_mark(self) -> bool:
         return self.ends_the_file and self.only_zeros and _BLOCK <= self.size <= _LONGEST_END_MARK
+
+    def fills_a_record(self, length: int) -> bool:
+        """Return whether it pads a file of this length to a large record, as `tar -b 128` does."""
+        record = min(length & -length, _LARGEST_RECORD)
+        fits = record > tarfile.RECORDSIZE and _BLOCK <= self.size <= record + _LONGEST_END_MARK
+        return self.ends_the_file and self.only_zeros and fits
 
 
 class Tar:
@@ -137,9 +145,10 @@ class Tar:
         start = self._stream.tell() - len(headers.last)
         gap = self._pass_gap(headers.last)
         end = self._stream.tell()
-        if held and (gap.is_end_mark or not self._ends_in_zeros(held)):
+        is_whole = not held or gap.is_end_mark or not self._ends_in_zeros(held)
+        if held and is_whole:
             yield held
-        if gap.is_end_mark:
+        if gap.is_end_mark or (is_whole and gap.fills_a_record(end)):
             return False
         yield Damage(_describe(gap, start), self._cursor)
         self._stream.seek(end)
@@ -241,7 +250,7 @@ class Zip:
         infos = self._archive.filelist
         for number, info in enumerate(infos[cursor:], cursor):
             if not info.is_dir():
-                name = info.filename.replace("\\", "/")
+                name = _name_of(info).replace("\\", "/")
                 yield Member(name, number, info.file_size, number, obstacle=_obstacle(info))
         if min((info.header_offset for info in infos), default=0) > 0 or self._has_tail():
             text = (
@@ -266,6 +275,14 @@ class Zip:
     def _has_tail(self) -> bool:
         self._stream.seek(-_ZIP_END_BYTES - len(self._archive.comment), io.SEEK_END)
         return self._stream.read(4) != b"PK\5\6"
+
+
+def _name_of(info: zipfile.ZipInfo) -> str:
+    """Return a member's name. Many programs write UTF-8, and do not set the flag that says so."""
+    if not info.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
 
 
 def _obstacle(info: zipfile.ZipInfo) -> str:

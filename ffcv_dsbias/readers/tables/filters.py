@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from ...common.errors import DsbError
 from ...common.stable_names import spelled_as
 from ...config.checkers import Checker
+from ..labels import as_value
 from .text import clean_cell
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CELLS_SHOWN = 8
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)(?=\d+$)")  # 1,000 may be one or a thousand
 # A column's name may hold < or >, so the first "=" settles it where there is one.
 _WITH_EQUALS = re.compile(r"([^=]*?)([!<>=]?=)(.*)", re.DOTALL)
 _WITHOUT_EQUALS = re.compile(r"(.*?)([<>~]| contains )(.*)", re.DOTALL)
@@ -38,22 +40,24 @@ class Filter(NamedTuple):
         values = set(map(_value, self.values))
         return lambda cell: (_value(cell) in values) == (self.relation == "=")
 
-    def doubt(self, cells: Collection[str]) -> str:
-        """Return a warning if a column's distinct cells suggest a mistake, or else ""."""
+    def check(self, cells: Collection[str]) -> None:
+        """Raise DsbError if a column's distinct cells show that it cannot do what was meant."""
         if self.relation in _ORDERS:
-            texts = [cell for cell in cells if _folded(cell) and math.isnan(_number(cell))]
-            if not texts:
-                return ""
-            return f"--filter leaves out the rows whose {self.column} is no number: {_some(texts)}."
+            texts = [cell for cell in cells if as_value(cell) and math.isnan(_number(cell))]
+            if texts:
+                raise DsbError(
+                    f"--filter compares {self.column} with a number, and some cells are none: "
+                    f"{_some(texts)}. Correct or empty them."
+                )
+            return
         relation = "~" if self.relation == "~" else "="
         tests = {value: Filter(self.column, (value,), relation).test() for value in self.values}
-        absent = [value for value, test in tests.items() if not any(map(test, cells))]
-        if not absent:
-            return ""
-        return (
-            f"--filter names {_some(absent)}, which no row has as its {self.column}. The rows have "
-            f"{_some(cells)}."
-        )
+        absent = [value for value, test in tests.items() if value and not any(map(test, cells))]
+        if absent:
+            raise DsbError(
+                f"--filter names {_some(absent)}, which no row has as its {self.column}. The rows "
+                f"have {_some(cells)}."
+            )
 
 
 def _some(cells: Collection[str]) -> str:
@@ -73,7 +77,7 @@ def _value(cell: str) -> str:
 def _number(cell: str) -> float:
     """Return a cell's number, or else NaN, which is neither less nor greater than any."""
     try:
-        return float(_folded(cell))
+        return float(_DECIMAL_COMMA.sub(".", _folded(cell)))
     except ValueError:
         return math.nan
 
@@ -104,7 +108,7 @@ def _parse(text: str) -> Filter:
         )
     column, relation, values = match.groups()
     relation = relation.replace(" contains ", "~").replace("==", "=")
-    if relation in _ORDERS and math.isnan(_number(values)):
+    if relation in _ORDERS and ("," in values or math.isnan(_number(values))):
         raise DsbError(f"{text!r} needs one number after {relation}, as in age>18.5.")
     if relation == "~" and not all(map(_folded, values.split(","))):
         raise DsbError(f"{text!r} needs some text to look for, as in finding~mass.")

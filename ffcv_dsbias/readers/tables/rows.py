@@ -1,4 +1,4 @@
-"""Rows of text from a delimited, JSON Lines, parquet or SQLite file, and the filters on them."""
+"""Rows of text from a delimited, JSON Lines, Excel, parquet or SQLite file, and their filters."""
 
 import json
 import sqlite3
@@ -16,10 +16,11 @@ from ..places.streams import peek
 from ..places.volumes import open_file, outer_file
 from .filters import Filter
 from .text import TextTable, clean_cell, read_text_table, text_lines, tidy
+from .workbook import read_workbook
 
 RowFilter = Callable[[Sequence[str]], str]  # the COLUMN=VALUE that rules a row out, or ""
 _LONGEST_VALUE_SHOWN = 40
-_WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")  # .xlsx and .xls
+_OLD_WORKBOOK_START = b"\xd0\xcf\x11\xe0"
 
 
 def open_parquet(stream: BinaryIO) -> Any:
@@ -56,11 +57,10 @@ def open_table(
             with closing(sqlite3.connect(address, uri=True)) as database:
                 database.text_factory = lambda text: text.decode(errors="surrogateescape")
                 yield _sqlite(database, useful, is_header)
-        elif start.startswith(_WORKBOOK_STARTS):
-            raise DsbError(
-                f"{location.path(key)} is a workbook or an archive. Save it as CSV, or name the "
-                "table inside it, as in data.zip/table.csv."
-            )
+        elif start.startswith(b"PK\3\4"):
+            yield read_workbook(stream, location.path(key), is_header)
+        elif start.startswith(_OLD_WORKBOOK_START):
+            raise DsbError(f"{location.path(key)} is an old or locked workbook. Save it as .xlsx.")
         elif key.lower().endswith(".jsonl"):
             yield _json_lines(stream, location.path(key))
         else:

@@ -30,7 +30,7 @@ def given_table(table: str) -> TableFile:
     for archive in path.parents:
         if archive.is_file() and names.kind_by_name(archive.name) == ARCHIVE:
             return Local(str(archive.parent), []), path.relative_to(archive.parent).as_posix()
-    raise DsbError(f"--table {table} is not a file. Give a CSV, TSV, parquet or SQLite file.")
+    raise DsbError(f"--table {table} is not a file. Give a CSV, Excel, parquet or SQLite file.")
 
 
 class TableSearch:

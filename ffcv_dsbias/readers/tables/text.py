@@ -15,12 +15,14 @@ from ..places.streams import decompressed
 
 _DELIMITERS = "\t,;|"
 _SCHEMES = ("http://", "https://")
-_LINES_SEARCHED = 50  # for the header
+LINES_SEARCHED = 50  # for the header
 _LINES_IN_A_RECORD = 500
 _LONGEST_LINE = 32 << 20
 _CHUNK_BYTES = 1 << 16
 # What may surround a cell, beside the white space that str.strip knows.
 _PADDING = ' "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}'
+
+csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))  # a cell may hold an outline
 
 
 def clean_cell(cell: str) -> str:
@@ -152,7 +154,7 @@ def read_text_table(
     With neither, it is returned with no rows, and its likeliest header for a message.
     """
     lines = text_lines(stream, name)
-    first = list(itertools.islice(lines, _LINES_SEARCHED))
+    first = list(itertools.islice(lines, LINES_SEARCHED))
     readings = list(_readings_as_header(first))
     for number, table in readings:
         if is_header(table):

@@ -8,6 +8,7 @@ from ...config.paper_recipe import PATCH_DEPARTURE
 from ...runs.patient_overlap import describe_overlap
 from ...runs.result import ResultOrEvaluation, RunResult
 from ...selection.class_matching import listed
+from ...store.caveats import describe_caveats
 from ..parts.cells import ReportTable, count_span, percent, percent_interval
 from ..parts.export import records_to_csv, to_markdown
 from ..parts.table import Table
@@ -253,6 +254,7 @@ def notes_on_runs(rows: Sequence[ResultRow]) -> list[str]:
         notes.append(_ESTIMATE_NOTE)
     notes += cross_notes(rows)
     notes += _patient_overlaps(rows)
+    notes += _caveats(rows)
     if any(row.takes_patches for row in rows):
         notes.append(_patch_note(rows))
     compared = [row for row in rows if row.paper]
@@ -274,6 +276,13 @@ def _patch_note(rows: Sequence[ResultRow]) -> str:
     names = [row.name for row in rows if row.takes_patches]
     where = "" if len(names) == len(rows) else f" (in {listed(names)})"
     return describe_departures([PATCH_DEPARTURE + where])
+
+
+def _caveats(rows: Sequence[ResultRow]) -> list[str]:
+    """Describe each source's caveats once."""
+    results = [row.result for row in rows if row.result]
+    by_source = {name: of for result in results for name, of in result.get("caveats", {}).items()}
+    return [text for name, caveats in by_source.items() for text in describe_caveats(name, caveats)]
 
 
 def _patient_overlaps(rows: Sequence[ResultRow]) -> list[str]:

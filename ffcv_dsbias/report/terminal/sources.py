@@ -53,6 +53,8 @@ def describe_origin(manifest: Manifest) -> list[str]:
         lines.append(f"shards: sampled from a random {shards['used']:,} of {shards['of']:,}")
     if origin["left_out"]:
         lines.append(f"left out: {_list_counts(origin['left_out'])}")
+    if origin.get("rows_without_file"):
+        lines.append(f"rows of the table whose file was not found: {origin['rows_without_file']:,}")
     if origin.get("passed_over"):
         lines.append(f"passed over: {_list_counts(origin['passed_over'])}")
     for reason, examples in origin.get("examples", {}).items():
@@ -127,6 +129,7 @@ def _describe_manifest(source: Source, manifest: Manifest) -> list[str]:
         f"label: {label}",
         *describe_origin(manifest),
         *(f"warning: {printable(text)}" for text in manifest.origin.get("warnings", ())),
+        *(f"caveat: {text}" for text in manifest.caveats),
     ]
 
 

@@ -83,6 +83,7 @@ def _findings(root: Path, names: Sequence[str], n: int, view: str, folder: Path)
     for name, source in zip(names, sources, strict=True):
         assert source.manifest  # Originals has checked it
         warnings += [f"{name}: {text}" for text in source.manifest.origin["warnings"]]
+        warnings += source.manifest.caveats
         image_counts[name] = source.manifest.counts["train"] + source.manifest.counts["val"]
 
     kept_by_matching = matched(originals, ("resolution", "quality"), every_image)

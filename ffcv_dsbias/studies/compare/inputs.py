@@ -136,7 +136,7 @@ def _storage_of(sources: Sequence[Source]) -> Storage:
 
 def _sampled(path: str, root: Path, n: int, storage: Storage) -> Source:
     """Return a sample of a path. An earlier one is used again only if no file has changed."""
-    request = ascii([path, n, storage.settings()]).encode()
+    request = ascii([path, n, storage]).encode()
     stem = re.sub(r"[^\w.+-]+", "_", Path(path).name).strip("._+-")[:_LONGEST_STEM] or "images"
     name = f"{stem}-{hashlib.sha256(request).hexdigest()[:10]}"
     folder = Workspace(root).source(name)

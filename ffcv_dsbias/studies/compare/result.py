@@ -1,6 +1,6 @@
 """What compare.json holds, and `compare` returns."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ...stats.outcomes import AccuracyTest
 
@@ -112,6 +112,7 @@ class Comparison(Judgement, _WhenDescribed):
         shared_images: How many images have a duplicate in another source.
         shared_patients: How many patients' ids are in several sources.
         synthetic: Whether any source's images are made up.
+        caveats: The counts in each source's manifest. Older comparisons lack this.
         chance: The accuracy of a guess.
         headline: The rung whose accuracy is quoted first.
         accuracy: That accuracy.
@@ -142,6 +143,7 @@ class Comparison(Judgement, _WhenDescribed):
     shared_images: int
     shared_patients: int
     synthetic: bool
+    caveats: NotRequired[dict[str, dict[str, int]]]
     chance: float
     headline: str
     accuracy: float

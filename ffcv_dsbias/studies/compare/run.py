@@ -168,6 +168,11 @@ def _comparison(
         shared_images=sample.shared_images,
         shared_patients=sample.shared_patients,
         synthetic=any(s.source.manifest and s.source.manifest.synthetic for s in sample.sides),
+        caveats={
+            side.name: side.source.manifest.origin.get("caveats", {})
+            for side in sample.sides
+            if side.source.manifest
+        },
         chance=chance,
         headline=headline,
         accuracy=rungs[headline]["accuracy"],

@@ -13,6 +13,7 @@ from ...report.parts.cells import ReportTable, count_span, p_text, percent, perc
 from ...report.parts.section import Picture, Score, Section, SectionFile, Strip
 from ...report.parts.table import Table
 from ...stats.outcomes import AccuracyTest
+from ...store.caveats import describe_caveats
 from ..verdict import in_words
 from .result import Comparison, Phrase, Subset, TellingProperty
 
@@ -44,6 +45,8 @@ def _make_section(comparison: Comparison, folder: Path, show_samples: bool) -> S
         rungs = in_words([name for name in comparison["rungs"] if name in MODEL_RUNGS])
         setting += f" The features for {rungs} are those of {comparison['model']}."
     caveats = ["The images are synthetic."] if comparison["synthetic"] else []
+    for name, counts in comparison.get("caveats", {}).items():
+        caveats += describe_caveats(name, counts)
 
     def table(lines: ReportTable, name: str, what: str) -> Table:
         return Table(lines, name, f"{what}, {setting}", caveats)

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
+from ...config.storage import Storage
 from ...download.host_loss import host_loss
 from ...readers.containers import CONTAINERS
 from ...readers.items import A_TABLE, EITHER_SPLIT
@@ -13,9 +14,9 @@ from ...store.manifest import SPLITS, HostLoss, Origin, Repeat
 from ..fetch.draw import Drawn
 from ..reasons import main_cause, main_reason
 from ..scan.progress import FOLDER, URLS
-from ..scan.reading import split_warnings, table_warnings
+from ..scan.reading import rows_without_file, split_warnings, table_warnings
 from ..scan.scanner import Scan
-from .artefact_warnings import artefact_warnings, blank_warnings
+from .caveats import count_caveats
 
 _KEYS_FOR_VARIANT = 5000  # from each end of the ranking
 _TOP_REPEATS = 5
@@ -27,6 +28,7 @@ def describe_origin(
     records: dict[str, np.ndarray],
     items: dict[str, pa.Table],
     class_warnings: list[str],
+    storage: Storage,
 ) -> Origin:
     """Return the manifest's `origin`. `records` and `items` are those of the drawn images."""
     contents = scan.contents
@@ -47,12 +49,6 @@ def describe_origin(
         *table_warnings(contents, progress),
         *_loss_warnings(scan, drawn, examples),
         *host_warnings,
-        *blank_warnings(all_records),
-        *(
-            []
-            if contents.classes and not contents.columns.label
-            else artefact_warnings(all_records)
-        ),
     ]
     return {
         "layouts": sorted(map(_layout_name, progress.layouts)),
@@ -60,12 +56,14 @@ def describe_origin(
         "split_by": _split_by(scan, items),
         "shards": scan.subset,
         "left_out": dict(sorted(progress.left_out.items())),
+        "rows_without_file": rows_without_file(contents, progress),
         "passed_over": dict(sorted(passed_over.items())),
         "examples": dict(sorted(examples.items())),
         "hosts": hosts,
         "patient_table": contents.patients.identity() if contents.patients else None,
         "top_repeats": _top_repeats(drawn, records, items),
         "grey_levels": all_records["levels"].sum(axis=0).tolist(),
+        "caveats": count_caveats(all_records, storage.as_encoded),
         "warnings": warnings,
     }
 

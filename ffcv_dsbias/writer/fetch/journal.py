@@ -43,7 +43,7 @@ RECORD = np.dtype(
         ("format", "S8"),
         ("jpeg_quality", "u1"),
         ("padded", "?"),
-        ("dim", "?"),
+        ("corrections", "u1"),
         ("phash", "V32"),
         ("levels", "u1", LEVEL_BINS),
         # What is stored, and where it waits.
@@ -193,7 +193,7 @@ class Journal:
                     original.format,
                     original.jpeg_quality or 0,
                     original.padded,
-                    original.dim,
+                    original.corrections,
                     next(hashes).tobytes(),
                     count_levels(original.levels),
                     stored.mode,

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...common.stable_names import spelled_as
-from ...readers.items import PASSED_OVER, LeftOut
+from ...readers.items import NOT_AN_IMAGE, PASSED_OVER, LeftOut
+from ...readers.names import suffix_of
 from ...readers.splits import Layout, Place
+from .namesakes import Namesakes
 
 FOLDER = "folder"  # a unit's kind, beside those of the containers
 URLS = "urls"  # the layout of the items that are URLs
@@ -52,7 +54,9 @@ class Tally:
     # With classes, by a split, a tab and a shard's label or a class path.
     labels: Counter[str] = field(default_factory=Counter)
     class_paths: Counter[str] = field(default_factory=Counter)
-    examples: Examples = field(default_factory=Examples)  # by reason, and by shape
+    suffixes: Counter[str] = field(default_factory=Counter)  # of the files that are not read
+    namesakes: Namesakes = field(default_factory=Namesakes)
+    examples: Examples = field(default_factory=Examples)  # by reason, shape and .suffix
     lost: dict[str, str] = field(default_factory=dict)  # as in `Contents`
     warnings: list[str] = field(default_factory=list)
 
@@ -63,6 +67,10 @@ class Tally:
             counts[entry.reason] += 1
         if entry.example:
             self.examples.add(entry.reason, entry.example)
+        if entry.reason in (NOT_AN_IMAGE, "unopened"):
+            suffix = f".{suffix_of(entry.example)}"
+            self.suffixes[suffix] += 1
+            self.examples.add(suffix, entry.example)
         if entry.spoils:
             self.lost[entry.spoils] = "damaged"
         if entry.warning and entry.warning not in self.warnings:
@@ -76,6 +84,7 @@ class Tally:
         for reason, examples in other.examples.items():
             for example in examples:
                 self.examples.add(reason, example)
+        self.namesakes.merge(other.namesakes)
         self.lost |= other.lost
         self.warnings = sorted({*self.warnings, *other.warnings})[:_MOST_WARNINGS]
 
@@ -104,7 +113,8 @@ class Progress(Tally):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Progress":
-        """Undo `to_json`. A scan that lacks a field raises KeyError."""
+        """Undo `to_json`. A scan that lacks a field of 0.1.0's raises KeyError."""
+        saved = {"suffixes": {}, "namesakes": {}} | saved
         fields = {name: type(empty)(saved[name]) for name, empty in vars(Tally()).items()}
         places = {shape: Place(*place) for shape, place in saved["layout"]["places"].items()}
         return cls(

@@ -5,14 +5,16 @@ import statistics
 from collections import Counter
 
 from ...common.errors import DsbError, printable
-from ...readers.classes import in_order, name_classes
+from ...readers.classes import in_order, list_classes, name_classes
+from ...readers.containers import ARRAYS, CONTAINERS
 from ...readers.contents import Contents
 from ...readers.items import EITHER_SPLIT
+from ...readers.patients import SHARES_A_ROW
 from ...readers.splits import Layout, ignored_shapes, read_layout
-from .progress import URLS, Progress, by_split
+from .companions import companion_words
+from .progress import Progress, by_split
 
-_CLASSES_SHOWN = 8
-_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?")
+_AFTER_MATCHING = ("no_patient", "no_class", "not_in_lists", "other_split")
 _STRAY_FACTOR = 10  # a class of one image, where the usual one has this many, may be a stray
 
 
@@ -22,6 +24,10 @@ def layout_of(contents: Contents, progress: Progress) -> Layout:
     if contents.reads_splits:
         layout = read_layout(progress.shapes, contents.only_split, contents.classes)
     left_out = progress.left_out
+    words = progress.layout.companion_words
+    if not words and not contents.keeps_companions:
+        words = " ".join(companion_words(contents, progress.namesakes))
+    has_arrays = any(progress.suffixes[f".{suffix}"] for suffix in CONTAINERS[ARRAYS].suffixes)
     matched = progress.found or left_out["filtered"] or left_out["no_patient"]
     no_name_matches = bool(left_out["not_in_table"] and not matched)
     lacks_val = contents.may_draw_val and set(progress.found) == {"train"}
@@ -29,6 +35,8 @@ def layout_of(contents: Contents, progress: Progress) -> Layout:
         layout,
         any_extension=progress.layout.any_extension or no_name_matches,
         draws_val=progress.layout.draws_val or lacks_val,
+        companion_words=words,
+        reads_arrays=progress.layout.reads_arrays or (has_arrays and not progress.shapes),
     )
 
 
@@ -69,9 +77,11 @@ def split_warnings(contents: Contents, progress: Progress) -> list[str]:
             "training split."
         )
     if contents.classes and not layout.draws_val and set(progress.found) == {"train"}:
-        warnings.append(
-            "The dataset has no validation split. --n-val draws one from its training split."
-        )
+        unsorted = splits_found(contents, progress)["val"]
+        lack = "The dataset has no validation split"
+        if unsorted:
+            lack = f"The dataset's {unsorted:,} validation images have no class, or are left out"
+        warnings.append(f"{lack}. --n-val draws a validation split from its training split.")
     return warnings
 
 
@@ -86,14 +96,31 @@ def _pooling_warnings(contents: Contents, progress: Progress) -> list[str]:
     ]
 
 
+def rows_without_file(contents: Contents, progress: Progress) -> int:
+    """Return how many of the rows that a table's filters keep have matched no file.
+
+    Raises DsbError if several files match one row, as some may then get another's patient.
+    """
+    if not contents.patients or not contents.patients.kept_rows:
+        return 0
+    left_out = progress.left_out
+    matched = progress.found.total() + sum(left_out[reason] for reason in _AFTER_MATCHING)
+    # Tasks do not see each other's matches, but the counts may still show them.
+    if left_out[SHARES_A_ROW] or progress.found.total() > contents.patients.kept_rows:
+        shown = "".join(f", as {pair} do" for pair in progress.examples.get(SHARES_A_ROW, [])[:1])
+        raise DsbError(
+            f"Several files match one row of the table{printable(shown)}. Put the folders into the "
+            "table's paths, or point --path at the images that it describes."
+        )
+    return max(contents.patients.kept_rows - matched, 0)
+
+
 def table_warnings(contents: Contents, progress: Progress) -> list[str]:
     """Return what was assumed about a table."""
     patients = contents.patients
     if not patients:
         return []
-    if URLS in progress.layouts:
-        return ["--table is not applied to a list of URLs. --filter acts on the list's columns."]
-    warnings = list(patients.filter_warnings)
+    warnings = []
     if progress.layout.any_extension and progress.found:
         warnings.append("The table names the images with another extension, which is ignored.")
     splits = patients.table_splits
@@ -114,16 +141,16 @@ class Classes:
         warnings: What was assumed.
     """
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress, depth: int | None) -> None:
+        self.warnings: list[str] = []
         paths = by_split(progress.class_paths)
-        self.of_path, self.warnings = name_classes(paths)
+        self.of_path = name_classes(paths, depth)
         self.sizes = by_split(progress.labels)
         for split, counts in paths.items():
             for path, count in counts.items():
                 self.sizes.setdefault(split, Counter())[self.of_path[path]] += count
         self._compare_splits()
         self._look_for_strays()
-        self._look_for_slips(in_order(n for of in by_split(progress.labels).values() for n in of))
 
     @property
     def names(self) -> list[str]:
@@ -136,29 +163,19 @@ class Classes:
             return
         if not val & train:
             raise DsbError(
-                f"The validation images' classes ({_list_classes(in_order(val))}) are none of the "
-                f"training images' ({_list_classes(in_order(train))}). Sort them into folders of "
+                f"The validation images' classes ({list_classes(in_order(val))}) are none of the "
+                f"training images' ({list_classes(in_order(train))}). Sort them into folders of "
                 "the same names, give --label-column, or point --path at the training split alone."
             )
-        only_val = _list_classes(in_order(val - train))
+        only_val = list_classes(in_order(val - train))
         self.warnings.append(f"Some classes have no training images: {only_val}.")
-
-    def _look_for_slips(self, labels: list[str]) -> None:
-        """Warn of labels that may stand for a missing value, or for another label."""
-        spellings = Counter(label.casefold() for label in labels)
-        odd = [n for n in labels if spellings[n.casefold()] > 1 or n.casefold() in _MISSING]
-        if odd:
-            self.warnings.append(
-                "Some labels look like missing values, or differ only in case, and each is taken "
-                f"for a class: {_list_classes(odd)}. If they are none, correct or empty them."
-            )
 
     def _look_for_strays(self) -> None:
         totals = sum(self.sizes.values(), Counter[str]())
         single = in_order(name for name, count in totals.items() if count == 1)
         if single and statistics.median(totals.values()) >= _STRAY_FACTOR:
             self.warnings.append(
-                f"Some classes have only one image: {_list_classes(single)}. If they are strays, "
+                f"Some classes have only one image: {list_classes(single)}. If they are strays, "
                 "move them out of the source."
             )
 
@@ -170,7 +187,7 @@ def describe_found(name: str, contents: Contents, progress: Progress, classes: l
     if set(splits) - {EITHER_SPLIT}:
         parts.append(f"the dataset's splits: {_list_splits(splits)}")
     if classes:
-        parts.append(f"{len(classes):,} classes: {_list_classes(classes)}")
+        parts.append(f"{len(classes):,} classes: {list_classes(classes)}")
     return printable("; ".join(parts))
 
 
@@ -178,8 +195,3 @@ def _list_splits(splits: Counter[str]) -> str:
     named = [f"{splits[split]:,} {split}" for split in ("train", "val", "test") if splits[split]]
     others = splits.total() - sum(splits[split] for split in ("train", "val", "test"))
     return ", ".join([*named, f"{others:,} in none"] if others else named)
-
-
-def _list_classes(names: list[str]) -> str:
-    more = len(names) - _CLASSES_SHOWN
-    return ", ".join(names[:_CLASSES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

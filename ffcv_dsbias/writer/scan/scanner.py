@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ...common.host import seconds_between_progress, until_one_fails
 from ...readers import names
-from ...readers.containers import CONTAINERS, PARQUET, TABLE
+from ...readers.containers import ARCHIVE, ARRAYS, CONTAINERS, PARQUET, TABLE
 from ...readers.contents import Contents
 from ...readers.formats.base import OnlyATable
 from ...readers.formats.table import holds_images
@@ -30,6 +30,7 @@ from .saved import load_scan, save_scan
 SECONDS_BETWEEN_SAVES = 20
 _BATCH = 20_000
 _THREADS = 4
+_WITH_NAMES = (FOLDER, ARCHIVE, ARRAYS)  # the kinds whose images are more than numbered rows
 _SIDECAR_TABLE = "sidecar table"  # the kind of a unit that is never listed
 
 Select = Callable[[Contents, list[Item]], list[Item]]
@@ -101,6 +102,8 @@ class Scan:
     def _list(self) -> None:
         """List all that is not yet listed."""
         self.contents = dataclasses.replace(self.contents, layout=self.progress.layout)
+        if self.contents.patients:
+            self.contents.patients.forget_matches()
         self._walk = Walk(self.contents.location, self.contents.is_better_name)
         roots = list(self._walk.roots())
         self._bar = None
@@ -265,10 +268,19 @@ class Scan:
             last_cursor = cursor
             if isinstance(entry, LeftOut):
                 self._pass_over(entry, tally)
+            elif kind in _WITH_NAMES and self._is_companion(entry, tally):
+                tally.count(LeftOut("companion", example=entry.key))
             elif item := self._admit(entry, url_shape, tally):
                 items.append(item)
                 tally.layouts[kind if item.file else URLS] += 1
         self._commit(items, key, FINISHED, tally)
+
+    def _is_companion(self, item: Item, tally: Tally) -> bool:
+        """Return whether an image is known to be a companion, and else note it for that test."""
+        if self.contents.is_companion(item.key):
+            return True
+        tally.namesakes.add(item)
+        return False
 
     def _admit(self, item: Item, url_shape: str, tally: Tally) -> Item | None:
         """Count an image, and return it if it may be drawn. A URL has the shape of its table."""
