@@ -1,6 +1,6 @@
 """Muon against AdamW, and stages of resolution against one, under the paper's recipe.
 
-    python benchmarks/optimizers.py --pacs FOLDER [--seeds 3] [--work DIR]
+    python benchmarks/optimizers.py --pacs FOLDER [--seeds 2] [--work DIR]
 
 A small ConvNeXt names three of PACS's styles. Each optimiser's learning rate is chosen from the
 same ones, on a part of the training images that is held out for that.
@@ -62,7 +62,7 @@ def compare(root: Path, rates: dict[str, float], seeds: int) -> dict[str, list[d
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pacs", type=Path, required=True, help="a folder for each style")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--work", type=Path, help="keep the runs here, to resume")
     parser.add_argument("--out", type=Path, default=Path("optimizers.json"))
     args = parser.parse_args()

@@ -79,7 +79,7 @@ def draw(results: Results, path: Path) -> None:
             draw_line(models, [row["parameters"] for row in rows], rows, number, name)
             draw_line(sizes, SIZES[name], results["training_size", name], number, name)
         models.set(title="Figure 2", xlabel="parameters", ylabel="accuracy, %")
-        sizes.set(title="Figure 3", xlabel="training images a source")
+        sizes.set(title="Figure 3", ylim=(58, None), xlabel="training images a source")
 
         for number, size in enumerate(SIZES["PACS"][1:]):
             rows = results["augmentation", "PACS"][number::2]
@@ -106,7 +106,7 @@ def draw(results: Results, path: Path) -> None:
             axes.xaxis.set_major_formatter("{x:,.0f}")
         for axes in panels.values():
             axes.grid(True)
-            axes.legend()
+            axes.legend(loc="center left" if axes is pseudo else "lower right")
         path.write_bytes(Plot(path.stem, "", figure).render("png"))
 
 

@@ -23,6 +23,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from matplotlib.ticker import LogLocator
+
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.common.host import allowed_cores
 from ffcv_dsbias.config.loading import load_config
@@ -153,6 +155,7 @@ def draw(curves: dict[str, list[Curve]], chance: float, path: Path) -> None:
         axes.set(ylim=(0, 100), xlabel="seconds from the command's start", ylabel="accuracy, %")
         axes.grid(True)
         plain_log_axis(axes)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         add_legend(figure, *axes.get_legend_handles_labels())
         path.write_bytes(to_plot(figure, path.stem, "").render("png"))
 

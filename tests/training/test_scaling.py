@@ -14,10 +14,11 @@ from support import crash_at, objective_of
 
 
 @pytest.mark.parametrize("name", ["rn50", "convnext"])
-def test_the_fast_recipe_differs_only_in_its_stages_and_says_so(name):
+def test_the_fast_recipe_differs_only_in_its_stages_and_optimiser_and_says_so(name):
     config = load_config(f"{name}_ycd_fast.yaml", {})
     assert stages(config) == [(23_400, 128), (46_800, 160), (70_200, 192), (93_600, 224)]
-    assert departures(config, True) == ["progressive resolution (128, 160, 192, 224 px)"]
+    expected = ["progressive resolution (128, 160, 192, 224 px)", "training.optimizer muon"]
+    assert departures(config, True) == expected
 
 
 @pytest.mark.parametrize(
