@@ -119,6 +119,12 @@ class DataConfig:
         self_describing=True,
     )
     drop_duplicates: bool = key(False, Bool(), "Exact and near duplicates are left out.")
+    score_seen: bool = key(
+        False,
+        Bool(),
+        "Scores also count the images whose near copy or patient is in training.",
+        added_later=True,
+    )
     match: tuple[str, ...] = key(
         (),
         TraitNames(),

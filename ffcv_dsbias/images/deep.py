@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image
 
 _USUAL_BITS = (8, 10, 12, 14)
+_WHITE = 65_535
+_MOST_WHITE = 0.02  # the share of hot pixels and burnt-in text, which say nothing of the depth
 # Pillow keeps only the high bytes of 16-bit colour. In the other byte order it keeps the low ones.
 _OTHER_ORDER = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
 
@@ -18,9 +20,12 @@ def stretched(image: Image.Image, kind: str, data: bytes) -> Image.Image | None:
     values = _sixteen_bit_values(image, data)
     if values is None or values.min() < 0:
         return None
-    bits = next((bits for bits in _USUAL_BITS if values.max() < 1 << bits), None)
+    is_white = values == _WHITE
+    highest = values[~is_white].max() if is_white.mean() < _MOST_WHITE else _WHITE
+    bits = next((bits for bits in _USUAL_BITS if highest < 1 << bits), None)
     if bits is None:
         return None
+    values = np.minimum(values, (1 << bits) - 1)
     return Image.fromarray((values * np.float32(255 / ((1 << bits) - 1))).round().astype(np.uint8))
 
 

@@ -21,6 +21,7 @@ from ..runs.identity import changed_data
 from ..runs.predictions import FilePrediction, probabilities_of
 from ..runs.result import ClassifierEvaluation, EvaluatedOn, Evaluation, PretrainingEvaluation
 from ..runs.run_folder import RunFolder
+from ..selection.trained_images import leave_out_seen
 from ..store.manifest import Settings, view_of
 from ..store.source import open_sources
 from ..training.data.split import Split, evaluation_stream
@@ -94,6 +95,7 @@ class TrainedRun:
     def score(self, split_name: str) -> Evaluation:
         """Score the model on one of its splits, without augmentation."""
         split = self.open(split_name)
+        seen = leave_out_seen(split, self.open("train")) if split_name == "val" else {}
         stream = self.objective.validation_stream(split, self.options, most=None)
         outcome = self.objective.validate(split, stream, held_out=None, final=True)
         result = self.folder.read_result()
@@ -102,7 +104,8 @@ class TrainedRun:
             "synthetic": result["synthetic"],
             "paper_recipe": result["paper_recipe"],
             "departures": result["departures"],
-            "patient_overlap": result["patient_overlap"],
+            "seen": seen,
+            "patient_overlap": result["patient_overlap"] if self.config.data.score_seen else [],
         }
         if isinstance(outcome, PretrainingOutcome):
             return PretrainingEvaluation({**outcome.losses, **on})

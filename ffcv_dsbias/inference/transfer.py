@@ -8,7 +8,8 @@ import numpy as np
 
 from ..common.errors import DsbError
 from ..common.workspace import view_name
-from ..runs.transfer import FolderScores, TransferScores, score_by_name
+from ..runs.patient_overlap import describe_seen
+from ..runs.transfer import FolderScores, ScoresByName, TransferScores, score_by_name
 from ..selection.class_matching import match_names
 from ..selection.classes import reopened
 from ..selection.originals import has_originals
@@ -31,12 +32,13 @@ class Transfer:
         self._data = run.config.data
         self._warnings = []
         self._trained: TrainedImages | None = None
+        unknown = "It is not known whether the run trained on these images."
         try:
             self._trained = TrainedImages(reopened(run.record, "train", self._data.workspace))
         except DsbError as error:
-            self._warnings.append(
-                f"It is not known whether the run trained on these images. {error}"
-            )
+            self._warnings.append(f"{unknown} {error}")
+        for name in self._trained.unrecorded if self._trained else ():
+            self._warnings.append(f"{unknown} {name} has no record of its original images.")
 
     def open(self, names: Sequence[str]) -> dict[str, Source]:
         """Open written sources of the run's workspace, in the view that it was trained on."""
@@ -55,6 +57,7 @@ class Transfer:
         true_names: list[str] = []
         matches = {}
         groups = []
+        is_seen = []
         warnings = list(self._warnings)
         for name, source in sources.items():
             count = len(files[name])
@@ -75,15 +78,38 @@ class Transfer:
                 source.column(split, "group") if has_originals(source) else np.full(count, None)
             )
             warnings += self._storage_warnings(source)
-            if self._trained:
-                warnings += self._trained.warnings_for_source(source, split)
+            is_seen.append(np.zeros(count, bool))
+            if not has_originals(source):
+                warnings.append(
+                    f"{source.name} has no record of its original images, so it is not known "
+                    "whether the run trained on them."
+                )
+            elif self._trained:
+                is_seen[-1][self._trained.seen_in([source], split)[0]] = True
 
         stream = evaluation_stream(files, split, run.config, run.options)
         logits = predict(run.model, stream, run.precision, run.world).logits
-        scores = score_by_name(
-            self._data.classes, logits, true_names, matches, np.concatenate(groups)
+        scores = self._unseen_scores(
+            logits, true_names, matches, np.concatenate(groups), np.concatenate(is_seen), warnings
         )
         return {"target": ", ".join(sources), "split": split, **scores, "warnings": warnings}
+
+    def _unseen_scores(
+        self,
+        logits: np.ndarray,
+        true_names: list[str],
+        matches: dict[str, str],
+        groups: np.ndarray,
+        is_seen: np.ndarray,
+        warnings: list[str],
+    ) -> ScoresByName:
+        """Score the images that the run has not seen, and add a warning that counts the others."""
+        names = np.array(true_names, object)
+        kept = ~is_seen | self._data.score_seen
+        if not kept.all():
+            warnings.append(describe_seen(Counter(names[~kept])))
+        classes = self._data.classes
+        return score_by_name(classes, logits[kept], names[kept].tolist(), matches, groups[kept])
 
     def _storage_warnings(self, source: Source) -> Iterator[str]:
         storage = self._run.record.storage
@@ -117,8 +143,12 @@ class Transfer:
         true_names = folders.true_names(stored.files, classes)
         target = ", ".join(map(str, paths))
         warnings = list(self._warnings)
+        is_seen = np.zeros(len(logits), bool)
         if self._trained:
-            warnings += self._trained.warnings_for_images(target, stored.sha256, stored.phash)
+            is_seen = self._trained.have_copies(stored.sha256, stored.phash)
+        matches = match_names(true_names, classes)
+        no_groups = np.full(len(logits), None)
+        scores = self._unseen_scores(logits, true_names, matches, no_groups, is_seen, warnings)
         skipped = stored.skipped | dict.fromkeys(folders.unopened, "unopened")
         if skipped:
             counts = Counter(skipped.values())
@@ -127,7 +157,7 @@ class Transfer:
         return {
             "target": target,
             "split": None,
-            **score_by_name(classes, logits, true_names, match_names(true_names, classes)),
+            **scores,
             "warnings": warnings,
             "skipped": {str(file): reason for file, reason in skipped.items()},
             "files": self._run.describe_files(stored.files, logits),

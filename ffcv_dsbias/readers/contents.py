@@ -11,14 +11,16 @@ from ..images.clean import LFS_POINTER
 from . import names
 from .classes import class_path
 from .containers import ARRAYS, CONTAINERS, DATASET, TABLE
+from .formats import dicom
 from .formats.load import container_module
-from .items import Columns, Item, LeftOut, Limits, Listing
+from .items import EITHER_SPLIT, Columns, Item, LeftOut, Limits, Listing
 from .listings import KeptListing
 from .patients import Patients
 from .places.local import Local
 from .places.streams import is_damage
 from .recipe import Recipe
 from .splits import (
+    COLUMN,
     NO_SPLIT,
     Layout,
     Shape,
@@ -45,6 +47,8 @@ class Contents:
     may_draw_val: bool = False  # with classes, from a training split that has no validation split
     listings: Path | None = None  # the folder in which the shards' listings are kept
     keeps_companions: bool = False
+    pools_splits: bool = False  # the dataset's own splits count for nothing
+    ungrouped: bool = False  # neither DICOM's patients nor near copies are kept together
     # A scan finds out these two.
     layout: Layout = field(default_factory=Layout)
     lost: Mapping[str, str] = field(default_factory=dict)  # why a file or archive cannot be read
@@ -52,17 +56,22 @@ class Contents:
     @property
     def takes_both_splits(self) -> bool:
         """Whether the dataset's training and validation splits are both kept as they are."""
-        return self.keeps_split or self.classes
+        return (self.keeps_split or self.classes) and not self.pools_splits
 
     @property
     def only_split(self) -> str | None:
         """The one split of the dataset that this source takes, if it takes only one."""
-        return None if self.takes_both_splits else self.recipe.split
+        return None if self.takes_both_splits or self.pools_splits else self.recipe.split
 
     @property
     def reads_splits(self) -> bool:
-        """Whether the splits that paths name make a difference."""
+        """Whether the splits that paths name make a difference, whatever a scan finds."""
         return self.classes or self.only_split is not None
+
+    @property
+    def reads_headers(self) -> bool:
+        """Whether a DICOM file's patient is taken from its header."""
+        return not (self.ungrouped or (self.patients and self.patients.are_given))
 
     def kind_of(self, key: str) -> str:
         """Return a file's kind. One that --path itself names is a table if it is nothing else."""
@@ -80,8 +89,23 @@ class Contents:
                 raise self._cannot_read(key, error) from None
         return TABLE if is_the_source and kind == names.UNKNOWN else kind
 
+    def loose_image(self, key: str) -> Item | LeftOut:
+        """Return the item of an image that is a file of its own."""
+        item = Item(key, key)
+        if not dicom.may_be_dicom(self, key):
+            return item
+        try:
+            with self.location.open(key) as stream:
+                return dicom.with_header(self, item, stream)
+        except PermissionError:  # which is counted if the file is drawn
+            return item
+        except OSError as error:
+            raise self._cannot_read(key, error) from None
+
     def is_other_split(self, key: str, is_folder: bool) -> bool:
         """Return whether a folder or a container is of a split that this source does not take."""
+        if self.pools_splits:
+            return False
         if self.keeps_split:
             return (key, is_folder) in self.location.roots[2:]
         shape = shape_of_unit(key, is_folder)
@@ -116,23 +140,36 @@ class Contents:
 
     def admit(self, item: Item, shape: Shape = "") -> Item | LeftOut:
         """Return the item with its patient and its split, or the reason why it cannot be drawn."""
-        if self.reads_splits:
-            split = self.layout.place_of(shape).split
+        split = self.layout.place_of(shape).split
+        if self.reads_splits and not self.pools_splits:
             if split == NO_SPLIT:
                 return LeftOut("no_split", example=item.key)
             if split == "test" or (split and self.only_split not in (None, split)):
                 return LeftOut("other_split", example=item.key)
             if self.classes and not self.layout.draws_val:
                 item = item._replace(split=split)
-        if self.keeps_split and item.file:
+        if self.keeps_split and item.file and not self.pools_splits:
             is_training = item.key.startswith(f"{self.location.roots[0][0]}/")
             item = item._replace(split="train" if is_training else "val")
         entry: Item | LeftOut = item
         if self.patients and item.file:
-            entry = self.patients.label(item, self.layout.any_extension)
-        if self.classes and isinstance(entry, Item) and not self._has_class(entry):
+            entry = self.patients.label(item, self.layout.any_extension, self.pools_splits)
+        if isinstance(entry, LeftOut):
+            return entry
+        if self.classes and not self._has_class(entry):
             return LeftOut("no_class", example=item.key)
-        return entry
+        if self.layout.follows == COLUMN:
+            return self._following(entry, entry.stated or NO_SPLIT)
+        return self._following(entry, split or "train") if self.layout.follows else entry
+
+    def _following(self, item: Item, own_split: str) -> Item | LeftOut:
+        """Return an item in the split that its split in the dataset leads to."""
+        validates = self.layout.validates
+        if own_split == "train":
+            return item._replace(split="train" if validates else EITHER_SPLIT)
+        if own_split == validates:
+            return item._replace(split="val")
+        return LeftOut("no_split" if own_split == NO_SPLIT else "other_split", example=item.key)
 
     def _has_class(self, item: Item) -> bool:
         has_folders = item.file and not self.columns.label
@@ -159,7 +196,9 @@ class Contents:
                 )
             return None
         rules = self.classes, self.columns.label, bool(self.patients), self.limits.nesting
-        return KeptListing(self.listings, file, (self.location.path(file), rules), version)
+        of_dicom = self.reads_headers, self.keeps_companions
+        where = self.location.path(file)
+        return KeptListing(self.listings, file, (where, rules, of_dicom), version)
 
     def _list(self, file: str, kind: str, cursor: int) -> Listing:
         """List a container by reading it. Damage ends that with a warning."""

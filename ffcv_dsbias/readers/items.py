@@ -22,6 +22,7 @@ class Item(NamedTuple):
     group: str = ""  # the patient
     split: str = EITHER_SPLIT  # where the dataset fixes one
     label: str = ""  # the class, where a shard states one
+    stated: str = ""  # its `stated_split`, where its table has a column of splits
 
 
 class LeftOut(NamedTuple):
@@ -38,6 +39,7 @@ NOT_AN_IMAGE = "not_an_image"
 HIDDEN = "hidden"
 NOT_A_FILE = "not_a_file"
 A_TABLE = "table"
+VALUE_MET = "value_met"  # nothing is left out: a row has the COLUMN=VALUE that a filter names
 PASSED_OVER = (NOT_AN_IMAGE, HIDDEN, NOT_A_FILE, A_TABLE)
 
 Listing = Iterator[tuple[Item | LeftOut, int]]

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ..common.stable_names import WORK_FORMAT
 from .items import Item, LeftOut, Listing
 
-_FORMAT_VERSION = 2  # raise it whenever a reader would list a shard differently
+_FORMAT_VERSION = 3  # raise it whenever a reader would list a shard differently
 _ROWS_AT_ONCE = 20_000
 # Names are bytes, since a file's need not be Unicode. Only an image has no `reason`.
 _SCHEMA = pa.schema(
@@ -26,6 +26,8 @@ _SCHEMA = pa.schema(
         ("key", pa.binary()),
         ("place", pa.list_(pa.int64())),
         ("label", pa.binary()),
+        ("group", pa.binary()),
+        ("stated", pa.string()),
         ("reason", pa.string()),
         ("warning", pa.binary()),
         ("spoils", pa.binary()),
@@ -81,12 +83,12 @@ class KeptListing:
         decode = os.fsdecode
         for batch in self._batches():
             rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
-            for cursor, key, place, label, reason, warning, spoils in rows:
+            for cursor, key, place, label, group, stated, reason, warning, spoils in rows:
                 if cursor < first_cursor:
                     continue
                 if reason is None:
-                    label = decode(label) if label else ""
-                    yield Item(decode(key), self._file, tuple(place), label=label), cursor
+                    known = {"group": decode(group), "label": decode(label), "stated": stated}
+                    yield Item(decode(key), self._file, tuple(place), **known), cursor
                 else:
                     yield LeftOut(reason, decode(warning), decode(key), decode(spoils)), cursor
 
@@ -114,7 +116,7 @@ class KeptListing:
             path,
             _SCHEMA.with_metadata({b"made_from": self._made_from}),
             compression="zstd",
-            use_dictionary=["label", "reason", "warning", "spoils"],
+            use_dictionary=["label", "group", "stated", "reason", "warning", "spoils"],
             column_encoding=_ENCODINGS,
             write_statistics=False,
             write_page_checksum=True,
@@ -124,9 +126,10 @@ class KeptListing:
 def _row(entry: Item | LeftOut, cursor: int) -> tuple[object, ...]:
     encode = os.fsencode
     if isinstance(entry, Item):
-        return cursor, encode(entry.key), entry.place, encode(entry.label), None, None, None
+        known = encode(entry.label), encode(entry.group), entry.stated
+        return cursor, encode(entry.key), entry.place, *known, None, None, None
     reason, warning, example, spoils = entry
-    return cursor, encode(example), None, None, reason, encode(warning), encode(spoils)
+    return cursor, encode(example), None, None, None, None, reason, encode(warning), encode(spoils)
 
 
 def _table(rows: list[tuple[object, ...]]) -> pa.Table:

@@ -1,5 +1,6 @@
 """From a source's name to its files."""
 
+import dataclasses
 import itertools
 import os
 import zlib
@@ -149,9 +150,8 @@ def open_all_images(
     _refuse_the_workspace_itself(location, root)
     columns = Columns(url=url_column)
     listings = Workspace(root).listings
-    return Contents(
-        location, Recipe(recipe.id), limits, columns, listings=listings, keeps_companions=True
-    )
+    contents = Contents(location, Recipe(recipe.id), limits, columns, listings=listings)
+    return dataclasses.replace(contents, keeps_companions=True, pools_splits=True, ungrouped=True)
 
 
 def stamp_of_files(root: Path, name: str, place: str, classes: bool) -> int | None:

@@ -15,14 +15,13 @@ from .places.local import Local
 from .places.streams import is_damage
 from .places.volumes import open_file
 from .recipe import Recipe
-from .splits import split_of_word
+from .splits import SPLIT_COLUMNS, stated_split
 from .tables.filters import Filter, parse_filters
 from .tables.rows import open_table, require_column, row_filter
 from .tables.search import TableFile, TableSearch, given_table
 from .tables.text import clean_cell, text_lines, tidy
 
 _ROUNDED = re.compile(r"\d[.,]?\d*e\+\d+", re.IGNORECASE)
-_SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _PATIENT_COLUMNS = ("patient_id", "patient", "subject_id", "participant_id")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 SHARES_A_ROW = "shares_a_row"
@@ -32,6 +31,7 @@ class _Row(NamedTuple):
     patient: str
     objection: str = ""  # the value that a filter rules out
     label: str = ""
+    split: str = ""
 
 
 def patient_id(text: str) -> str:
@@ -78,7 +78,6 @@ class _Index:
         self._rows: dict[str, _Row] = {}
         self._by_ending: dict[str, str | None] = {}  # a path, or None if several end that way
         self._spellings: dict[str, str] = {}  # the first of each label's
-        self.splits: dict[str, str] = {}  # the COLUMN=VALUE of each split that kept rows name
         self.digest = ""  # of the files and their patients, whatever the filters
         self._extensions: set[str] = set()  # of the images that the table names
         location, key = table_file
@@ -98,9 +97,7 @@ class _Index:
         file, patient, label = str(columns.file), columns.patient, columns.label
         others = [patient or file, label or file, *(rule.column for rule in columns.filters)]
         digest = hashlib.sha256()
-        with open_table(
-            *table_file, [file], [*others, *_SPLIT_COLUMNS, *_PATIENT_COLUMNS]
-        ) as table:
+        with open_table(*table_file, [file], [*others, *SPLIT_COLUMNS, *_PATIENT_COLUMNS]) as table:
             files = require_column(table, file, self.where, "--file-column")
             if not patient and (usual := table.find(*_PATIENT_COLUMNS)) is not None:
                 patient = table.names[usual]
@@ -109,7 +106,7 @@ class _Index:
             labels = require_column(table, label or file, self.where, "--label-column")
             objection = row_filter(table, columns.filters, self.where)
             seen: dict[Any, set[str]] = {table.find(r.column): set() for r in self._checked_filters}
-            splits = table.find(*_SPLIT_COLUMNS)
+            splits = table.find(*SPLIT_COLUMNS)
             for line, cells in table.rows:
                 is_short = len(cells) <= max(files, patients, labels)
                 if is_short or any(map(clean_cell, cells[table.width :])):
@@ -132,12 +129,11 @@ class _Index:
                     )
                 digest.update(ascii([_path(cells[files]), patient_id(who)]).encode())
                 what = self._label_of(cells[labels]) if label else ""
-                row = _Row(who, objection(cells), what)
+                split = "" if splits is None else stated_split("".join(cells[splits : splits + 1]))
+                row = _Row(who, objection(cells), what, split)
                 self._add(self._trimmed(cells[files]), row, line)
                 for index, distinct in seen.items():
                     distinct.update(map(clean_cell, cells[index : index + 1]))
-                if splits is not None and splits < len(cells) and not row.objection:
-                    self._note_split(table.names[splits], clean_cell(cells[splits]))
             for rule in self._checked_filters:
                 rule.check(seen[table.find(rule.column)])
         self.digest = digest.hexdigest()
@@ -147,15 +143,14 @@ class _Index:
         """The number of distinct files that the table names and its filters keep."""
         return sum(not row.objection for row in self._rows.values())
 
+    def everyone(self) -> list[str]:
+        """Return the patient of each row that has one, whatever the filters."""
+        return [row.patient for row in self._rows.values() if row.patient]
+
     def _label_of(self, cell: str) -> str:
         """Return a cell's class. Case tells classes apart only where they are symbols, as Co is."""
         label = as_value(unicodedata.normalize("NFC", clean_cell(cell)))
         return self._spellings.setdefault(label.casefold(), label) if len(label) > 2 else label
-
-    def _note_split(self, column: str, cell: str) -> None:
-        split = split_of_word(cell)
-        if split:
-            self.splits.setdefault(split, f"{column}={cell}")
 
     def _add(self, path: str, row: _Row, line: int) -> None:
         earlier = self._rows.get(path, row)
@@ -169,6 +164,11 @@ class _Index:
             raise DsbError(
                 f"{self.where}, line {line}, gives {path} the class {row.label!r}, and an earlier "
                 f"line {earlier.label!r}. An image has one class: correct a line, or use --filter."
+            )
+        if path and earlier.split != row.split and not (earlier.objection or row.objection):
+            raise DsbError(
+                f"{self.where}, line {line}, puts {path} into another split than an earlier line "
+                "does. Correct a line, or use --filter."
             )
         self._rows[path] = earlier if row.objection and not earlier.objection else row
         if names.kind_by_name(path) == names.IMAGE:
@@ -209,10 +209,9 @@ class Patients:
         self._index: _Index | None = None
         self._official: _Index | None = None
         self._lists: dict[str, str] = {}  # each file name's split
-        self._needs_patient = True
+        self.are_given = True  # whether the table or the paths name patients at all
         self.files: list[TableFile] = []
         self._takers: dict[str, str] = {}  # the key that has matched each row
-        self.table_splits: dict[str, str] = {}
         self._table_has_patients = False
         self._table_has_labels = bool(columns.label)
         self.search = TableSearch(location)
@@ -243,8 +242,7 @@ class Patients:
         chosen = dataclasses.replace(columns, file=file, patient=patient, filters=filters)
         self._index = _Index(table_file, chosen, rules.get("match", ".*"), columns.filters)
         self._table_has_patients = self._index.has_patients
-        self._needs_patient = self._table_has_patients or bool(self._in_path)
-        self.table_splits = self._index.splits
+        self.are_given = self._table_has_patients or bool(self._in_path)
         self.files.append(table_file)
 
     def _read_official(self, rules: dict[str, str]) -> None:
@@ -281,13 +279,20 @@ class Patients:
         """The number of the table's rows that would be sampled if their files were there."""
         return self._index.kept_rows if self._index else 0
 
+    def everyone(self) -> list[str]:
+        """Return the patient of each of the table's rows, whatever the filters."""
+        return self._index.everyone() if self._index else []
+
     def forget_matches(self) -> None:
         """Let every row be matched again, by a listing that starts anew."""
         self._takers.clear()
 
-    def label(self, item: Item, any_extension: bool) -> Item | LeftOut:
-        """Return the item with its patient and its split, or the reason to leave it out."""
-        patient, objection, _ = self._from_path(item.key)
+    def label(self, item: Item, any_extension: bool, pooled: bool) -> Item | LeftOut:
+        """Return the item with its patient and its split, or the reason to leave it out.
+
+        With `pooled`, the dataset's official split counts for nothing.
+        """
+        patient, objection, *_ = self._from_path(item.key)
         if self._index:
             match = self._index.find(item, any_extension)
             if match is None:
@@ -298,12 +303,17 @@ class Patients:
                 return LeftOut(SHARES_A_ROW, example=" and ".join(sorted([first, item.key])))
             patient = row.patient or patient
             objection = row.objection
+            if row.split:
+                item = item._replace(stated=row.split)
             if self._table_has_labels:
                 item = item._replace(label=row.label)
         if objection:
             return LeftOut("filtered", example=objection)
-        if not patient and self._needs_patient:
+        if not patient and self.are_given:
             return LeftOut("no_patient", example=item.key)
+        item = item._replace(group=patient or item.group)
+        if pooled:
+            return item
         if self._official:
             official = self._official.find(item, any_extension=True)
             if official is None or official[1].objection:
@@ -311,7 +321,7 @@ class Patients:
         split = self._lists.get(_stem(item.key), EITHER_SPLIT)
         if self._lists and not split:
             return LeftOut("not_in_lists", example=item.key)
-        return item._replace(group=patient, split=split or item.split)
+        return item._replace(split=split or item.split)
 
     def _from_path(self, key: str) -> _Row:
         """Return what the recipe's `in_path` pattern says of a key."""

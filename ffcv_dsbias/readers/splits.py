@@ -19,6 +19,11 @@ from .containers import CONTAINERS
 NO_SPLIT = "none"
 """The split of an image that lies outside the splits which the other images are in."""
 
+SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+PATHS = "paths"
+COLUMN = "column"
+
+_FEWEST_HELD_OUT = 0.05  # as a share, for a folder that has no training split beside it
 _WORDS = {
     "train": "train training",
     "val": "validation validate valid dev val",
@@ -47,9 +52,9 @@ class Place(NamedTuple):
     part: int = -1
 
 
-def split_of_word(word: str) -> str:
-    """Return the split that a word names, or ""."""
-    return _SPLIT_OF_WORD.get(word.lower(), "")
+def stated_split(cell: object) -> str:
+    """Return the split that a cell in a column of splits names, or NO_SPLIT."""
+    return _SPLIT_OF_WORD.get(str(cell).strip().lower(), NO_SPLIT)
 
 
 def shape_of(key: str, file: str = "") -> Shape:
@@ -124,6 +129,9 @@ class Layout:
         draws_val: Whether validation is drawn from the training split, as there is no other.
         companion_words: The words that mark masks and thumbnails in a path, between spaces.
         reads_arrays: Whether .npy and .npz files are read, as nothing else holds an image.
+        follows: PATHS or COLUMN, whichever gives the dataset's own splits, or "". Paths that
+            also name classes, or of which a recipe takes one split, need no such finding.
+        validates: The split among those that becomes validation, or "" to draw one.
     """
 
     places: dict[Shape, Place] = field(default_factory=dict)
@@ -132,10 +140,30 @@ class Layout:
     draws_val: bool = False
     companion_words: str = ""
     reads_arrays: bool = False
+    follows: str = ""
+    validates: str = ""
 
     def place_of(self, shape: Shape) -> Place:
         """Return the place of the images of a shape."""
         return self.places.get(shape) or usual_place(shape)
+
+
+def own_splits(stated: Counter[str], in_paths: Counter[str], classes: bool) -> tuple[str, str]:
+    """Return a layout's `follows` and `validates`.
+
+    Args:
+        stated: The number of images that a table's column puts into each split.
+        in_paths: The same by their paths, with "" for those that name none.
+        classes: Whether a model is to learn classes, for which a test split is kept back.
+    """
+    held_out = ["val"] if classes else ["val", "test"]
+    if stated["train"] and len(stated) > 1:
+        return COLUMN, next((split for split in held_out if stated[split]), "")
+    validates = next((split for split in held_out if in_paths[split]), "")
+    is_large = in_paths[validates] >= _FEWEST_HELD_OUT * in_paths.total()
+    if validates and (in_paths["train"] or (in_paths[""] and is_large)):
+        return PATHS, validates
+    return "", ""
 
 
 def read_layout(census: Mapping[Shape, int], wanted: str | None, classes: bool) -> Layout:
@@ -146,7 +174,7 @@ def read_layout(census: Mapping[Shape, int], wanted: str | None, classes: bool) 
         wanted: The only split that the source takes, if there is one.
         classes: Whether folders also name classes.
     """
-    places = _assign(census, 0, classes)
+    places = _assign(census, 0, classes, bool(wanted))
     named = {place.split for place in places.values()}
     outside = Place()
     if (wanted or "train") in named and (wanted or classes):
@@ -161,7 +189,9 @@ def read_layout(census: Mapping[Shape, int], wanted: str | None, classes: bool) 
     )
 
 
-def _assign(census: Mapping[Shape, int], part: int, classes: bool) -> dict[Shape, Place]:
+def _assign(
+    census: Mapping[Shape, int], part: int, classes: bool, takes_one: bool
+) -> dict[Shape, Place]:
     """Return the places of the shapes that name a split at `part` or deeper. Outer names win."""
     deep_enough = {shape: count for shape, count in census.items() if shape.count("/") >= part}
     if not deep_enough:
@@ -169,7 +199,7 @@ def _assign(census: Mapping[Shape, int], part: int, classes: bool) -> dict[Shape
     places: dict[Shape, Place] = {}
     for are_files in (False, True):
         alike = {s: n for s, n in deep_enough.items() if (s.count("/") == part) == are_files}
-        level = _Level(alike, part, classes)
+        level = _Level(alike, part, classes, takes_one)
         places |= {s: Place(hint[1:], part) for s, hint in level.hints.items() if level.means(s)}
     rest = {shape: count for shape, count in deep_enough.items() if shape not in places}
     sizes = Counter[str]()
@@ -177,16 +207,20 @@ def _assign(census: Mapping[Shape, int], part: int, classes: bool) -> dict[Shape
         sizes[place.split] += census[shape]
     if len(sizes) == 1 and sizes.total() > 9 * sum(rest.values()):
         # The whole dataset may lie in a folder called "test", and have its splits inside that.
-        inner = _assign(deep_enough, part + 1, classes)
+        inner = _assign(deep_enough, part + 1, classes, takes_one)
         if len({place.split for place in inner.values()}) > 1:
             return inner
-    return places | _assign(rest, part + 1, classes)
+    return places | _assign(rest, part + 1, classes, takes_one)
 
 
 class _Level:
     """The folders, or the files, at one depth of a source."""
 
-    def __init__(self, census: Mapping[Shape, int], part: int, classes: bool) -> None:
+    def __init__(
+        self, census: Mapping[Shape, int], part: int, classes: bool, takes_one: bool
+    ) -> None:
+        """`takes_one` says that a recipe takes one split, into which no stray may come."""
+        self._takes_one = takes_one
         self._part = part
         self._classes = classes
         self.hints = {shape: hint for shape in census if (hint := shape.split("/")[part])}
@@ -199,7 +233,8 @@ class _Level:
         strength, split = self.hints[shape][0], self.hints[shape][1:]
         several = len(self._splits) > 1
         if shape.count("/") == self._part:  # an image's own name
-            return strength == _SURE or (several and self._share >= 0.5)
+            are_most = self._share >= 0.5
+            return (are_most or self._takes_one) if strength == _SURE else (are_most and several)
         if split == "train" and self._share < 0.5 and (strength == _PARTIAL or not several):
             return False  # one class among many, such as bullet_train
         if strength == _SURE:

@@ -1,6 +1,9 @@
-"""Patients in one source's training split and in another's validation, as results store them."""
+"""Patients and pictures that are in both training and validation, as results store them."""
 
+from collections.abc import Mapping
 from typing import TypedDict
+
+_MOST_NAMED = 8
 
 
 class PatientOverlap(TypedDict):
@@ -19,6 +22,17 @@ class PatientOverlap(TypedDict):
     patients: int
     val_images: int
     certain: bool
+
+
+def describe_seen(counts: Mapping[str, int]) -> str:
+    """Return the sentence on the images of each class that a score leaves out."""
+    most = sorted(counts, key=lambda name: -counts[name])[:_MOST_NAMED]
+    by_class = ", ".join(f"{counts[name]:,} of {name}" for name in most)
+    rest = ", and others" if len(counts) > len(most) else ""
+    return (
+        "Images that have a near copy or their patient in training are not scored: "
+        f"{by_class}{rest}."
+    )
 
 
 def describe_overlap(overlap: PatientOverlap) -> str:

@@ -94,6 +94,8 @@ class Setup(TrainingData):
     """What is known before the first step. The machine is that of the run's first process.
 
     Attributes:
+        seen: For each class that has any, the validation images that are not scored, because
+            their near copy or their patient is in training.
         objective: The value of objective.kind.
         network: The network's name, for people.
         parameters: The number of the model's weights.
@@ -106,6 +108,7 @@ class Setup(TrainingData):
     """
 
     left_out: LeftOut
+    seen: dict[str, int]
     objective: str
     network: str
     channels: int
@@ -166,6 +169,7 @@ class EvaluatedOn(TypedDict):
     synthetic: bool
     paper_recipe: bool
     departures: list[str]
+    seen: dict[str, int]
     patient_overlap: list[PatientOverlap]
 
 

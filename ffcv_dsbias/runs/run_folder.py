@@ -206,6 +206,7 @@ class RunFolder:
     def read_result(self) -> RunResult:
         """Read result.json."""
         content = read_json(self.result, RESULT_VERSION)
+        content.setdefault("seen", {})  # 0.1.0 scored them all
         content.setdefault("patient_overlap", [])  # which early builds of 0.1.0 did not look for
         return cast(RunResult, content)
 

@@ -18,7 +18,7 @@ class ScoresByName(TypedDict):
     """What a run makes of some images. The accuracies are None if it has none of their classes.
 
     Attributes:
-        images: Their number.
+        images: Their number, without those whose near copy or patient was trained on.
         classes: The run's classes.
         counts: For each true class, the number of its images that went to each of `classes`.
         matched: The run's name for each true class that it has too.

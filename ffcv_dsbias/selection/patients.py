@@ -1,8 +1,8 @@
 """Finds the patients who are in one source's training split and in another's validation split.
 
-Equal ids mean one patient only if they come from one table, since many datasets count their
-patients from 1. A manifest's `patient_table` says whether they do. Sources from the early builds
-of 0.1.0 lack it, and are judged by their images and ids.
+Equal ids mean one patient only if they come from one register, since many datasets count their
+patients from 1. They do if the manifests have one `patient_table`. Other sources are judged by
+their images and ids.
 """
 
 import functools
@@ -16,7 +16,7 @@ import numpy as np
 
 from ..readers.patients import patient_id
 from ..runs.patient_overlap import PatientOverlap
-from ..store.manifest import SPLITS
+from ..store.manifest import DICOM_HEADERS, SPLITS
 from ..store.source import Source
 from .classes import Classes
 
@@ -54,13 +54,19 @@ def overlaps_of_sources(names: Sequence[str], sources: Sequence[Source]) -> list
     )
 
 
-def overlap_with_training(
+def of_trained_patients(
     trained: Source, rows: np.ndarray, scored: Source, split: str
-) -> PatientOverlap | None:
-    """Return the overlap of some rows of one source's training split with a split of another."""
+) -> np.ndarray | None:
+    """Return a mask of the images in a split whose patients have some of a source's training rows.
+
+    It is None if the two sources share no register of patients.
+    """
     first = _Side(trained.name, trained, {"train": [rows]})
-    second = _Side(scored.name, scored, {split: [slice(None)]})
-    return _overlap(first, second, split)
+    second = _Side(scored.name, scored, {})
+    if not _are_of_one_register(first, second):
+        return None
+    patients = first.images_by_patient("train")
+    return np.array([patient in patients for patient in second.ids[split]], bool)
 
 
 def patient_numbers(sources: Sequence[Source]) -> np.ndarray:
@@ -72,7 +78,7 @@ def patient_numbers(sources: Sequence[Source]) -> np.ndarray:
     parts = []
     for source in sources:
         side = _Side(source.name, source, {})
-        table = repr(side.origin.get(_TABLE) or source.name)
+        table = repr(side.table or source.name)
         for ids in side.ids.values():
             known = ids != ""
             part = np.full(len(ids), -1)
@@ -94,6 +100,12 @@ class _Side:
         self.origin = source.manifest.origin if source.manifest else {}
         self._source = source
         self._rows = rows
+
+    @property
+    def table(self) -> str | None:
+        """What tells the table that its patients come from, if that is recorded."""
+        table = self.origin.get(_TABLE)
+        return None if table == DICOM_HEADERS else table
 
     @property
     def may_have_patients(self) -> bool:
@@ -137,28 +149,33 @@ def _overlaps(sides: Sequence[_Side]) -> list[PatientOverlap]:
     return [overlap for overlap in overlaps if overlap]
 
 
-def _overlap(first: _Side, second: _Side, split: str = "val") -> PatientOverlap | None:
-    """Return the patients in the training split of `first` who are also in a split of `second`."""
-    if not (first.may_have_patients and second.may_have_patients):
+def _overlap(first: _Side, second: _Side) -> PatientOverlap | None:
+    """Return the patients in the training split of `first` who validate `second`."""
+    if not _are_of_one_register(first, second):
         return None
-    is_recorded = _TABLE in first.origin and _TABLE in second.origin
-    if is_recorded and first.origin[_TABLE] != second.origin[_TABLE]:
-        return None
-    scored = second.images_by_patient(split)
+    scored = second.images_by_patient("val")
     shared = scored.keys() & first.images_by_patient("train").keys()
-    if not (shared and (is_recorded or _seem_of_one_table(first, second))):
+    if not shared:
         return None
     return PatientOverlap(
         train=first.name,
         val=second.name,
         patients=len(shared),
         val_images=sum(scored[patient] for patient in shared),
-        certain=is_recorded,
+        certain=_have_one_table(first, second),
     )
 
 
-def _seem_of_one_table(first: _Side, second: _Side) -> bool:
-    """Say whether two sources give one file to one patient, or share ids that are distinctive."""
+def _have_one_table(first: _Side, second: _Side) -> bool:
+    return first.table is not None and first.table == second.table
+
+
+def _are_of_one_register(first: _Side, second: _Side) -> bool:
+    """Say whether two sources have one table, share distinctive ids, or share a patient's file."""
+    if not (first.may_have_patients and second.may_have_patients):
+        return False
+    if _have_one_table(first, second):
+        return True
     return _share_distinctive_ids(first, second) or bool(first.originals() & second.originals())
 
 

@@ -14,6 +14,7 @@ from .caveats import describe_caveats
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+DICOM_HEADERS = "DICOM"  # the `patient_table` of patients who are named by their files
 SAMPLES = "samples.parquet"
 SPLITS = ("train", "val")
 FILES = ("train.beton", "val.beton", SAMPLES, MANIFEST)

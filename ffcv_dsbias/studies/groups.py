@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 
 from ..readers.patients import patient_id
-from ..selection.originals import Originals, connected, equal_neighbours
+from ..selection.originals import Originals
 from ..stats.significance import accuracy_test
+from ..store.groups import connected, equal_neighbours
 
 FEWEST_GROUPS = 10
 """A test needs so many groups from each source."""

@@ -16,6 +16,7 @@ from ..runs.identity import code_fingerprint
 from ..runs.result import Setup
 from ..runs.run_folder import RunRecord
 from ..selection.classes import open_run_sources
+from ..selection.trained_images import leave_out_seen
 from .data.split import Split, evaluation_stream
 from .data.staging import staged
 from .distributed.batch_norm import batch_norms
@@ -32,14 +33,15 @@ class RunComponents:
     """A run's data, objective and streams. Building them needs no word with the other ranks."""
 
     def __init__(
-        self, config: Config, world: World, stage: bool = True, begun: RunRecord | None = None
+        self, config: Config, world: World, will_run: bool = True, begun: RunRecord | None = None
     ) -> None:
         """Open the data, build the model on its device, and check the loader.
 
         Args:
             config: A config that can be trained.
             world: This process's place among the run's.
-            stage: False to read the sources where they lie, whatever data.stage_dir says.
+            will_run: False for a run that is only looked up or timed. Its sources are then neither
+                staged nor searched for seen images.
             begun: The record of the run's earlier part, whose decoder, precision and seeding of
                 corruptions are kept.
         """
@@ -48,11 +50,12 @@ class RunComponents:
         self.world = world
         if config.run.wandb and world.is_main:
             import_wandb()
-        self._sources = staged(open_run_sources(config), data.stage_dir if stage else None)
+        self._sources = staged(open_run_sources(config), data.stage_dir if will_run else None)
         self.train_split = Split(self._sources, "train", config)
         self.val_split = Split(self._sources, "val", config)
         self.fingerprints = self.train_split.fingerprints() | self.val_split.fingerprints()
         self.fingerprints |= code_fingerprint(config)
+        self.seen = leave_out_seen(self.val_split, self.train_split) if will_run else {}
         self._has_begun = begun is not None
         self.precision = Precision.choose(config.training.precision, world.device)
         if begun and begun.precision:
@@ -132,6 +135,7 @@ class RunComponents:
         return {
             **self.train_split.describe(),
             "left_out": {"train": self.train_split.left_out, "val": self.val_split.left_out},
+            "seen": self.seen,
             "objective": self.config.objective.kind,
             "network": self.config.network,
             "channels": self.config.data.channels,

@@ -11,7 +11,7 @@ from ..config.keys import Affects
 from ..config.loading import load_config
 from ..config.schema import KEYS, Config
 from ..models.weights import save_weights
-from ..runs.patient_overlap import PatientOverlap, describe_overlap
+from ..runs.patient_overlap import PatientOverlap, describe_overlap, describe_seen
 from ..runs.predictions import save_predictions
 from ..runs.result import (
     FORMAT_VERSION,
@@ -98,7 +98,7 @@ def _build_components(config: Config, world: World, folder: RunFolder) -> RunCom
     if is_finished:  # it is only looked up, which any device can do
         begun = None
     with world.together(patiently=bool(config.data.stage_dir)):
-        components = RunComponents(config, world, stage=not is_finished, begun=begun)
+        components = RunComponents(config, world, will_run=not is_finished, begun=begun)
     _require_agreement(components)
     all_decode_on_gpu = all(world.gather(components.decodes_on_gpu))
     if begun and begun.decodes_on_gpu and not all_decode_on_gpu:
@@ -182,6 +182,8 @@ def _announce(components: RunComponents, setup: Setup, overlaps: list[PatientOve
         for split in (components.train_split, components.val_split):
             counts = ", ".join(f"{len(file):,} of {name}" for name, file in split.files.items())
             print(f"{split.split}: {split.left_out:,} left out; using {counts}", file=sys.stderr)
+    if components.seen:
+        say_once(describe_seen(components.seen))
     for overlap in overlaps:
         say_once(describe_overlap(overlap))
 

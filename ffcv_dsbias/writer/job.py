@@ -24,6 +24,7 @@ from .assemble.origin import describe_origin
 from .assemble.table import save_table
 from .fetch.draw import Draw, Drawn, RankingTooShort
 from .fetch.fetcher import Fetcher, is_loose, is_packed
+from .fetch.groups import has_patients, whole_patients, with_copies_together
 from .fetch.journal import USABLE, Journal
 from .means import Means
 from .scan.progress import URLS
@@ -69,6 +70,7 @@ class WriteJob:
         forget_older_policy(folder, journal)
         keep = self.sizes.to_keep(self.contents.takes_both_splits)
         spec = ScanSpec(self.contents, self.seed, keep, scan_file, self.shards)
+        spec = replace(spec, by_patient=not self.sizes.at_most)  # which has no validation split
         scan = self.means.scan(spec)
         contents = scan.contents
         _refuse_idle_options(scan)
@@ -81,7 +83,7 @@ class WriteJob:
             while True:
                 try:
                     drawn, wanted = self._draw(scan, journal, fetcher, [folder, partial])
-                    records = {split: journal.records[drawn.records[split]] for split in SPLITS}
+                    records, items = self._images(scan, journal, drawn)
                     assembly = Assembly(records, journal, folder, partial)
                     break
                 except RankingTooShort:
@@ -92,10 +94,6 @@ class WriteJob:
                     scan = self.means.scan(replace(spec, keep=keep))
                 except SegmentsGone:
                     pass  # the next draw fetches their images again
-        items = {
-            split: scan.ranking.ends[split].table().take(np.array(drawn.positions[split], int))
-            for split in SPLITS
-        }
         classes, labels = _labels(contents, found_classes, items)
         checksums = assembly.write(labels)
         stored_raw = sum(int((rows["mode"] == RAW).sum()) for rows in records.values())
@@ -136,7 +134,11 @@ class WriteJob:
             listed[EITHER_SPLIT] = len(train.table())
         listed_twice = scan.progress.found.total() - listed.total()
         wanted = self.sizes.wanted(listed, self.contents.takes_both_splits)
-        need = self.sizes.fewest(wanted, fixed=not shared)
+        val_candidates = None
+        if shared and self.sizes.are_open and has_patients(train.table()):
+            val_candidates = self._whole_patients(scan, wanted["val"], listed.total())
+            wanted = {"train": listed.total() - val_candidates, "val": val_candidates}
+        need = self.sizes.fewest(wanted, fixed=not shared or bool(val_candidates))
         have = {"train": listed[EITHER_SPLIT] + listed["train"], "val": listed["val"]}
         if listed.total() < sum(need.values()) or (not shared and _falls_short(have, need)):
             raise too_few(self.name, scan, have, need, Drawn())
@@ -150,14 +152,18 @@ class WriteJob:
         with closing(Watch(self.name, folders, total, copied, out_of_order)) as watch:
             watch.resume(journal.records)
             fetch = functools.partial(fetcher.fetch, watch=watch)
-            drawn = Draw(scan.ranking, journal, fetch, shared, in_bulk).run(wanted)
-            if shared and drawn.skips and self.sizes.n is None and self.sizes.n_val is None:
+            skips_copies = shared and not (self.sizes.are_open or self.contents.ungrouped)
+            draw = functools.partial(
+                Draw, scan.ranking, journal, fetch, shared, in_bulk, skips_copies
+            )
+            drawn = draw().run(wanted, val_candidates)
+            if shared and drawn.skips and self.sizes.are_open and not val_candidates:
                 # Now that the usable images are known, validation takes its share of those.
                 usable = Counter({EITHER_SPLIT: listed.total() - drawn.skips.total()})
                 wanted["val"] = self.sizes.wanted(usable, keeps_split=False)["val"]
                 wanted["train"] = listed.total() - wanted["val"]
                 need = self.sizes.fewest(wanted, fixed=False)
-                drawn = Draw(scan.ranking, journal, fetch, shared, in_bulk).run(wanted)
+                drawn = draw().run(wanted)
         have = {split: len(drawn.records[split]) for split in SPLITS}
         if _falls_short(have, need):
             journal.forget(journal.records["outcome"] != USABLE)  # they may be mended, or be back
@@ -165,6 +171,25 @@ class WriteJob:
         if listed_twice and self.sizes.n is None:  # with --n, repeats cannot all be counted
             drawn.skips["listed_twice"] = listed_twice
         return drawn, wanted
+
+    def _whole_patients(self, scan: Scan, count: int, total: int) -> int:
+        everyone = self.contents.patients.everyone() if self.contents.patients else []
+        share = self.sizes.val_share(total)
+        return whole_patients(scan.ranking.ends["val"], count, share, everyone, self.seed)
+
+    def _images(
+        self, scan: Scan, journal: Journal, drawn: Drawn
+    ) -> tuple[dict[str, np.ndarray], dict[str, pa.Table]]:
+        """Return the journal's records and the ranking's rows of each split's images."""
+        records = {split: journal.records[drawn.records[split]] for split in SPLITS}
+        items = {
+            split: scan.ranking.ends[split].table().take(np.array(drawn.positions[split], int))
+            for split in SPLITS
+        }
+        is_ours_to_split = scan.progress.found[EITHER_SPLIT] and self.sizes.are_open
+        if is_ours_to_split and not self.contents.ungrouped:
+            return with_copies_together(records, items)
+        return records, items
 
 
 def _refuse_idle_options(scan: Scan) -> None:
@@ -179,9 +204,10 @@ def _refuse_idle_options(scan: Scan) -> None:
             "A table cannot be applied to a list of URLs. Drop --table: --filter and "
             "--label-column act on the list's own columns."
         )
-    excluding = [rule for rule in columns.filters if rule.relation == "!="]
-    if URLS in layouts and excluding and not scan.progress.left_out["filtered"]:
-        raise DsbError(f"--filter on {excluding[0].column} rules out no URL. Correct or drop it.")
+    named = [f"{rule.column}={value}" for rule in columns.filters for value in rule.each_value()]
+    absent = [value for value in named if not scan.progress.values_met[value]]
+    if URLS in layouts and absent:
+        raise DsbError(f"Check --filter: no row has {' or '.join(absent)}.")
     if URLS in layouts or not scan.progress.found:
         return
     if columns.url:

@@ -75,6 +75,16 @@ class WriteOptions:
     keep_companions: bool = _sample_option(
         False, Bool(), "Also sample masks, thumbnails and previews (default: off)."
     )
+    pool_splits: bool = _sample_option(
+        False,
+        Bool(),
+        "Draw both splits from all of the dataset's own splits (default: follow them).",
+    )
+    ungrouped: bool = _sample_option(
+        False,
+        Bool(),
+        "Split image by image, even near copies and the DICOM files of one patient (default: off).",
+    )
     shards: int | None = _sample_option(
         None,
         Int(1, math.inf),

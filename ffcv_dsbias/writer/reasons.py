@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-_ONE_SPLIT = "This name takes only one of the dataset's splits."
+_POOL = "--pool-splits draws from all of the dataset's splits."
 _REMEDIES = {
     "unreadable": "Such files are empty, cut short or no images, as a failed download leaves them. "
     "Open one to see, and fetch them again.",
@@ -13,6 +13,8 @@ _REMEDIES = {
     "too_large": "--max-pixels and --max-bytes raise the limits.",
     "duplicate": "They are copies of other images, byte for byte, as when a server answers every "
     "URL with one picture.",
+    "copy_in_validation": "They are near copies of validation images. Without --n and --n-val "
+    "all copies go to one split, and --ungrouped lets them part.",
     "placeholder": 'Flickr answers with "no longer available". Use a mirror of the images.',
     "crashed": "Decoding them ends the worker. Check the free memory, or lower --workers.",
     "no_permission": "Make the files readable.",
@@ -33,8 +35,8 @@ _REMEDIES = {
     "not_in_table": "The table must name the images as their paths end.",
     "no_patient": "Their rows or paths give no patient. Check --patient-column.",
     "filtered": "--filter must name values that the table has.",
-    "other_split": _ONE_SPLIT,
-    "folders_or_shards_of_other_splits": _ONE_SPLIT,
+    "other_split": _POOL,
+    "folders_or_shards_of_other_splits": _POOL,
 }
 
 

@@ -8,6 +8,7 @@ from ..readers.containers import IN_PYTHON, UNREAD
 from ..readers.items import EITHER_SPLIT
 from ..readers.locate import how_to_get
 from .fetch.draw import Drawn
+from .fetch.groups import has_patients
 from .reasons import main_cause, remedies
 from .scan.scanner import Scan
 
@@ -32,6 +33,15 @@ class Sizes:
     n_val: int | None
     eighty_twenty: bool
     at_most: bool = False
+
+    @property
+    def are_open(self) -> bool:
+        """Whether every usable image is to be stored, in splits of no exact size."""
+        return self.n is None and self.n_val is None
+
+    def val_share(self, total: int) -> float:
+        """Return the share of `total` images that validates when the sizes are open."""
+        return 1 / 5 if self.eighty_twenty else min(1 / 6, _MOST_VALIDATION / total)
 
     def to_keep(self, splits_may_be_fixed: bool) -> dict[str, int | None]:
         """Return how many candidates the scan keeps for each split, or None for all.
@@ -125,6 +135,13 @@ def _notes(scan: Scan, skips: Counter[str]) -> list[str]:
     if progress.left_out["filtered"]:
         notes.append(
             f"The rows that were filtered out have {', '.join(progress.examples['filtered'])}."
+        )
+    if progress.layout.follows:
+        notes.append("The dataset's own splits are followed, and --pool-splits draws others.")
+    if scan.contents.reads_headers and has_patients(scan.ranking.ends["train"].table()):
+        notes.append(
+            "The DICOM files of one PatientID stay in one split. If the ids are not real ones, "
+            "give the patients with --table, or give --ungrouped."
         )
     if scan.subset:
         notes.append(

@@ -87,8 +87,13 @@ def claim_scan_file(folder: Path, contents: Contents, shards: int | None) -> Pat
     ]
     recipe = dataclasses.replace(contents.recipe, layouts=contents.recipe.layouts or _NO_LAYOUTS)
     rules = recipe, contents.columns, contents.classes, contents.may_draw_val
-    companions = ["with companions"] if contents.keeps_companions else []
-    name = digest_of(contents.location.roots, rules, stamps, shards, *companions)
+    switches = {
+        "with companions": contents.keeps_companions,
+        "pooled": contents.pools_splits,
+        "ungrouped": contents.ungrouped,
+    }
+    turned_on = [name for name, is_on in switches.items() if is_on]
+    name = digest_of(contents.location.roots, rules, stamps, shards, *turned_on)
     file = folder / f"{name}.scan"
     for other in set(folder.glob("*.scan")) - {file}:
         other.unlink()

@@ -111,7 +111,11 @@ def _drawing_job(source: str, root: Path, options: WriteOptions, means: Means) -
     contents = open_source(root, source, options.path, options.table, columns, limits, classes)
     may_draw_val = classes and bool(options.n_val or options.label_column)
     contents = dataclasses.replace(
-        contents, may_draw_val=may_draw_val, keeps_companions=options.keep_companions
+        contents,
+        may_draw_val=may_draw_val,
+        keeps_companions=options.keep_companions,
+        pools_splits=options.pool_splits,
+        ungrouped=options.ungrouped,
     )
     sizes = Sizes(options.n, options.n_val, eighty_twenty=bool(contents.recipe.patients))
     storage, seed = options.storage, options.seed
@@ -183,9 +187,10 @@ def _absolute(path: str) -> str:
 def write_up_to(source: str, path: str, root: Path, n: int, storage: Storage) -> None:
     """Write `n` images of a path, or all that it has, as the training split of a source.
 
-    An earlier source of that name is replaced. Everything else is as `write` has it by default.
+    An earlier source of that name is replaced. The path's own splits are pooled.
     """
     contents = open_source(root, source, path, None, Columns(), Limits())
+    contents = dataclasses.replace(contents, pools_splits=True)
     sizes = Sizes(n, 0, eighty_twenty=False, at_most=True)
     job = WriteJob(source, contents, storage, sizes, 0, None, Means(Network(), worker_count(None)))
     _run(job, Workspace(root).source(source), overwrite=True)

@@ -78,6 +78,13 @@ def test_a_profile_of_srgb_changes_nothing_and_a_bad_one_is_counted():
         assert np.array_equal(pixels, PIXELS) and corrections == expected
 
 
+def test_a_hot_pixel_does_not_darken_a_twelve_bit_image():
+    expected = PIXELS[..., 0].copy()
+    values = (expected * (4095 / 255)).round().astype(np.uint16)
+    values[0, 0], expected[0, 0] = 65_535, 255
+    assert np.array_equal(cleaned(saved(Image.fromarray(values), "PNG"))[0], expected)
+
+
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 @pytest.mark.parametrize("form", ["png", "tiff", "colour", "big-endian colour", "deflated colour"])
 def test_fewer_bits_in_a_sixteen_bit_file_give_the_same_picture(form, bits):

@@ -81,14 +81,14 @@ def test_trained_images_and_other_storage_are_warned_of(pets, evaluate, tmp_path
     root = shutil.copytree(pets, tmp_path / "moved")
     write_small(pets / "raw/first", root, "again", quality=50, n_val=0)
     text = evaluate("--sources", "again", "--split", "train", "--root", root)
-    assert "no accuracy" in text and "again 32 50.0% 50.0%" in text and "has no labels" in text
-    assert "trained on 20 of the 32 images" in text and "quality 50, not 90" in text
+    assert "no accuracy" in text and "again 12 50.0% 50.0%" in text and "has no labels" in text
+    assert "not scored: 20 of again" in text and "quality 50, not 90" in text
     shutil.rmtree(root / "beton/first")
     text = evaluate("--sources", "second", "--root", root)
     assert "Accuracy 100.0%" in text and "not known whether the run trained on" in text
 
 
-def test_a_run_that_names_sources_is_scored_by_source_and_warns_of_its_patients(evaluate, tmp_path):
+def test_a_run_that_names_sources_is_scored_by_source_without_its_patients(evaluate, tmp_path):
     views = {f"{patient}{view}.jpg": (patient, view) for patient in range(8) for view in "xyz"}
     folder = put(tmp_path / "raw", pictures(views))
     lines = [f"{file},{patient},{view}" for file, (patient, view) in views.items()]
@@ -100,12 +100,13 @@ def test_a_run_that_names_sources_is_scored_by_source_and_warns_of_its_patients(
         "small_cpu", KEYS | {"data.root": tmp_path, "data.sources": "x,y", "training.steps": 1}
     )
     (scores,) = evaluate("--sources", "z,y", "--json", run=tmp_path / "runs/small_cpu")
-    assert scores["counts"]["y"] == result["confusion"][1] and sum(scores["counts"]["z"]) == 7
+    assert scores["counts"]["y"] == result["confusion"][1]
     assert scores["per_class"] == {"y": result["per_source"]["y"]}
     assert (scores["only_in_run"], scores["only_in_target"]) == (["x"], ["z"])
     trained, scored = keys(tmp_path / "beton/x", "train"), keys(tmp_path / "beton/z", "val")
     shared = {key[0] for key in trained} & {key[0] for key in scored}
-    assert f"trained on {len(shared)} of the patients of z, in x." in " ".join(scores["warnings"])
+    assert shared and sum(scores["counts"]["z"]) == 7 - len(shared)
+    assert f"not scored: {len(shared)} of z." in " ".join(scores["warnings"])
 
 
 def test_a_folder_is_scored_by_its_sub_folders_as_its_files_would_be(
@@ -126,7 +127,7 @@ def test_a_folder_is_scored_by_its_sub_folders_as_its_files_would_be(
     monkeypatch.undo()
     text = evaluate(pets / "raw/first/cat")
     assert "Accuracy 100.0%" in text and "No image is of the run's class dog" in text
-    assert "The run trained on" in text
+    assert "in training are not scored" in text
 
 
 @pytest.fixture

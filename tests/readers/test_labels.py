@@ -104,13 +104,6 @@ def scans(tmp_path):
     return data / "d", {"table": data / "d/t.csv", "file_column": "file"}
 
 
-def test_a_tables_pooled_splits_draw_a_warning(tmp_path, scans):
-    data, options = scans
-    _, manifest = write_small(data, tmp_path, filter="finding==mass", **options)
-    assert manifest.counts["found"] == 4
-    assert "pooled (split=test, split=train)" in manifest.origin["warnings"][0]
-
-
 def test_a_table_that_keeps_nothing_is_not_taken_for_a_list_of_urls(tmp_path, scans):
     data, options = scans
     with pytest.raises(DsbError, match=r"\(left out: 6 filtered\)"):

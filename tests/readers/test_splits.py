@@ -112,13 +112,6 @@ def test_a_class_called_train_does_not_shut_out_the_others(tmp_path):
     assert sorted(keys(folder)) == sorted(names)
 
 
-def test_a_plain_source_says_that_it_pools_the_splits(tmp_path):
-    data = put(tmp_path / "data", pictures(["train/0.jpg", "train/1.jpg", "test/0.jpg"]))
-    _, manifest = write_small(data, tmp_path)
-    assert "pooled (2 train, 1 test)" in manifest.origin["warnings"][0]
-    assert not write_small(data / "train", tmp_path)[1].origin["warnings"]
-
-
 def test_only_held_out_images_are_an_error(tmp_path):
     data = put(tmp_path / "data", pictures(["test/cat/0.jpg", "test/dog/0.jpg"]))
     with pytest.raises(DsbError, match=r"0 images \(left out: 2 other_split\)"):

@@ -48,9 +48,14 @@ def test_the_audit_the_run_and_its_report_name_shared_patients(own_root, tiny, t
     assert f"3 patients {words}" in content["verdict"]
 
     result = train("small_cpu", tiny | {"data.root": own_root, "data.n": 10})  # so without 20
+    assert result["seen"] == {"b": 3}
+    assert result["patient_overlap"] == []
+    assert "are not scored: 3 of b" in notices.text
+
+    counting = {"data.score_seen": True, "run.dir": tmp_path / "counting"}
+    result = train("small_cpu", tiny | {"data.root": own_root, "data.n": 10} | counting)
     assert result["patient_overlap"] == [OVERLAP | {"patients": 2, "val_images": 3}]
-    assert f"2 patients {words}" in notices.text
-    assert f"2 patients {words}" in write_report(tiny["run.dir"], images=False).read_text()
+    assert f"2 patients {words}" in write_report(tmp_path / "counting", images=False).read_text()
 
 
 @pytest.mark.parametrize("tables", [("one", "another"), ("one", UNRECORDED), (UNRECORDED,) * 2])

@@ -1,7 +1,8 @@
-"""Reading a DICOM file, and decoding its first frame."""
+"""Reading a DICOM file's header, and decoding its first frame."""
 
 import io
-from typing import Any
+import warnings
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -9,10 +10,49 @@ from PIL import Image
 from ...common.errors import DsbError, Unusable
 from .. import damage
 from .display import display
+from .signature import is_dicom
 
 _PREAMBLE_BYTES = 128
 _PREFIX = b"DICM"
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_USUAL_HEADER_BYTES = 1 << 14
+_IDENTITY = ("Modality", "PatientID", "StudyInstanceUID")
+_SERIES_TAG = 0x0020000E  # the element that follows those
+
+
+class Header(NamedTuple):
+    """The elements of `_IDENTITY`, each "" if the file lacks it."""
+
+    modality: str = ""
+    patient: str = ""
+    study: str = ""
+
+
+def read_header(stream: BinaryIO, most_bytes: int) -> Header:
+    """Read the start of a file. One that is no DICOM, or is damaged, has an empty header."""
+    data = stream.read(_USUAL_HEADER_BYTES)
+    if not is_dicom(data):
+        return Header()
+    header, is_whole = _header_in(data)
+    return header if is_whole else _header_in(data + stream.read(most_bytes))[0]
+
+
+def _header_in(data: bytes) -> tuple[Header, bool]:
+    """Return the header in a file's first bytes, and whether they reach past it."""
+    pydicom = _pydicom()
+    tags = [0]
+
+    def is_past(tag: int, *_rest: object) -> bool:
+        tags.append(tag)
+        return tag >= _SERIES_TAG
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            scan = pydicom.filereader.read_partial(_with_preamble(data), is_past)
+            values = [str(scan.get(name) or "").strip() for name in _IDENTITY]
+    except Exception:  # pydicom raises many kinds, and the decoder counts such a file
+        return Header(), False
+    return Header(*values), tags[-1] >= _SERIES_TAG
 
 
 def open_dicom(data: bytes, max_pixels: int) -> Image.Image:
@@ -30,15 +70,24 @@ def open_dicom(data: bytes, max_pixels: int) -> Image.Image:
     return Image.fromarray(display(scan, frame, photometric))
 
 
-def _read(data: bytes) -> Any:
-    """Return a file's dataset, with the transfer syntax filled in if the file names none."""
+def _pydicom() -> Any:
     try:
         import pydicom.pixels
     except ImportError:
         raise _not_installed("DICOM files", "pydicom 3") from None
+    return pydicom
+
+
+def _with_preamble(data: bytes) -> BinaryIO:
     if not data.startswith(_PREFIX, _PREAMBLE_BYTES):
         data = bytes(_PREAMBLE_BYTES) + _PREFIX + data.removeprefix(_PREFIX)
-    scan = pydicom.dcmread(io.BytesIO(data))
+    return io.BytesIO(data)
+
+
+def _read(data: bytes) -> Any:
+    """Return a file's dataset, with the transfer syntax filled in if the file names none."""
+    pydicom = _pydicom()
+    scan = pydicom.dcmread(_with_preamble(data))
     if not scan.file_meta.get("TransferSyntaxUID"):
         if "PixelData" in scan and scan["PixelData"].is_undefined_length:
             raise Unusable("unsupported")  # it is compressed, and does not say how

@@ -12,7 +12,7 @@ from ..places.ranges import Expect, Span, expect_within
 from ..places.streams import is_damage, peek
 from ..places.volumes import Damage, Member, Tar, Zip, member_path, open_volume, truncated
 from ..walk import no_image
-from . import webdataset
+from . import dicom, webdataset
 from .base import Context
 
 
@@ -76,13 +76,14 @@ def _entries_of(
     kind = names.kind_by_name(key)
     if member.obstacle and kind in (names.IMAGE, ARCHIVE):
         raise DsbError(f"{key} {member.obstacle}. Unpack {holder.key}, and give the folder.")
-    if kind in (names.UNKNOWN, ARCHIVE):
+    may_be_dicom = kind in (names.IMAGE, names.UNKNOWN) and dicom.may_be_dicom(context, key)
+    if may_be_dicom or kind in (names.UNKNOWN, ARCHIVE):
         inner = volume.open(member.position, member.size)
         if kind == names.UNKNOWN:
             kind = names.kind_by_content(peek(inner, names.SNIFFED_BYTES))
 
     if kind == names.IMAGE:
-        yield item
+        yield dicom.with_header(context, item, inner) if may_be_dicom else item
     elif context.classes and key.lower().endswith(labels.SIDECAR_SUFFIX):
         content = volume.open(member.position, member.size).read(labels.LONGEST + 1)
         yield item._replace(label=labels.sidecar_label(content))

@@ -11,7 +11,7 @@ from ..items import NOT_AN_IMAGE, Item, LeftOut, Listing
 from ..labels import label_column, labels_of
 from ..places.streams import peek
 from .base import Context
-from .rows import IMAGE_COLUMNS, images_in, items_in_row, picked
+from .rows import IMAGE_COLUMNS, images_in, items_in_row, picked, splits_of
 
 
 def _batches(stream: BinaryIO) -> Iterator[Any]:
@@ -32,12 +32,12 @@ def _image_column(schema: Any) -> str | None:
     return next((name for name in (*IMAGE_COLUMNS, *names) if name in names), None)
 
 
-def _rows(context: Context, batch: Any, column: str) -> Iterator[tuple[Any, str]]:
-    """Yield each row's cell of images, and its label."""
+def _rows(context: Context, batch: Any, column: str) -> Iterator[tuple[Any, str, str]]:
+    """Yield each row's cell of images, its label and its split."""
     has_labels = context.classes and not (context.patients and context.columns.label)
     name = label_column(batch.schema, context.columns.label) if has_labels else None
     labels = labels_of(batch, name) if name else itertools.repeat("")
-    return zip(batch[column], labels, strict=False)
+    return zip(batch[column], labels, splits_of(batch.schema.names, batch.column), strict=False)
 
 
 def list_images(context: Context, file: str, cursor: int) -> Listing:
@@ -49,9 +49,9 @@ def list_images(context: Context, file: str, cursor: int) -> Listing:
             if not column:
                 yield LeftOut(NOT_AN_IMAGE, example=file), 0
                 return
-            for (cell, label), row in zip(_rows(context, batch, column), rows, strict=False):
+            for content, row in zip(_rows(context, batch, column), rows, strict=False):
                 if row >= cursor:
-                    yield from ((item, row) for item in items_in_row(file, row, cell, label))
+                    yield from ((item, row) for item in items_in_row(file, row, *content))
 
 
 def read_images(context: Context, items: Sequence[Item]) -> Iterator[bytes | Unusable]:

@@ -31,6 +31,12 @@ class Context(Protocol):
     @property
     def classes(self) -> bool: ...
 
+    @property
+    def reads_headers(self) -> bool: ...
+
+    @property
+    def keeps_companions(self) -> bool: ...
+
 
 class OnlyATable(Exception):
     """Raised in place of a listing: the file holds no images, and may be a list of URLs."""

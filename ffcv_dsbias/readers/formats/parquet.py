@@ -12,7 +12,7 @@ from ..items import Item, LeftOut, Listing
 from ..labels import label_column, labels_of
 from ..tables.rows import open_parquet
 from .base import Context, OnlyATable
-from .rows import IMAGE_COLUMNS, images_in, items_in_row, picked
+from .rows import IMAGE_COLUMNS, images_in, items_in_row, picked, splits_of
 
 _IMAGE_PATH = re.compile(r"[^.]+(\.list\.\w+)?(\.\w+)?")  # a column, a list, a struct's field
 _ROWS_AT_ONCE = 32
@@ -32,10 +32,13 @@ def list_images(context: Context, file: str, cursor: int) -> Listing:
         cells: Iterator[Any] = itertools.repeat(None)
         if column.max_repetition_level:
             cells = _cells(parquet, column, range(parquet.num_row_groups))
-        rows = enumerate(zip(_statuses(parquet), cells, labels, strict=False))
-        for row, (status, cell, label) in itertools.islice(rows, cursor, None):
+        splits = splits_of(
+            parquet.schema_arrow.names, lambda name: parquet.read([name], use_threads=False)[name]
+        )
+        rows = enumerate(zip(_statuses(parquet), cells, labels, splits, strict=False))
+        for row, (status, *content) in itertools.islice(rows, cursor, None):
             if status == "success":
-                yield from ((item, row) for item in items_in_row(file, row, cell, label))
+                yield from ((item, row) for item in items_in_row(file, row, *content))
             else:
                 yield LeftOut("failed_download"), row
 

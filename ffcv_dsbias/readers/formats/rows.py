@@ -1,7 +1,7 @@
 """What parquet and Arrow files share: a row's cell holds an image, or a list of them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from ...common.errors import Unusable
 from ..items import Item
 from ..places.streams import is_damage
+from ..splits import SPLIT_COLUMNS, stated_split
 
 IMAGE_COLUMNS = ("image", "jpg", "jpeg", "png", "webp", "img", "image_bytes", "bytes", "images")
 
@@ -20,12 +21,19 @@ def images_in(cell: Any) -> list[Any]:
     return [cell[0] if isinstance(cell, pa.StructScalar) and cell.is_valid else cell]
 
 
-def items_in_row(file: str, row: int, cell: Any, label: str) -> list[Item]:
+def splits_of(names: Sequence[str], read: Callable[[str], Any]) -> Iterator[str]:
+    """Return each row's `stated` split. `read` gives the column that has one of `names`."""
+    name = next((name for name in names if name.lower() in SPLIT_COLUMNS), None)
+    return map(stated_split, read(name).to_pylist()) if name else itertools.repeat("")
+
+
+def items_in_row(file: str, row: int, cell: Any, label: str, stated: str) -> list[Item]:
     """Return the items of one row. The cell may be None if it is known to be no list."""
+    item = Item(f"{file}/{row}", file, (row, 0), label=label, stated=stated)
     if not isinstance(cell, pa.ListScalar):
-        return [Item(f"{file}/{row}", file, (row, 0), label=label)]
+        return [item]
     numbers = range(len(images_in(cell)))
-    return [Item(f"{file}/{row}-{n}", file, (row, n, 0), label=label) for n in numbers]
+    return [item._replace(key=f"{item.key}-{n}", place=(row, n, 0)) for n in numbers]
 
 
 def picked(

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from ...common.errors import Unusable
-from ..items import Columns, Item, LeftOut, Listing
+from ..items import VALUE_MET, Columns, Item, LeftOut, Listing
 from ..labels import as_label
 from ..places.local import Local
+from ..splits import SPLIT_COLUMNS, stated_split
 from ..tables.filters import Filter
 from ..tables.rows import RowFilter, open_table, require_column, row_filter
 from ..tables.text import TextTable, clean_cell, is_url
@@ -24,7 +25,7 @@ _IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".gif", ".webp")
 def _opened(location: Local, file: str, columns: Columns) -> AbstractContextManager[TextTable]:
     wanted = [columns.url] if columns.url else _URL_COLUMNS
     others = ["marker", "status", "error_message", *(rule.column for rule in columns.filters)]
-    others += [columns.label] if columns.label else []
+    others += [*SPLIT_COLUMNS, *filter(None, [columns.label])]
     return open_table(location, file, wanted, others)
 
 
@@ -57,7 +58,7 @@ def list_images(context: Context, file: str, cursor: int) -> Listing:
         if columns.label:
             labels = require_column(table, columns.label, where, "--label-column")
         rows = itertools.chain(first, table.rows)
-        yield from _rows(table, rows, file, cursor, column, objection, labels)
+        yield from _rows(table, rows, file, cursor, column, objection, labels, columns.filters)
 
 
 def holds_images(context: Context, file: str) -> bool:
@@ -120,11 +121,25 @@ def _rows(
     column: int,
     objection: RowFilter | None,
     labels: int | None = None,
+    filters: Sequence[Filter] = (),
 ) -> Listing:
-    """List the URLs in one column, from the line `cursor` on. `labels` is the classes' column."""
+    """List the URLs in one column, from the line `cursor` on. `labels` is the classes' column.
+
+    The first row that has each of the values of `filters` is reported.
+    """
+    unmet = {
+        f"{rule.column}={value}": (table.find(rule.column), has)
+        for rule in filters
+        for value, has in rule.each_value().items()
+    }
+    splits = table.find(*SPLIT_COLUMNS)
     for number, row in rows:
         if number < cursor:
             continue
+        if unmet:
+            for name in [name for name, (at, has) in unmet.items() if has(_cell(table, row, at))]:
+                del unmet[name]
+                yield LeftOut(VALUE_MET, example=name), number
         url = clean_cell(row[column]) if column < len(row) else ""
         if len(row) > table.width and table.delimiter != "\t":
             url = _with_its_commas(table, row, column)
@@ -136,10 +151,18 @@ def _rows(
             yield LeftOut("not_http"), number
         elif objection and (value := objection(row)):
             yield LeftOut("filtered", example=value), number
-        elif labels is not None and labels < len(row) <= table.width:
-            yield Item(url, label=as_label(clean_cell(row[labels]))), number
-        else:
+        elif labels is None and splits is None:
             yield Item(url), number
+        else:
+            label = as_label(_cell(table, row, labels))
+            stated = "" if splits is None else stated_split(_cell(table, row, splits))
+            yield Item(url, label=label, stated=stated), number
+
+
+def _cell(table: TextTable, row: Sequence[str], column: int | None) -> str:
+    """Return a row's cell, or "" if the row's length leaves it in doubt."""
+    is_there = column is not None and column < len(row) <= table.width
+    return clean_cell(row[column or 0]) if is_there else ""
 
 
 def _with_its_commas(table: TextTable, row: Sequence[str], column: int) -> str:

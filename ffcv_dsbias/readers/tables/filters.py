@@ -40,6 +40,12 @@ class Filter(NamedTuple):
         values = set(map(_value, self.values))
         return lambda cell: (_value(cell) in values) == (self.relation == "=")
 
+    def each_value(self) -> dict[str, Callable[[str], bool]]:
+        """Return, for each value that it names, a test of whether a cell has that value."""
+        relation = "~" if self.relation == "~" else "="
+        named = () if self.relation in _ORDERS else filter(None, self.values)
+        return {value: Filter(self.column, (value,), relation).test() for value in named}
+
     def check(self, cells: Collection[str]) -> None:
         """Raise DsbError if a column's distinct cells show that it cannot do what was meant."""
         if self.relation in _ORDERS:
@@ -50,9 +56,7 @@ class Filter(NamedTuple):
                     f"{_some(texts)}. Correct or empty them."
                 )
             return
-        relation = "~" if self.relation == "~" else "="
-        tests = {value: Filter(self.column, (value,), relation).test() for value in self.values}
-        absent = [value for value, test in tests.items() if value and not any(map(test, cells))]
+        absent = [value for value, has in self.each_value().items() if not any(map(has, cells))]
         if absent:
             raise DsbError(
                 f"--filter names {_some(absent)}, which no row has as its {self.column}. The rows "

@@ -73,8 +73,13 @@ class Gallery:
         """
         record = row.run.read_record()
         val = reopened(record, "val", self._root)
-        picture = _pictures_of(val, record)
         columns = row.predictions()
+        for name in row.sources:
+            is_scored = np.isin(
+                val.files[name].numbers, columns["index"][columns["source"] == name]
+            )
+            val.files[name] = val.files[name].subset(np.flatnonzero(is_scored))
+        picture = _pictures_of(val, record)
         gallery = {}
         for label, name in enumerate(row.sources):
             logits = columns["logits"][columns["labels"] == label]

@@ -1,11 +1,12 @@
 """The tables of a run's or a sweep's results, and the notes that go with them."""
 
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from ...config.paper_recipe import PATCH_DEPARTURE
-from ...runs.patient_overlap import describe_overlap
+from ...runs.patient_overlap import describe_overlap, describe_seen
 from ...runs.result import ResultOrEvaluation, RunResult
 from ...selection.class_matching import listed
 from ...store.caveats import describe_caveats
@@ -253,6 +254,7 @@ def notes_on_runs(rows: Sequence[ResultRow]) -> list[str]:
     if any(row.is_estimate for row in rows):
         notes.append(_ESTIMATE_NOTE)
     notes += cross_notes(rows)
+    notes += _seen(rows)
     notes += _patient_overlaps(rows)
     notes += _caveats(rows)
     if any(row.takes_patches for row in rows):
@@ -283,6 +285,16 @@ def _caveats(rows: Sequence[ResultRow]) -> list[str]:
     results = [row.result for row in rows if row.result]
     by_source = {name: of for result in results for name, of in result.get("caveats", {}).items()}
     return [text for name, caveats in by_source.items() for text in describe_caveats(name, caveats)]
+
+
+def _seen(rows: Sequence[ResultRow]) -> list[str]:
+    """Count each class's images that are not scored, by the row that leaves out most."""
+    most = Counter[str]()
+    for row in rows:
+        most |= Counter(row.result["seen"] if row.result else {})
+    if not most:
+        return []
+    return [describe_seen(most) + (" That is the most in any row." if len(rows) > 1 else "")]
 
 
 def _patient_overlaps(rows: Sequence[ResultRow]) -> list[str]:

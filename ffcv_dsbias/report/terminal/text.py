@@ -7,7 +7,7 @@ import numpy as np
 
 from ...common.errors import printable
 from ...config.schema import Config
-from ...runs.patient_overlap import describe_overlap
+from ...runs.patient_overlap import describe_overlap, describe_seen
 from ...runs.predictions import FilePrediction
 from ...runs.result import (
     ClassifierEvaluation,
@@ -56,6 +56,8 @@ def describe_result(result: ResultOrEvaluation, config: Config | None = None) ->
     departures = result["departures"]
     if departures and config and (has_papers_sources(config, result) or config.data.fit == "patch"):
         summary.append(textwrap.fill(describe_departures(departures), LINE_WIDTH))
+    if result["seen"]:
+        summary.append(textwrap.fill(describe_seen(result["seen"]), LINE_WIDTH))
     for overlap in result["patient_overlap"]:
         summary.append(textwrap.fill(describe_overlap(overlap), LINE_WIDTH))
     head = describe_head(result)

@@ -19,7 +19,8 @@ _SPLIT_NAMES = {"val": "validation ", "train": "training ", None: ""}
 def describe_transfer(scores: TransferScores) -> str:
     """Describe the accuracy, what each class was taken for, and what could not be scored."""
     blocks = [textwrap.fill(_headline(scores), LINE_WIDTH, break_on_hyphens=False)]
-    blocks.append(align(_shares_table(scores)))
+    if scores["images"]:
+        blocks.append(align(_shares_table(scores)))
     notes = [*_on_classes(scores), *(f"Warning: {text}" for text in scores["warnings"])]
     blocks += [textwrap.fill(note, LINE_WIDTH, break_on_hyphens=False) for note in notes]
     return join_blocks(blocks)
@@ -27,6 +28,8 @@ def describe_transfer(scores: TransferScores) -> str:
 
 def _headline(scores: TransferScores) -> str:
     images = f"{_SPLIT_NAMES[scores['split']]}images of {scores['target']}"
+    if not scores["images"]:
+        return f"The run has seen all the {images}, so there is no accuracy."
     if scores["accuracy"] is None or scores["ci95"] is None:
         return (
             f"The {scores['images']:,} {images} have none of the run's classes, so there is no "

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...selection.originals import Originals, connected
+from ...selection.originals import Originals
+from ...store.groups import connected
 from .result import Duplicate, DuplicateCounts
 
 _MAX_PAIRS_LISTED = 100_000

@@ -59,7 +59,7 @@ def open_game(
     setup = file.read_setup()
     setup["duplicates"] = duplicates
     if run:
-        setup["run"] = _score_run(RunFolder(run), pictures.names, images)
+        setup["run"] = _score_run(RunFolder(run), pictures, images)
     file.replace_setup(setup)
     return file, pictures
 
@@ -119,9 +119,13 @@ def _open_file(folder: Path, task: Task) -> GameFile:
     return file
 
 
-def _score_run(run: RunFolder, names: list[str], images: list[tuple[str, int]]) -> RunScore:
-    """Return the name of a run's network, and its accuracy on the game's images."""
+def _score_run(run: RunFolder, pictures: Pictures, images: list[tuple[str, int]]) -> RunScore:
+    """Return the name of a run's network, and its accuracy on the game's images that it scored."""
     columns = load_predictions(run.predictions)
-    preds = {name: columns["logits"][columns["source"] == name].argmax(axis=1) for name in names}
-    is_right = [names[preds[source][index]] == source for source, index in images]
+    files = pictures.splits["val"].files
+    asked = {(source, files[source].numbers[position]) for source, position in images}
+    rows = zip(columns["source"], columns["index"], columns["logits"].argmax(axis=1), strict=True)
+    is_right = [
+        pictures.names[pred] == source for source, index, pred in rows if (source, index) in asked
+    ]
     return {"network": run.read_result()["network"], "accuracy": float(np.mean(is_right))}

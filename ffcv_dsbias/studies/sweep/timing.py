@@ -62,7 +62,7 @@ def check_and_time(config: Config, timed: bool) -> Timing:
     workers = config.data.workers or loader_threads(max(allowed_cores() // processes, 1))
     config = changed(config, {"dist.world_size": 1, "data.workers": workers})
     with joined(config) as world, torch_setup(world.device, 0):
-        components = RunComponents(config, world, stage=False)
+        components = RunComponents(config, world, will_run=False)
         if components.shard.label_leak and not RunFolder(config.run.folder).has_work():
             raise DsbError(components.shard.label_leak)
         if not RunFolder(config.run.folder).checkpoint.exists():
@@ -95,7 +95,7 @@ def _with_batch_of_at_most(components: RunComponents, most: int) -> RunComponent
         "training.steps": config.training.total_steps,
         "training.precision": components.precision.name,
     }
-    return RunComponents(changed(config, smaller), components.world, stage=False)
+    return RunComponents(changed(config, smaller), components.world, will_run=False)
 
 
 def _training_rate(learner: Learner, stream: Stream) -> float:

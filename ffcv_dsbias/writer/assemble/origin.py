@@ -9,9 +9,11 @@ import pyarrow as pa
 from ...config.storage import Storage
 from ...download.host_loss import host_loss
 from ...readers.containers import CONTAINERS
+from ...readers.contents import Contents
 from ...readers.items import A_TABLE, EITHER_SPLIT
-from ...store.manifest import SPLITS, HostLoss, Origin, Repeat
+from ...store.manifest import DICOM_HEADERS, SPLITS, HostLoss, Origin, Repeat
 from ..fetch.draw import Drawn
+from ..fetch.groups import has_patients
 from ..reasons import main_cause, main_reason
 from ..scan.progress import FOLDER, URLS
 from ..scan.reading import rows_without_file, split_warnings, table_warnings
@@ -46,7 +48,7 @@ def describe_origin(
         *progress.warnings,
         *split_warnings(contents, progress),
         *class_warnings,
-        *table_warnings(contents, progress),
+        *table_warnings(progress),
         *_loss_warnings(scan, drawn, examples),
         *host_warnings,
     ]
@@ -60,7 +62,7 @@ def describe_origin(
         "passed_over": dict(sorted(passed_over.items())),
         "examples": dict(sorted(examples.items())),
         "hosts": hosts,
-        "patient_table": contents.patients.identity() if contents.patients else None,
+        "patient_table": _patient_table(contents, items),
         "top_repeats": _top_repeats(drawn, records, items),
         "grey_levels": all_records["levels"].sum(axis=0).tolist(),
         "caveats": count_caveats(all_records, storage.as_encoded),
@@ -107,8 +109,13 @@ def _layout_name(kind: str) -> str:
 def _split_by(scan: Scan, items: dict[str, pa.Table]) -> str:
     if not scan.progress.found[EITHER_SPLIT]:
         return "the dataset"
-    has_patients = any(len(table) and table["group"][0].as_py() for table in items.values())
-    return "patient" if has_patients else "image"
+    return "patient" if any(map(has_patients, items.values())) else "image"
+
+
+def _patient_table(contents: Contents, items: dict[str, pa.Table]) -> str | None:
+    if contents.patients and contents.patients.are_given:
+        return contents.patients.identity()
+    return DICOM_HEADERS if any(map(has_patients, items.values())) else None
 
 
 def _top_repeats(

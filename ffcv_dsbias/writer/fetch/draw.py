@@ -15,9 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...readers.patients import patient_id
+from ...store.phash import HashIndex
 from ..scan.progress import Examples
 from ..scan.ranking import Ranking
 from .fetcher import is_loose, is_packed
+from .groups import hashes_of
 from .in_place import InPlace
 from .journal import NO_RECORD, USABLE, Journal
 
@@ -65,12 +67,21 @@ class Draw:
     """One walk through a ranking. `fetch` gives candidates their records in the journal."""
 
     def __init__(
-        self, ranking: Ranking, journal: Journal, fetch: Fetch, shared: bool, in_bulk: bool = False
+        self,
+        ranking: Ranking,
+        journal: Journal,
+        fetch: Fetch,
+        shared: bool,
+        in_bulk: bool = False,
+        skips_copies: bool = False,
     ) -> None:
         """`shared` says that the splits draw on the same candidates, and so may meet.
 
         `in_bulk` says that each call of `fetch` is dear, as when it waits in a cluster's queue.
+        `skips_copies` keeps near copies of the validation images out of training.
         """
+        self._skips_copies = skips_copies
+        self._val_hashes: HashIndex | None = None
         self._in_bulk = in_bulk
         self._ends = ranking.ends
         self._journal = journal
@@ -81,18 +92,25 @@ class Draw:
         self._in_place: InPlace | None = None
         self.drawn = Drawn()
 
-    def run(self, wanted: dict[str, int]) -> Drawn:
+    def run(self, wanted: dict[str, int], val_candidates: int | None = None) -> Drawn:
         """Draw up to `wanted` images for each split.
 
-        Validation comes first, so that it does not depend on the size of training.
+        Validation comes first, so that it does not depend on the size of training. With
+        `val_candidates` it goes through just so many, however few of them are usable.
         """
-        val = self._ends["val"].table()
+        val = self._ends["val"].table().slice(0, val_candidates)
         train = self._ends["train"].table()
         loose = is_loose(train) and not self._in_bulk
         if not loose:  # both at once, so that a compressed shard is read through once
             waves = [self._wave(val, wanted["val"], 1), self._wave(train, wanted["train"], 1)]
             self._fetch_unknown(pa.concat_tables(waves))
-        walked = self._walk("val", val, wanted["val"], self._ends["val"].whole)
+        walked = self._walk(
+            "val", val, wanted["val"], self._ends["val"].whole or bool(val_candidates)
+        )
+        if self._skips_copies and walked:
+            self._val_hashes = HashIndex(
+                hashes_of(self._journal.records[self.drawn.records["val"]])
+            )
         whole = self._ends["train"].whole
         if self._shared and walked:
             # Training stops where validation did, which drops the last patient's other images.
@@ -102,7 +120,9 @@ class Draw:
             train = train.slice(0, length)
         if loose and not self._has_begun(train):
             barred = self._barred(train)
-            self._in_place = InPlace(self._journal, wanted["train"], self._seen, barred)
+            self._in_place = InPlace(
+                self._journal, wanted["train"], self._seen, barred, self._val_hashes
+            )
         self._walk("train", train, wanted["train"], whole)
         return self.drawn
 
@@ -163,6 +183,9 @@ class Draw:
         records = self._journal.records[numbers]
         outcomes = records["outcome"].tolist()
         digests = records["sha256"].tolist()
+        is_copy = np.zeros(len(records), bool)
+        if self._val_hashes:
+            is_copy = self._val_hashes.has_copy(hashes_of(records))
         rows = zip(numbers.tolist(), outcomes, digests, groups, strict=True)
         for position, (number, outcome, digest, group) in enumerate(rows, start):
             patient = _patient(group)
@@ -174,6 +197,8 @@ class Draw:
             elif digest in self._seen:
                 reason = "duplicate"
                 drawn.repeats[digest] += 1
+            elif is_copy[position - start]:
+                reason = "copy_in_validation"
             drawn.outcomes[split].append(reason)
             if reason:
                 drawn.skips[reason] += 1

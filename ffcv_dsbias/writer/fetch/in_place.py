@@ -12,6 +12,7 @@ AMD EPYC, 4,800 ImageNet photographs took 8.9 s with it and 10.1 s without at qu
 16.7 s against 19.5 s raw (medians of 3 alternating rounds).
 """
 
+import itertools
 import os
 import threading
 import time
@@ -23,6 +24,7 @@ from pathlib import Path
 import numpy as np
 
 from ...images.worker import Sample
+from ...store.phash import HashIndex, perceptual_hashes
 from ...store.writer import first_place, next_place
 from .journal import Journal, JournalEntry, Place, iter_fields
 
@@ -42,9 +44,18 @@ class InPlace:
     """
 
     def __init__(
-        self, journal: Journal, wanted: int, seen: Iterable[bytes], barred: set[int]
+        self,
+        journal: Journal,
+        wanted: int,
+        seen: Iterable[bytes],
+        barred: set[int],
+        val: HashIndex | None,
     ) -> None:
-        """`seen` are the digests of the images already drawn, and `barred` ids that cannot be."""
+        """`seen` are the digests of the images already drawn, and `barred` ids that cannot be.
+
+        Nor can the near copies of `val`.
+        """
+        self._val = val
         self._journal = journal
         self._seen = set(seen)
         self._barred = barred
@@ -64,7 +75,9 @@ class InPlace:
 
     def add(self, entries: Sequence[JournalEntry]) -> np.ndarray:
         """Take outcomes from any thread, and return the records of those that could pass."""
+        copies = self._copies_among(entries)
         with self._lock:
+            self._barred.update(copies)
             self._hold(entries)
             ready = self._take_ready()
             stuck = time.monotonic() - self._moved_at > _MOST_HELD_SECONDS
@@ -85,6 +98,13 @@ class InPlace:
         if held:
             self._given_up = True  # the images after these would be out of place
         return self._journal.add(held)
+
+    def _copies_among(self, entries: Sequence[JournalEntry]) -> list[int]:
+        if not self._val:
+            return []
+        samples = {identity: one for identity, _, one in entries if isinstance(one, Sample)}
+        hashes = perceptual_hashes(b"".join(one.original.thumbnail for one in samples.values()))
+        return list(itertools.compress(samples, self._val.has_copy(hashes)))
 
     def _hold(self, entries: Sequence[JournalEntry]) -> None:
         for entry in entries:

@@ -20,7 +20,7 @@ from ...images.workers import Workers
 from ...readers.contents import Contents
 from ...readers.items import Item
 from ...readers.names import IMAGE, kind_by_name, words_of
-from ...readers.splits import split_of_word
+from ...readers.splits import NO_SPLIT, stated_split
 from ...store.phash import NEAR, perceptual_hashes
 from .namesakes import Namesakes
 
@@ -89,7 +89,8 @@ def _paired_words(groups: list[_Group]) -> list[str]:
         is_suffix = kind_by_name(f".{word}") == IMAGE  # which pictures may have too
         return not _MASK_WORD.search(word), is_suffix, -counts[word], word
 
-    return sorted((word for word in counts if not split_of_word(word)), key=order)[:_WORDS_TRIED]
+    words = (word for word in counts if stated_split(word) == NO_SPLIT)
+    return sorted(words, key=order)[:_WORDS_TRIED]
 
 
 def _pairings(groups: list[_Group], word: str, found: list[str]) -> list[_Pairing]:

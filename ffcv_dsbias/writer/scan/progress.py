@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...common.stable_names import spelled_as
-from ...readers.items import NOT_AN_IMAGE, PASSED_OVER, LeftOut
+from ...readers.items import NOT_AN_IMAGE, PASSED_OVER, VALUE_MET, LeftOut
 from ...readers.names import suffix_of
 from ...readers.splits import Layout, Place
 from .namesakes import Namesakes
@@ -47,6 +47,7 @@ class Tally:
     """The counts of a listing."""
 
     found: Counter[str] = field(default_factory=Counter)  # by the items' `split`
+    stated: Counter[str] = field(default_factory=Counter)  # the same, by their `stated`
     left_out: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)  # what is no image
     layouts: Counter[str] = field(default_factory=Counter)
@@ -55,6 +56,7 @@ class Tally:
     labels: Counter[str] = field(default_factory=Counter)
     class_paths: Counter[str] = field(default_factory=Counter)
     suffixes: Counter[str] = field(default_factory=Counter)  # of the files that are not read
+    values_met: Counter[str] = field(default_factory=Counter)
     namesakes: Namesakes = field(default_factory=Namesakes)
     examples: Examples = field(default_factory=Examples)  # by reason, shape and .suffix
     lost: dict[str, str] = field(default_factory=dict)  # as in `Contents`
@@ -62,6 +64,9 @@ class Tally:
 
     def count(self, entry: LeftOut) -> None:
         """Count something that cannot be drawn."""
+        if entry.reason == VALUE_MET:
+            self.values_met[entry.example] += 1
+            return
         if entry.reason:
             counts = self.passed_over if entry.reason in PASSED_OVER else self.left_out
             counts[entry.reason] += 1
@@ -114,7 +119,7 @@ class Progress(Tally):
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Progress":
         """Undo `to_json`. A scan that lacks a field of 0.1.0's raises KeyError."""
-        saved = {"suffixes": {}, "namesakes": {}} | saved
+        saved = {name: {} for name in ("suffixes", "namesakes", "stated", "values_met")} | saved
         fields = {name: type(empty)(saved[name]) for name, empty in vars(Tally()).items()}
         places = {shape: Place(*place) for shape, place in saved["layout"]["places"].items()}
         return cls(

@@ -92,14 +92,18 @@ class Ranking:
     inverted. The order in which candidates are added makes no difference.
     """
 
-    def __init__(self, seed: int, ends: dict[str, End]) -> None:
+    def __init__(self, seed: int, ends: dict[str, End], by_patient: bool = True) -> None:
+        self._by_patient = by_patient
         self._seed = seed
         self.ends = ends
 
     def add(self, items: Sequence[Item]) -> None:
         """Rank some items, and give each split those that are near enough to its end."""
         seed = self._seed
-        names = (patient_id(item.group) if item.group else item.key for item in items)
+        names = (
+            patient_id(item.group) if item.group and self._by_patient else item.key
+            for item in items
+        )
         ranks = np.fromiter((rank_of(seed, name) for name in names), np.uint64, len(items))
         for split, split_ranks in zip(SPLITS, (ranks, ~ranks), strict=True):
             near = np.flatnonzero(split_ranks <= np.uint64(self.ends[split].limit)).tolist()

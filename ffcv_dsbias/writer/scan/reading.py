@@ -10,18 +10,19 @@ from ...readers.containers import ARRAYS, CONTAINERS
 from ...readers.contents import Contents
 from ...readers.items import EITHER_SPLIT
 from ...readers.patients import SHARES_A_ROW
-from ...readers.splits import Layout, ignored_shapes, read_layout
+from ...readers.splits import COLUMN, PATHS, Layout, ignored_shapes, own_splits, read_layout
 from .companions import companion_words
 from .progress import Progress, by_split
 
-_AFTER_MATCHING = ("no_patient", "no_class", "not_in_lists", "other_split")
+_AFTER_MATCHING = ("no_patient", "no_class", "not_in_lists", "other_split", "no_split")
 _STRAY_FACTOR = 10  # a class of one image, where the usual one has this many, may be a stray
 
 
 def layout_of(contents: Contents, progress: Progress) -> Layout:
     """Return the layout by which a source should be read, now that all its paths are known."""
     layout = Layout()
-    if contents.reads_splits:
+    follows, validates = _own_splits(contents, progress)
+    if contents.reads_splits or follows == PATHS:
         layout = read_layout(progress.shapes, contents.only_split, contents.classes)
     left_out = progress.left_out
     words = progress.layout.companion_words
@@ -37,13 +38,32 @@ def layout_of(contents: Contents, progress: Progress) -> Layout:
         draws_val=progress.layout.draws_val or lacks_val,
         companion_words=words,
         reads_arrays=progress.layout.reads_arrays or (has_arrays and not progress.shapes),
+        follows=follows,
+        validates=validates,
     )
+
+
+def _own_splits(contents: Contents, progress: Progress) -> tuple[str, str]:
+    """Return a layout's `follows` and `validates`."""
+    earlier = progress.layout
+    if earlier.follows == COLUMN or contents.pools_splits:
+        return earlier.follows, earlier.validates
+    is_open = not contents.reads_splits and (earlier.follows or progress.found[EITHER_SPLIT])
+    in_paths = _splits_in_paths(contents, progress) if is_open else Counter[str]()
+    return own_splits(progress.stated, in_paths, contents.classes)
 
 
 def splits_found(contents: Contents, progress: Progress) -> Counter[str]:
     """Return the number of listed images in each of the dataset's splits, and in none."""
-    if set(progress.found) - {EITHER_SPLIT} and not contents.classes:  # by its lists
+    if progress.layout.follows == COLUMN:
+        return progress.stated
+    is_fixed = set(progress.found) - {EITHER_SPLIT}
+    if is_fixed and not (contents.classes or progress.layout.follows):  # by its lists
         return progress.found
+    return _splits_in_paths(contents, progress)
+
+
+def _splits_in_paths(contents: Contents, progress: Progress) -> Counter[str]:
     layout = read_layout(progress.shapes, contents.only_split, contents.classes)
     splits = Counter[str]()
     for shape, count in progress.shapes.items():
@@ -53,8 +73,8 @@ def splits_found(contents: Contents, progress: Progress) -> Counter[str]:
 
 def split_warnings(contents: Contents, progress: Progress) -> list[str]:
     """Return what was assumed about the splits."""
-    if not contents.reads_splits:
-        return _pooling_warnings(contents, progress)
+    if contents.pools_splits or not (contents.reads_splits or progress.layout.follows):
+        return []
     warnings = []
     layout = progress.layout
     if progress.left_out["no_split"]:
@@ -85,17 +105,6 @@ def split_warnings(contents: Contents, progress: Progress) -> list[str]:
     return warnings
 
 
-def _pooling_warnings(contents: Contents, progress: Progress) -> list[str]:
-    splits = splits_found(contents, progress)
-    if not progress.found[EITHER_SPLIT] or len(splits) == 1 or not {"val", "test"} & set(splits):
-        return []
-    return [
-        f"The dataset's own splits are pooled ({_list_splits(splits)}), so its held-out images "
-        "may be drawn for training. To take one split, point --path at it, or put `split: train` "
-        "into a recipe."
-    ]
-
-
 def rows_without_file(contents: Contents, progress: Progress) -> int:
     """Return how many of the rows that a table's filters keep have matched no file.
 
@@ -115,21 +124,11 @@ def rows_without_file(contents: Contents, progress: Progress) -> int:
     return max(contents.patients.kept_rows - matched, 0)
 
 
-def table_warnings(contents: Contents, progress: Progress) -> list[str]:
+def table_warnings(progress: Progress) -> list[str]:
     """Return what was assumed about a table."""
-    patients = contents.patients
-    if not patients:
-        return []
-    warnings = []
     if progress.layout.any_extension and progress.found:
-        warnings.append("The table names the images with another extension, which is ignored.")
-    splits = patients.table_splits
-    if len(splits) > 1 and progress.found[EITHER_SPLIT]:
-        warnings.append(
-            f"The table's own splits are pooled ({', '.join(sorted(splits.values()))}), so its "
-            "held-out images may be drawn for training. To take one split, name it with --filter."
-        )
-    return warnings
+        return ["The table names the images with another extension, which is ignored."]
+    return []
 
 
 class Classes:

@@ -48,6 +48,7 @@ class ScanSpec:
         file: Where the scan is saved as it goes.
         shards: How many randomly chosen shards to list, or None for all.
         select: What narrows down the images, if not all are candidates.
+        by_patient: False to rank each image alone, which draws the most patients.
     """
 
     contents: Contents
@@ -56,6 +57,7 @@ class ScanSpec:
     file: Path
     shards: int | None = None
     select: Select | None = None
+    by_patient: bool = True
 
 
 class Scan:
@@ -97,7 +99,7 @@ class Scan:
     def _reset(self, progress: Progress) -> None:
         self.progress = progress
         ends = {split: End(count) for split, count in self._spec.keep.items()}
-        self.ranking = Ranking(self._spec.seed, ends)
+        self.ranking = Ranking(self._spec.seed, ends, self._spec.by_patient)
 
     def _list(self) -> None:
         """List all that is not yet listed."""
@@ -226,7 +228,7 @@ class Scan:
             key, is_folder = entry
             kind = FOLDER if is_folder else self.contents.kind_of(key)
             if kind == names.IMAGE:
-                yield Item(key, key), 0
+                yield self.contents.loose_image(key), 0
             elif kind in (names.SIDECAR, names.UNKNOWN):
                 yield no_image(key), 0
             elif kind == TABLE:
@@ -297,6 +299,8 @@ class Scan:
             tally.count(admitted)
             return None
         tally.found[admitted.split] += 1
+        if admitted.stated:
+            tally.stated[admitted.stated] += 1
         if contents.classes and admitted.label:
             tally.labels[f"{admitted.split}\t{admitted.label}"] += 1
         elif contents.classes:
@@ -354,5 +358,5 @@ class Scan:
         if any(location.stamp(key) != unit.stamp for key, unit in progress.units.items()):
             return False
         self.progress = progress
-        self.ranking = Ranking(self._spec.seed, ends)
+        self.ranking = Ranking(self._spec.seed, ends, self._spec.by_patient)
         return True

@@ -89,7 +89,7 @@ def test_a_table_or_an_idle_filter_beside_urls_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("file\n1.jpg\n")
     with pytest.raises(DsbError, match="cannot be applied to a list of URLs"):
         write_small(tmp_path / "urls.csv", tmp_path, table=tmp_path / "t.csv", file_column="file")
-    with pytest.raises(DsbError, match="rules out no URL"):
+    with pytest.raises(DsbError, match="no row has consent=withdrew"):
         write_small(tmp_path / "urls.csv", tmp_path, filter="consent!=withdrew")
 
 

@@ -103,7 +103,7 @@ def test_parquet_lists_are_filtered_and_only_http_is_taken(tmp_path):
     columns = {"URL": urls, "status": status, "error_message": [None] * 7, "NSFW": nsfw}
     pq.write_table(pa.table(columns), tmp_path / "0.parquet")
     found = urls_in(tmp_path, None, "0.parquet", filters=parse_filters("nsfw=0"))
-    assert found == (URLS, {"filtered": 2, "not_http": 2})
+    assert found == (URLS, {"filtered": 2, "not_http": 2, "value_met": 1})
 
 
 def test_an_unusual_column_is_named_and_a_wrong_name_is_explained(tmp_path):
