@@ -117,7 +117,7 @@ def test_chexpert_in_stanfords_batch_folders_keeps_frontal_views(tmp_path, with_
     ]
     folder = write("chexpert", root=tmp_path, short_side=16)
     assert_split_by_patient(folder, {name: name.split("/")[1] for name in frontal})
-    assert len(rows(folder)) == len(frontal) and 6 <= len(rows(folder, "val")) <= 12
+    assert len(rows(folder)) == len(frontal) and 3 <= len(rows(folder, "val")) <= 12
 
 
 def test_mimic_leaves_out_unknown_views_and_its_other_splits(tmp_path):

@@ -41,10 +41,8 @@ def whole_patients(val: End, count: int, share: float, everyone: Sequence[str], 
         length = int(np.searchsorted(ranks, frontier, "right"))
         if count / 2 <= length <= 2 * count and length < len(ranks):
             return length
-    length = int(np.searchsorted(ranks, ranks[count - 1], "right"))
-    if length < len(ranks):
-        return length
-    return int(np.searchsorted(ranks, ranks[-1])) or count  # the last patient trains
+    starts = np.unique(ranks, return_index=True)[1][1:]  # of each patient but the first
+    return int(starts[np.abs(starts - count).argmin()]) if len(starts) else count
 
 
 def with_copies_together(
