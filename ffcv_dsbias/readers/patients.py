@@ -42,7 +42,7 @@ def patient_id(text: str) -> str:
 
 def _path(text: str) -> str:
     """Return a path in the form in which paths are compared."""
-    text = unicodedata.normalize("NFC", clean_cell(text))
+    text = unicodedata.normalize("NFC", clean_cell(text)).replace("\N{NO-BREAK SPACE}", " ")
     parts = text.replace("\\", "/").casefold().split("/")
     return "/".join(part for part in parts if part not in ("", "."))
 

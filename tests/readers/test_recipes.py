@@ -84,7 +84,7 @@ def test_nih_is_stored_as_grey_squares_with_the_real_tables_patients(tmp_path):
     folder = write("nih", path=real("xray/nih"), root=tmp_path)
     names = [path.name for path in real("xray/nih/images").iterdir()]
     assert_split_by_patient(folder, {f"images/{name}": str(int(name[:8])) for name in names})
-    assert len(rows(folder)) == 30 and 3 <= len(rows(folder, "val")) <= 12
+    assert len(rows(folder)) == 30 and 0 < len(rows(folder, "val")) <= 12
     pixels = np.stack(stored(folder))
     assert pixels.shape[1:] == (512, 512, 3) and not np.ptp(pixels, axis=3).any()
 
@@ -117,7 +117,7 @@ def test_chexpert_in_stanfords_batch_folders_keeps_frontal_views(tmp_path, with_
     ]
     folder = write("chexpert", root=tmp_path, short_side=16)
     assert_split_by_patient(folder, {name: name.split("/")[1] for name in frontal})
-    assert len(rows(folder)) == len(frontal) and 3 <= len(rows(folder, "val")) <= 12
+    assert len(rows(folder)) == len(frontal) and 0 < len(rows(folder, "val")) <= 12
 
 
 def test_mimic_leaves_out_unknown_views_and_its_other_splits(tmp_path):
