@@ -1,10 +1,9 @@
 """The known answers of `dsb compare`, and its speed.
 
-    python benchmarks/compare.py [--data FOLDER] [--only halvings,planted,...]
+    python benchmarks/compare.py [--data FOLDER] [--only audit,planted,...]
 
-FOLDER holds photos/ with six sources, imagenette/ and xray/hannover/. The parts are:
+FOLDER holds photos/ with six sources, and imagenette/. The parts are:
 
-halvings  200 random halvings of real sources, where there is nothing to find
 audit     300 halvings, for the test of metadata as `dsb audit` runs it
 planted   halves that differ in one known way, and disjoint Imagenette classes
 words     --describe, on Flickr8k against ImageNet and on a class that is added to one half
@@ -94,7 +93,6 @@ def scale(data: Path, work: Path) -> list[Row]:
 
 
 PARTS: dict[str, Callable[[Path, Path], list[Row]]] = {
-    "halvings": known_answers.halvings,
     "audit": known_answers.audit_halvings,
     "planted": known_answers.planted,
     "words": known_answers.words,

@@ -1,32 +1,25 @@
 """The cases of benchmarks/compare.py whose right answer is known, because it was planted."""
 
-import csv
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image, ImageFilter
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from ffcv_dsbias import compare, write
 from ffcv_dsbias.selection.originals import Originals
 from ffcv_dsbias.stats.significance import LEVEL
+from ffcv_dsbias.store.groups import connected
 from ffcv_dsbias.store.source import Source
 from ffcv_dsbias.studies.audit.metadata import MetadataAudit
-from ffcv_dsbias.studies.compare.cause import Judge
-from ffcv_dsbias.studies.compare.inputs import open_sides
-from ffcv_dsbias.studies.compare.ladder import Ladder, classifiers_of
 from ffcv_dsbias.studies.compare.phrases import VOCABULARY, confirmed_phrases, read_phrases
-from ffcv_dsbias.studies.compare.result import Comparison
-from ffcv_dsbias.studies.compare.rungs.embeddings import DEFAULT_MODEL, Model
-from ffcv_dsbias.studies.compare.rungs.rung import Context
-from ffcv_dsbias.studies.compare.rungs.table import RUNGS
-from ffcv_dsbias.studies.compare.sample import Sample, gather
 from ffcv_dsbias.studies.compare.siglip import Siglip
+from ffcv_dsbias.studies.sides.inputs import open_sides
+from ffcv_dsbias.studies.sides.sample import Sample, gather
 
 SIX = ("bsds500", "caltech101", "ecssd", "flickr8k", "imagenet", "osie")
 IMAGENETTE = {
@@ -61,7 +54,7 @@ def images_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def rungs_of(result: Comparison) -> str:
+def rungs_of(result: Mapping[str, Any]) -> str:
     """Return a comparison's cause and accuracies as text."""
     rungs = ", ".join(f"{name} {100 * r['accuracy']:.1f}" for name, r in result["rungs"].items())
     return f"{result['cause']} ({rungs})"
@@ -135,86 +128,8 @@ def planted(data: Path, work: Path) -> list[Row]:
 
 
 def _whole(argument: str | Path, root: Path) -> Sample:
-    """Return all of one source, with the groups that the product finds in it."""
-    return gather(open_sides([argument], root, _ALL, None))
-
-
-def _false_alarms(sample: Sample, root: Path, origins: Sequence[str], count: int) -> int:
-    """Halve a source at random `count` times, and return how often a difference is reported.
-
-    Images of one origin go to one half. The product is not told the origins.
-    """
-    classifiers = classifiers_of(RUNGS, Context(sample, root, Model(DEFAULT_MODEL, root, _CPU)))
-    origin_of_image = np.unique(origins, return_inverse=True)[1]
-    rng = np.random.default_rng(_SEED)
-    alarms = 0
-    with threadpool_limits(1):
-        for _ in tqdm(range(count), desc=sample.names[0], leave=False):
-            half_of_origin = rng.permutation(origin_of_image.max() + 1) % 2
-            judge = Judge(Ladder(half_of_origin[origin_of_image], sample.groups, classifiers))
-            if judge.judge([0, 1])["cause"] != "none":
-                alarms += 1
-    return alarms
-
-
-def _with_relatives(
-    paths: Sequence[Path], folder: Path, relative: Callable[[Image.Image, int], Image.Image]
-) -> None:
-    """Save three versions of each photograph as ORIGIN-K.jpg, and a table of their origins."""
-    folder.mkdir()
-    lines = ["file,patient"]
-    for origin, path in enumerate(paths):
-        image = Image.open(path).convert("RGB")
-        for k in range(3):
-            relative(image, k).save(folder / f"{origin}-{k}.jpg", quality=90)
-            lines.append(f"{origin}-{k}.jpg,{origin}")
-    folder.with_suffix(".csv").write_text("\n".join(lines))
-
-
-def _another_view(image: Image.Image, k: int) -> Image.Image:
-    left = k * image.width // 8
-    return image.crop((left, 0, left + image.width * 3 // 4, image.height))
-
-
-def _another_copy(image: Image.Image, k: int) -> Image.Image:
-    return image.resize((image.width - 20 * k, image.height - 15 * k))
-
-
-def halvings(data: Path, work: Path) -> list[Row]:
-    """Count the false alarms in 200 halvings. Features are computed once for each source."""
-    counts = {}
-    plain = [_whole(data / "photos" / name, work) for name in SIX]
-    alarms = sum(_false_alarms(sample, work, list(sample.keys), 20) for sample in plain)
-    counts["of the six sources"] = alarms, 20 * len(plain)
-
-    table: dict[str, Any] = {"file_column": "file", "patient_column": "patient"}
-    _with_relatives(images_in(data / "photos" / "osie")[:80], work / "views", _another_view)
-    write("views", path=work / "views", root=work, table=work / "views.csv", n_val=0, **table)
-    _with_relatives(images_in(data / "photos" / "flickr8k")[:80], work / "copies", _another_copy)
-    for case, argument in (
-        ("with three crops a patient", "views"),
-        ("with three resized copies of each picture", str(work / "copies")),
-    ):
-        sample = _whole(argument, work)
-        origins = [key.partition("-")[0] for key in sample.keys]
-        counts[case] = _false_alarms(sample, work, origins, 30), 30
-
-    xray = data / "xray" / "hannover"
-    columns: dict[str, Any] = {"file_column": "image_id", "patient_column": "patient_id"}
-    write("films", path=xray / "images", root=work, table=xray / "data.csv", n_val=0, **columns)
-    with (xray / "data.csv").open() as file:
-        patients = {row["image_id"]: row["patient_id"] for row in csv.DictReader(file)}
-    sample = _whole("films", work)
-    origins = [patients[Path(key).stem] for key in sample.keys]
-    counts["of chest X-rays, several a patient"] = _false_alarms(sample, work, origins, 20), 20
-
-    rows = [
-        Row(f"{total} halvings {case}", "", f"none in {total - alarms}", None)
-        for case, (alarms, total) in counts.items()
-    ]
-    alarms, total = np.sum(list(counts.values()), axis=0).tolist()
-    share = 1 - alarms / total
-    return [*rows, Row(f"all {total}", "none in 92%", f"none in {share:.1%}", share >= 0.92)]
+    """Return all of one source."""
+    return gather(open_sides([(None, argument)], root, None))
 
 
 def audit_halvings(data: Path, work: Path) -> list[Row]:
@@ -224,7 +139,7 @@ def audit_halvings(data: Path, work: Path) -> list[Row]:
     for name in tqdm(SIX, desc="halving", leave=False):
         write(f"{name}_", path=data / "photos" / name, root=work, short_side=32)
         originals = Originals([Source(work, f"{name}_")])
-        audit = MetadataAudit(originals, "ab", _ALL)
+        audit = MetadataAudit(originals, "ab", _ALL, connected(len(originals), originals.twins()))
         for _ in range(50):
             originals.source = rng.permutation(len(originals)) % 2
             found = audit.findings(np.ones(len(originals), bool))
@@ -258,12 +173,13 @@ def _added_classes(data: Path, work: Path) -> list[Row]:
     names = [name for name in IMAGENETTE.values() if name not in shipped]
     similarities = Siglip(work, _CPU).similarities(sample, [shipped, names])
     classes = np.array([key.split("/")[1] for key in sample.keys])
+    pictures = connected(len(sample), sample.originals.twins())[sample.rows]
     rng = np.random.default_rng(_SEED)
 
     def described(first: np.ndarray, second: np.ndarray) -> list[str]:
         rows = np.concatenate([first, second])
         labels = np.repeat([0, 1], [len(first), len(second)])
-        groups = np.unique(sample.groups[rows], return_inverse=True)[1]
+        groups = np.unique(pictures[rows], return_inverse=True)[1]
         holding = confirmed_phrases(similarities[rows], shipped + names, "ab", labels, groups)
         return [item.phrase for item in holding]
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .studies.audit.run import audit
     from .studies.compare.run import compare
     from .studies.load_run import load_run
+    from .studies.repair.run import repair
     from .studies.sweep.run import sweep
     from .training.run import train
     from .writer.derived.derive import derive
@@ -25,6 +26,7 @@ __all__ = [
     "compare",
     "derive",
     "load_run",
+    "repair",
     "sweep",
     "train",
     "write",
@@ -38,6 +40,7 @@ _MODULE_OF = {
     "compare": ".studies.compare.run",
     "derive": ".writer.derived.derive",
     "load_run": ".studies.load_run",
+    "repair": ".studies.repair.run",
     "sweep": ".studies.sweep.run",
     "train": ".training.run",
     "write": ".writer.write",

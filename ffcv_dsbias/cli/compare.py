@@ -1,8 +1,10 @@
 """Test whether some folders or sources of images differ, by how much, and why."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
+from ..common.errors import DsbError
 from .options import add_root
 
 _EXIT_DIFFERENT = 1
@@ -17,6 +19,16 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--n", type=int, default=1000, help="Take at most this many images of each (default: 1000)."
+    )
+    parser.add_argument(
+        "--within-class",
+        action="store_true",
+        help="Hold the class fixed, so that another mix of classes is no difference.",
+    )
+    parser.add_argument(
+        "--independent",
+        action="store_true",
+        help="Take images that only look alike for unrelated, and not for one patient's.",
     )
     parser.add_argument(
         "--model",
@@ -48,7 +60,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fail-if-different",
         action="store_true",
-        help="Exit with status 1 if a difference is found. An error is always status 2.",
+        help="Exit with status 1 if a difference is found. An error, or a test that could not run "
+        "whole, is status 2.",
     )
 
 
@@ -65,5 +78,11 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
 
     comparison = compare(**options)
     out = Path(comparison["out"])
-    print(f"{describe_section(COMPARE_FILE.section(out))}\nThe report is {out / PAGE}")
-    return _EXIT_DIFFERENT if fail_if_different and comparison["cause"] != "none" else 0
+    section = COMPARE_FILE.section(out)
+    summary = dataclasses.replace(section, tables=section.tables[:1], long_tables=[])
+    print(f"{describe_section(summary)}\nThe report is {out / PAGE}")
+    if not fail_if_different:
+        return 0
+    if comparison["cause"] == "none" and "model" in comparison["missing"]:
+        raise DsbError("The model's rungs could not run, so the sources may yet differ.")
+    return _EXIT_DIFFERENT if comparison["cause"] != "none" else 0

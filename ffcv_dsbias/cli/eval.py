@@ -1,10 +1,10 @@
-"""Score a finished run on a split, other sources, a folder or a blend set, or classify files."""
+"""Score a finished run, or have a run or a comparison name the sources of other images."""
 
 import argparse
 import json
 from pathlib import Path
 
-from ..common.workspace import source_names
+from ..common.workspace import resolve_root, source_names
 from .options import add_trained_run
 
 
@@ -12,7 +12,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run",
         metavar="RUN",
-        help="Use the model in this run's folder. With --blend, this may also name a pretrained "
+        help="Use the model in this run's folder, or the classifier in a comparison's. With "
+        "--blend, this may also name a pretrained "
         "timm model.",
     )
     parser.add_argument(
@@ -51,7 +52,11 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     wants_split = args.split or args.sources is not None
     if sum(map(bool, (args.files, wants_split, args.blend))) > 1:
         parser.error("give only one of image files or folders, --split or --sources, and --blend")
-    if args.blend:
+    if Path(args.run, "compare.json").is_file():
+        if args.split or args.blend or not (args.files or args.sources):
+            parser.error("give a comparison the images to name, as a path, files or --sources")
+        _attribute(args)
+    elif args.blend:
         _evaluate_on_blend(args)
     elif args.sources is not None:
         _evaluate_on_sources(args)
@@ -59,6 +64,26 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
         _evaluate_on_folders(args)
     else:
         _evaluate_run(args)
+
+
+def _attribute(args: argparse.Namespace) -> None:
+    from ..report.terminal.text import describe_section
+    from ..report.write import PAGE
+    from ..studies.compare.attribution.run import attribute
+    from ..studies.compare.attribution.section import ATTRIBUTION_FILE
+
+    piles: list[object] = list(args.files or source_names(args.sources))
+    if len(args.files) > 1 and all(path.is_file() for path in args.files):
+        piles = [args.files]
+    results = [
+        attribute(Path(args.run), pile, resolve_root(args.root), args.device) for pile in piles
+    ]
+    if args.json:
+        print(json.dumps(results if len(results) > 1 else results[0], indent=2))
+        return
+    for folder in (Path(result["out"]) for result in results):
+        text = describe_section(ATTRIBUTION_FILE.section(folder))
+        print(f"{text}\nThe report is {folder / PAGE}, and tables/files.csv has every file.")
 
 
 def _evaluate_on_sources(args: argparse.Namespace) -> None:

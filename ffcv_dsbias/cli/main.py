@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
@@ -14,7 +15,7 @@ from ..common.version import VERSION
 # It returns an exit status, or None for 0.
 _VERB_GROUPS = {
     "name that dataset": ("write", "train", "sweep", "report", "demo"),
-    "find why datasets differ": ("compare", "audit", "explain"),
+    "find why datasets differ": ("compare", "audit", "repair", "explain"),
     "use a source or a run": ("inspect", "eval"),
     "the papers' side studies": ("probe", "views", "blend", "game"),
 }
@@ -78,6 +79,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted.", file=sys.stderr)
         return _EXIT_INTERRUPTED
+    except Exception:  # for which Python would exit with 1, the status of a finding
+        traceback.print_exc()
+        return _EXIT_ERROR
     return status or 0
 
 

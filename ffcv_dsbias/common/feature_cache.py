@@ -3,13 +3,15 @@
 Nothing here imports torch, so features that are already there are read in a moment.
 """
 
+import io
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from .files import atomic_path
+from .files import atomic_path, in_turn
 
 
 def cached_features(
@@ -23,7 +25,7 @@ def cached_features(
     """Return a row of features for each of `count` images.
 
     Args:
-        folder: Holds the parts, as NAME-FIRST.npy. The caller sees to it that they are of
+        folder: Holds the parts, as NAME-FIRST.npz. The caller sees to it that they are of
             the same images and the same model.
         name: Tells these features from others in the folder.
         count: The number of images.
@@ -32,16 +34,25 @@ def cached_features(
         bar: The progress bar, which is advanced here for the parts that are found.
         part_size: The images in a part, which must be the same whenever `name` is.
     """
-    folder.mkdir(parents=True, exist_ok=True)
     parts = []
-    for first in range(0, count, part_size):
-        path = folder / f"{name}-{first}.npy"
-        if path.exists():
-            part = np.load(path)
-            bar.update(len(part))
-        else:
-            part = extract(range(first, min(first + part_size, count)))
-            with atomic_path(path) as partial, partial.open("wb") as file:
-                np.save(file, part)
-        parts.append(part)
+    with in_turn(folder / f".{name}.lock"):
+        for first in range(0, count, part_size):
+            path = folder / f"{name}-{first}.npz"
+            part = _kept(path)
+            if part is None:
+                part = extract(range(first, min(first + part_size, count)))
+                with atomic_path(path) as partial, partial.open("wb") as file:
+                    np.savez(file, rows=part)
+            else:
+                bar.update(len(part))
+            parts.append(part)
     return np.concatenate(parts)
+
+
+def _kept(path: Path) -> np.ndarray | None:
+    """Return a part, or None if it is missing or fails its checksum."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return np.load(io.BytesIO(archive.read("rows.npy")))
+    except (OSError, KeyError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
+        return None

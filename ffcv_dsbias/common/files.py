@@ -4,7 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -133,6 +133,12 @@ def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[N
         yield
     finally:
         lock.release()
+
+
+def in_turn(lock_file: Path) -> AbstractContextManager[None]:
+    """Hold a lock, once any other process is done with it."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    return exclusive(lock_file, f"Another process has held {lock_file} for a day.", wait=86_400)
 
 
 def is_locked(lock_file: Path) -> bool:

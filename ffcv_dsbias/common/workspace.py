@@ -47,6 +47,7 @@ class Workspace:
     runs = _Place("runs")
     comparisons = _Place("comparisons")
     audits = _Place("audits")
+    repairs = _Place("repairs")
     anatomy = _Place("anatomy")
     games = _Place("games")
     reports = _Place("reports")

@@ -48,6 +48,8 @@ class Contents:
     listings: Path | None = None  # the folder in which the shards' listings are kept
     keeps_companions: bool = False
     pools_splits: bool = False  # the dataset's own splits count for nothing
+    takes: str = ""  # with `pools_splits` and `classes`, the only one of them that is used
+    needs_class: bool = True  # with `classes`, an image that has none is left out
     ungrouped: bool = False  # neither DICOM's patients nor near copies are kept together
     # A scan finds out these two.
     layout: Layout = field(default_factory=Layout)
@@ -156,7 +158,9 @@ class Contents:
             entry = self.patients.label(item, self.layout.any_extension, self.pools_splits)
         if isinstance(entry, LeftOut):
             return entry
-        if self.classes and not self._has_class(entry):
+        if self.takes and (entry.stated or split) != self.takes:
+            return LeftOut("other_split", example=item.key)
+        if self.classes and self.needs_class and not self._has_class(entry):
             return LeftOut("no_class", example=item.key)
         if self.layout.follows == COLUMN:
             return self._following(entry, entry.stated or NO_SPLIT)

@@ -1,6 +1,9 @@
 """Writes the tables, plots and page for whatever results some folders hold."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 PAGE = "report.html"
 _PLOT_FORMATS = ("png", "pdf")
 _LOCK_WAIT_SECONDS = 60
+_LONGEST_PREFIX = 50
 
 
 def write_report(
@@ -50,7 +54,9 @@ def write_report(
         contents = Contents(section_files, [folder, *beside, *also], root, images)
         texts = dict(_table_files(contents)) | _results_files(contents, out, bool(beside))
         texts[PAGE], plots = _render_page(contents)
-    pictures = dict(_plot_files(plots))
+    pictures = {
+        f"plots/{one.name}.{kind}": one.render(kind) for one in plots for kind in _PLOT_FORMATS
+    }
 
     for name in [*texts, *pictures]:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +91,7 @@ def _results_files(contents: Contents, out: Path, has_peers: bool) -> dict[str, 
 def _table_files(contents: Contents) -> Iterator[tuple[str, str]]:
     """Yield the path and text of each file in tables/. A table whose name is taken is renamed."""
     taken: list[str] = []
-    for section in contents.sections:
+    for section in (part for whole in contents.sections for part in whole.with_parts()):
         for table in [*section.tables, *section.long_tables]:
             taken.append(table.name)
             if taken.count(table.name) > 1:
@@ -99,19 +105,23 @@ def _render_page(contents: Contents) -> tuple[str, list["Plot"]]:
     from .page import render
     from .parts.drawing import styled  # these take a second to import
 
-    with styled():
-        drawn = [(section, section.draw_plots()) for section in contents.sections]
-    plots = [plot for _, section_plots in drawn for plot in section_plots]
-    return render("report.html", title=contents.title, sections=drawn), plots
-
-
-def _plot_files(plots: Sequence["Plot"]) -> Iterator[tuple[str, bytes]]:
-    """Yield each file in plots/. A name that is taken, as by a second audit, gets a number."""
-    taken = set()
-    for number, plot in enumerate(plots):
-        name = plot.name
-        while name in taken:
-            name += f"-{number}"
-        taken.add(name)
-        for file_format in _PLOT_FORMATS:
-            yield f"plots/{name}.{file_format}", plot.render(file_format)
+    drawn = []
+    taken: Counter[str] = Counter()
+    for whole in contents.sections:
+        # In a joined report, the files are named by their section.
+        is_own = whole is contents.sections[0]
+        prefix = (
+            ""
+            if is_own
+            else re.sub(r"\W+", "-", whole.title.lower())[:_LONGEST_PREFIX].strip("-") + "-"
+        )
+        for section in whole.with_parts():
+            with styled():
+                plots = section.draw_plots()
+            for number, plot in enumerate(plots):
+                name = prefix + plot.name
+                taken[name] += 1
+                plots[number] = replace(plot, name=name + f"-{taken[name]}" * (taken[name] > 1))
+            drawn.append((section, plots))
+    page = render("report.html", title=contents.title, sections=drawn)
+    return page, [plot for _, plots in drawn for plot in plots]

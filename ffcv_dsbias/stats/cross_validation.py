@@ -63,7 +63,7 @@ class Folds:
         for at, mask in enumerate(self._masks):
             neighbours = pairs[at - 1] ^ pairs[at]
             neighbour_logits = (inner[at - 1] + inner[at])[:, neighbours]
-            weights = _fit_weights(neighbour_logits, self._labels[neighbours])
+            weights = fit_weights(neighbour_logits, self._labels[neighbours])
             result[mask] = np.tensordot(weights, outer[:, mask], axes=1)
         return result
 
@@ -78,7 +78,7 @@ class Folds:
         return logits
 
 
-def _fit_weights(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def fit_weights(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the weights, none negative, with which classifiers x images x classes fit best."""
     image_weights = compute_sample_weight("balanced", labels)
 

@@ -31,15 +31,17 @@ class HeldOut:
         self.labels = labels
         self.groups = groups
         self.classifiers: dict[str, Classifier] = {}
-        self._folds = Folds(labels, groups)
+        self.folds = Folds(labels, groups)
         self._fitters: dict[str, Callable[[], np.ndarray]] = {}
+        self._own_fitters: dict[str, Callable[[], np.ndarray]] = {}
         for name, classifier in classifiers.items():
             self.add(name, classifier)
 
     def add(self, name: str, classifier: Classifier) -> None:
         """Add a classifier."""
         self.classifiers[name] = classifier
-        self._fitters[name] = functools.cache(lambda: self._folds.logits(*classifier))
+        self._fitters[name] = functools.cache(lambda: self.folds.logits(*classifier))
+        self._own_fitters[name] = self._fitters[name]
 
     def join(self, name: str, others: Sequence[str]) -> None:
         """Make a classifier's logits a weighted sum of its own and those of some others."""
@@ -47,8 +49,12 @@ class HeldOut:
         classifiers = [self.classifiers[part] for part in names]
         fitters = [self._fitters[part] for part in names]
         self._fitters[name] = functools.cache(
-            lambda: self._folds.stacked(classifiers, [fit() for fit in fitters])
+            lambda: self.folds.stacked(classifiers, [fit() for fit in fitters])
         )
+
+    def own_logits(self, name: str) -> np.ndarray:
+        """Return a classifier's held-out logits, without those of any that it joins."""
+        return self._own_fitters[name]()
 
     def logits(self, name: str) -> np.ndarray:
         """Return a classifier's held-out logits, as images x classes."""

@@ -1,6 +1,7 @@
 """Linear classifiers and clusters on fixed features, by scikit-learn and without torch."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from sklearn.utils.class_weight import compute_sample_weight
-
-from .cross_validation import Classify
 
 EPSILON = 1e-6  # added to each variance, as the probes' BatchNorm does
 _MOST_CLUSTERS_FOR_RESTARTS = 20
@@ -50,13 +49,34 @@ class LinearHead:
         return (standardised @ self.weights.T + self.biases).astype(np.float32)
 
 
-def linear(strength: float) -> Classify:
-    """Return a classifier that fits a `LinearHead`."""
+@dataclass(frozen=True)
+class Linear:
+    """A classifier that fits a `LinearHead`. `choose` returns the columns to use, if not all."""
 
-    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-        return LinearHead.fit(train, labels, strength).logits(test)
+    strength: float
+    choose: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
-    return classify
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> LinearHead:
+        """Return a head for all the columns, in which those that are not chosen weigh nothing."""
+        if not self.choose:
+            return LinearHead.fit(features, labels, self.strength)
+        columns = self.choose(features, labels)
+        head = LinearHead.fit(features[:, columns].astype(np.float32), labels, self.strength)
+        width = features.shape[1]
+        mean, variance, weights = (
+            np.zeros(width),
+            np.ones(width),
+            np.zeros((len(head.biases), width)),
+        )
+        mean[columns], variance[columns], weights[:, columns] = (
+            head.mean,
+            head.variance,
+            head.weights,
+        )
+        return LinearHead(mean, variance, weights, head.biases)
+
+    def __call__(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        return self.fit(train, labels).logits(test)
 
 
 def clustered(train: np.ndarray, labels: np.ndarray, val: np.ndarray, seed: int) -> np.ndarray:

@@ -16,12 +16,14 @@ IMAGES_COMPARED = 1000
 """By default compare takes so many of each source's first images."""
 IMAGES_AUDITED = 10_000
 """The audit takes more, and so finds a fainter difference, since it reads no pixel."""
+SURE_LEVEL = 0.01
+"""The metadata surely differs under this p-value. It is strict, as other things are tested too."""
 ALL_FIELDS = "metadata"
 """The name of the classifier that sees every field."""
-FIELD_NAMES = {
-    "size": "original size",
-    "aspect": "aspect ratio",
+FIELD_NAMES = {  # in the order of `metadata_fields`
     "format": "file format",
+    "aspect": "aspect ratio",
+    "size": "original size",
     "jpeg_quality": "JPEG quality",
     "bytes_per_pixel": "number of bytes per pixel",
 }

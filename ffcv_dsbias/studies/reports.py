@@ -8,15 +8,19 @@ from ..report.parts.section import SectionFile
 from ..report.terminal.text import describe_section
 from .audit.section import AUDIT_FILE
 from .blend.section import BLEND_SCORES_FILE
+from .compare.attribution.section import ATTRIBUTION_FILE
 from .compare.section import COMPARE_FILE
 from .explain.section import GRADCAM_FILE
 from .game.section import ANSWERS_FILE
+from .repair.section import REPAIR_FILE
 from .views.section import ANATOMY_FILE
 
 # A report has a section for each of these files that its folders hold, in this order.
 SECTION_FILES: tuple[SectionFile, ...] = (
     COMPARE_FILE,
+    ATTRIBUTION_FILE,
     AUDIT_FILE,
+    REPAIR_FILE,
     ANATOMY_FILE,
     GRADCAM_FILE,
     BLEND_SCORES_FILE,

@@ -1,7 +1,12 @@
 """A study's findings in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+from ..report.parts.cells import p_text
+
+SLIGHT_LEAD = 0.2
+"""An accuracy is only a little above chance up to this share of the way to its most."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,22 @@ class Verdict:
     def text(self) -> str:
         """The `verdict` that a result stores for its users. Our own code never reads it."""
         return "\n".join(self.lines)
+
+
+def with_interval(accuracy: float, interval: list[float], p_value: float | None = None) -> str:
+    """Return an accuracy with its interval, and its p-value if it has one."""
+    tested = "" if p_value is None else f", {p_text(p_value, 'p ')}"
+    return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}{tested})"
+
+
+def on_skipped(skipped: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+    """Say how many of each source's files could not be used, if any, and why."""
+    parts = [
+        f"{in_words([f'{count:,} as {reason}' for reason, count in reasons.items()])} in {name}"
+        for name, reasons in skipped.items()
+    ]
+    if parts:
+        yield f"Some files were skipped: {'; '.join(parts)}."
 
 
 def in_words(items: Sequence[str]) -> str:

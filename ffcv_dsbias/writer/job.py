@@ -70,14 +70,19 @@ class WriteJob:
         forget_older_policy(folder, journal)
         keep = self.sizes.to_keep(self.contents.takes_both_splits)
         spec = ScanSpec(self.contents, self.seed, keep, scan_file, self.shards)
-        spec = replace(spec, by_patient=not self.sizes.at_most)  # which has no validation split
+        spec = replace(spec, by_patient=not self.sizes.for_a_study)
         scan = self.means.scan(spec)
         contents = scan.contents
         _refuse_idle_options(scan)
         rows_without_file(contents, scan.progress)  # which may refuse the table
-        found_classes = Classes(scan.progress, self.class_depth)
+        found_classes = Classes(scan.progress, self.class_depth, contents.needs_class)
         if scan.progress.found:
-            line = describe_found(self.name, contents, scan.progress, found_classes.names)
+            line = describe_found(
+                self.name,
+                contents,
+                scan.progress,
+                found_classes.names if contents.needs_class else [],
+            )
             print(line, file=sys.stderr)
         with self.means.fetcher(contents, storage, journal) as fetcher:
             while True:
@@ -154,7 +159,14 @@ class WriteJob:
             fetch = functools.partial(fetcher.fetch, watch=watch)
             skips_copies = shared and not (self.sizes.are_open or self.contents.ungrouped)
             draw = functools.partial(
-                Draw, scan.ranking, journal, fetch, shared, in_bulk, skips_copies
+                Draw,
+                scan.ranking,
+                journal,
+                fetch,
+                shared,
+                in_bulk,
+                skips_copies,
+                self.sizes.for_a_study,
             )
             drawn = draw().run(wanted, val_candidates)
             if shared and drawn.skips and self.sizes.are_open and not val_candidates:
@@ -223,7 +235,7 @@ def _labels(
     contents: Contents, found: Classes, items: dict[str, pa.Table]
 ) -> tuple[list[str], dict[str, np.ndarray]]:
     """Return the class names, if the source has classes, and each split's labels."""
-    if not contents.classes:
+    if not (contents.classes and any(found.names)):
         return [], {split: np.full(len(items[split]), contents.recipe.id) for split in SPLITS}
     both = pa.concat_tables(items[split] for split in SPLITS)
     image_classes = [
@@ -231,7 +243,7 @@ def _labels(
         for label, item in zip(both["label"].to_pylist(), items_of(both), strict=True)
     ]
     classes = in_order(image_classes)
-    if len(classes) < 2:
+    if len(classes) < 2 and contents.needs_class:
         remedy = "Give a folder for each class, shards of several classes, or --label-column."
         if contents.columns.label:
             remedy = "Check --label-column and any --filter."

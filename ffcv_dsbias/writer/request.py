@@ -112,6 +112,13 @@ class Request:
         return names
 
 
+def path_of_originals(folder: Path) -> str | None:
+    """Return the --path that a source was written from, if that was recorded here."""
+    record = _record_in(folder) if (folder / MANIFEST).exists() else None
+    path = record["options"]["path"] if record and "like" not in record["options"] else None
+    return None if path is None or path.startswith("<") else path  # as a dataset in Python does
+
+
 def _flag(name: str) -> str:
     return "its recipe" if name == "recipe" else as_flag(name)
 

@@ -26,13 +26,13 @@ class Sizes:
     """The sizes that the user asked for, where None stands for the default.
 
     With `eighty_twenty`, as for the X-ray sets, validation is a fifth of both splits. With
-    `at_most`, fewer than `n` training images will do.
+    `for_a_study` nothing is split, equal files are all kept, and fewer than `n` images will do.
     """
 
     n: int | None
     n_val: int | None
     eighty_twenty: bool
-    at_most: bool = False
+    for_a_study: bool = False
 
     @property
     def are_open(self) -> bool:
@@ -66,7 +66,7 @@ class Sizes:
                 takes_all = keeps_split or not self.n
                 n_val = listed["val"] if takes_all else min(n_val, listed["val"])
         available = listed["train"] if fixed else total - n_val
-        n_train = min(self.n, available) if self.n and self.at_most else self.n or available
+        n_train = min(self.n, available) if self.n and self.for_a_study else self.n or available
         return {"train": n_train, "val": n_val}
 
     def _default_n_val(self, total: int) -> int:
@@ -81,7 +81,7 @@ class Sizes:
         A fixed validation split of no stated size may lose its bad images.
         """
         lenient = fixed and self.n_val is None
-        n_train = self.n if self.n and not self.at_most else 1
+        n_train = self.n if self.n and not self.for_a_study else 1
         return {"train": n_train, "val": min(wanted["val"], 1) if lenient else wanted["val"]}
 
 

@@ -14,7 +14,6 @@ from ..common.errors import DsbError, printable
 from ..common.host import worker_count
 from ..common.workspace import Workspace, resolve_root
 from ..config.keys import Spell
-from ..config.storage import Storage
 from ..download.network import Network
 from ..readers.items import Columns, Limits
 from ..readers.locate import choose_path, is_dataset, open_all_images, open_source, stamp_of_files
@@ -94,7 +93,7 @@ def write_source(source: str, given: dict[str, Any], spell: Spell) -> Path:
         if options.dry_run:
             print_projection(job, folder)
             return folder
-    _run(job, folder, options.overwrite, request)
+    run_job(job, folder, options.overwrite, request)
     return folder
 
 
@@ -184,21 +183,10 @@ def _absolute(path: str) -> str:
     return path.rstrip("/") if is_remote(path) else os.path.realpath(Path(path).expanduser())
 
 
-def write_up_to(source: str, path: str, root: Path, n: int, storage: Storage) -> None:
-    """Write `n` images of a path, or all that it has, as the training split of a source.
-
-    An earlier source of that name is replaced. The path's own splits are pooled.
-    """
-    contents = open_source(root, source, path, None, Columns(), Limits())
-    contents = dataclasses.replace(contents, pools_splits=True)
-    sizes = Sizes(n, 0, eighty_twenty=False, at_most=True)
-    job = WriteJob(source, contents, storage, sizes, 0, None, Means(Network(), worker_count(None)))
-    _run(job, Workspace(root).source(source), overwrite=True)
-
-
-def _run(
+def run_job(
     job: WriteJob | LikeJob, folder: Path, overwrite: bool, request: Request | None = None
 ) -> None:
+    """Carry a job out, and log what its manifest warns of."""
     with staged(folder, overwrite) as (work, partial):
         if request:
             request.originals()  # as they are before any is read
@@ -207,5 +195,6 @@ def _run(
             request.save(folder, partial)
     manifest = Manifest.load(folder)
     warnings = [f"{job.name}: {warning}" for warning in manifest.origin["warnings"]]
-    for sentence in (*warnings, *manifest.caveats):
+    caveats = manifest.caveats if request else []  # a study has them in its report
+    for sentence in (*warnings, *caveats):
         logging.getLogger("ffcv_dsbias").warning(printable(sentence))

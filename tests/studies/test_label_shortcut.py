@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from ffcv_dsbias.studies.audit.shortcut import link_test
 
 from ffcv_dsbias import DsbError, audit
 from ffcv_dsbias.report.parts.drawing import Plot, new_figure
 from ffcv_dsbias.selection.class_matching import match_names
-from ffcv_dsbias.studies.audit.shortcut import link_test
 
 from support import dsb, pictures, put, write_small
 

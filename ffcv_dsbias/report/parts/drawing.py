@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from warnings import catch_warnings, filterwarnings
 
@@ -70,13 +70,17 @@ class Plot:
     name: str
     caption: str
     figure: Figure
+    _files: dict[str, bytes] = field(default_factory=dict)
 
     def render(self, file_format: str) -> bytes:
         """Return the content of a "png", "pdf" or "svg" file."""
-        file = io.BytesIO()
-        with styled():
-            self.figure.savefig(file, format=file_format, dpi=_DPI, metadata=_METADATA[file_format])
-        return file.getvalue()
+        if file_format not in self._files:
+            file = io.BytesIO()
+            metadata = _METADATA[file_format]
+            with styled():
+                self.figure.savefig(file, format=file_format, dpi=_DPI, metadata=metadata)
+            self._files[file_format] = file.getvalue()
+        return self._files[file_format]
 
 
 @contextmanager
@@ -105,6 +109,30 @@ def shorten(label: str, max_length: int = CHARACTERS_ACROSS) -> str:
     if len(label) <= max_length:
         return label
     return f"{label[: max_length // 2 - 1]}…{label[-max_length // 2 :]}"
+
+
+def short_names(names: Sequence[str], max_length: int) -> list[str]:
+    """Shorten some names, and keep them distinct by showing the part in which they differ."""
+    short = [shorten(name, max_length) for name in names]
+    for cut in set(short):
+        alike = [name for name, own in zip(names, short, strict=True) if own == cut]
+        if len(set(alike)) < 2:
+            continue
+        start = _common_length(alike)
+        end = _common_length([name[start:][::-1] for name in alike])
+        spare = max(max_length - 2 - (max(map(len, alike)) - start - end), 0)
+        start, end = max(start - (spare + 1) // 2, 0), max(end - spare // 2, 0)
+        for number, name in enumerate(names):
+            if name in alike:
+                middle = name[start : len(name) - end]
+                short[number] = shorten("…" * bool(start) + middle + "…" * bool(end), len(name) + 2)
+    return short
+
+
+def _common_length(texts: Sequence[str]) -> int:
+    """Return the number of characters with which all the texts begin."""
+    differs = [len(set(letters)) > 1 for letters in zip(*texts, strict=False)]
+    return [*differs, True].index(True)
 
 
 def wrap(label: str, width: int, max_lines: int = 4) -> str:

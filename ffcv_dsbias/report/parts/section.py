@@ -25,10 +25,11 @@ class Picture:
 
 @dataclass(frozen=True)
 class Strip:
-    """A row of pictures under a title."""
+    """A row of pictures under a title. With `in_pairs`, each two belong together."""
 
     title: str
     pictures: list[Picture]
+    in_pairs: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Section:
     """What a report shows of one study.
 
     It opens with `answer`, its finding in a sentence. Then come the paragraphs, failures, commands,
-    tables, notes, plots, strips, long tables and runs.
+    tables, notes, plots, strips, long tables, runs, and last the `parts`, each under its own title.
 
     `draw_plots` is called only for a page. Matplotlib takes a second to import, so a section's
     module imports `drawing` inside that function.
@@ -93,7 +94,12 @@ class Section:
     failures: list[str] = field(default_factory=list)
     runs: list[RunDetails] = field(default_factory=list)
     score: Score | None = None
+    parts: list["Section"] = field(default_factory=list)
     answer: str = field(kw_only=True)
+
+    def with_parts(self) -> list["Section"]:
+        """Return the section and then its parts."""
+        return [self, *self.parts]
 
 
 @dataclass(frozen=True)
@@ -107,11 +113,13 @@ class SectionFile(Generic[Content]):
         make_section: Called with the file's content, its folder and `show_samples`. When that is
             false (`--no-images`), the section must show no image, file name or participant.
         format_version: The version that is written, and the newest that is read.
+        upgraded: Takes what any release stored, and returns it in today's layout.
     """
 
     name: str
     make_section: Callable[[Content, Path, bool], Section]
     format_version: int = 1
+    upgraded: Callable[[dict[str, Any]], Any] = dict
 
     def save(self, folder: Path, content: Content) -> None:
         """Write the file into `folder`, with its format version."""
@@ -119,7 +127,7 @@ class SectionFile(Generic[Content]):
 
     def load(self, folder: Path) -> Content:
         """Return the content of the file in `folder`."""
-        return cast(Content, read_json(folder / self.name, self.format_version))
+        return cast(Content, self.upgraded(read_json(folder / self.name, self.format_version)))
 
     def section(self, folder: Path, show_samples: bool = True) -> Section:
         """Return the section for the file in `folder`."""

@@ -15,6 +15,8 @@ class Table(list[list[str]]):
         name: Its files are NAME.csv, NAME.md and NAME.tex.
         caption: What the figures are, with the model and the number of images behind them.
         caveats: Sentences that must go wherever the figures do.
+        heading: What a page writes above it.
+        shown: The most rows that a page or a terminal shows. Its files have them all.
         **fuller: The text of its `csv` or `md` file, where that holds more than the cells.
     """
 
@@ -24,9 +26,15 @@ class Table(list[list[str]]):
         name: str,
         caption: str,
         caveats: Sequence[str] = (),
+        *,
+        heading: str = "",
+        shown: int | None = None,
         **fuller: str,
     ) -> None:
-        super().__init__(lines)
+        super().__init__(lines if shown is None else lines[: shown + 1])
+        self._lines = lines
+        self.heading = heading
+        self.rows_left_out = len(lines) - len(self)
         self.name = name
         self.caption = caption
         self._caveats = caveats
@@ -35,9 +43,9 @@ class Table(list[list[str]]):
     def files(self, name: str | None = None) -> dict[str, str]:
         """Return the text of each of its files by the file's name, or under another `name`."""
         texts = {
-            "csv": to_csv(self),
-            "md": to_markdown([self], [self.caption, *self._caveats]),
-            "tex": to_latex(self, " ".join([self.caption, *self._caveats])),
+            "csv": to_csv(self._lines),
+            "md": to_markdown([self._lines], [self.caption, *self._caveats]),
+            "tex": to_latex(self._lines, " ".join([self.caption, *self._caveats])),
         }
         texts |= self._fuller
         return {f"{name or self.name}.{suffix}": text for suffix, text in texts.items()}

@@ -29,11 +29,11 @@ def matrix_plot(
         caption: The text under the plot.
         higher_is_better: True for accuracies, and False for losses.
     """
-    from ..parts.drawing import new_figure, shorten, slanted, to_plot
+    from ..parts.drawing import new_figure, short_names, shorten, slanted, to_plot
 
     figure = new_figure(0.7 + len(panels) * (0.3 + 0.22 * len(rows)))
-    x_labels = [shorten(name, 14) for name in columns]
-    y_labels = [shorten(name, 14) for name in rows]
+    x_labels = short_names(columns, 14)
+    y_labels = short_names(rows, 14)
     has_room = len(columns) <= _MAX_COLUMNS_WITH_NUMBERS
     grid = figure.subplots(len(panels), sharex=True, squeeze=False)
     for axes, (title, matrix) in zip(grid.flat, panels.items(), strict=True):

@@ -20,7 +20,7 @@ from ..parts.drawing import (
     figure_with_rows,
     line_style,
     new_figure,
-    shorten,
+    short_names,
     slanted,
     styled,
     to_plot,
@@ -240,7 +240,7 @@ def _confusion(rows: Sequence[ResultRow], name: str) -> Plot:
         else:
             figure.colorbar(image, label="%")
         if len(row.sources) <= _MAX_CLASSES_WITH_NAMES:
-            ticks = [shorten(source, 16 if across == 1 else 10) for source in row.sources]
+            ticks = short_names(row.sources, 16 if across == 1 else 10)
             axes.set_xticks(range(len(ticks)), ticks, **slanted(len(ticks)))
             axes.set_yticks(range(len(ticks)), ticks)
         axes.set_title(title, loc="right", linespacing=1)  # a long one has room on its left

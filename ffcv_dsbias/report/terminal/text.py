@@ -99,15 +99,18 @@ def _describe_memorising(result: ClassifierResult) -> str:
 
 
 def describe_section(section: Section) -> str:
-    """Return a section's answer, paragraphs, commands, tables and notes."""
-    texts = [section.answer, *section.paragraphs]
+    """Return a section's answer, paragraphs, commands, tables and notes, and its parts'."""
+    return join_blocks([block for part in section.with_parts() for block in _blocks_of(part)])
+
+
+def _blocks_of(section: Section) -> list[str]:
+    texts = filter(None, [section.answer, *section.paragraphs])
     blocks = [textwrap.fill(text, LINE_WIDTH, break_on_hyphens=False) for text in texts]
     if section.commands:
         blocks.append("\n".join(f"  {command}" for command in section.commands))
     blocks += [align(table) for table in section.tables]
     blocks += [textwrap.fill(note, LINE_WIDTH) for note in section.notes]
-    blocks += [align(table) for table in section.long_tables]
-    return join_blocks(blocks)
+    return blocks + [align(table) for table in section.long_tables]
 
 
 def describe_predictions(predictions: Sequence[FilePrediction]) -> str:

@@ -9,16 +9,17 @@ from tqdm.auto import tqdm
 
 from ...selection.originals import Originals
 from ...stats.held_out import Classifier, HeldOut
-from ..compare.rungs.table import SURE_LEVEL
-from ..groups import FEWEST_GROUPS, groups_of, patients_of, renumbered, untestable_pair
+from ...stats.significance import accuracy_test
 from ..metadata import (
     ALL_FIELDS,
     CLASSIFY_ALL_FIELDS,
+    SURE_LEVEL,
     all_fields,
     field_classifiers,
     metadata_fields,
     most_telling_field,
 )
+from ..related.groups import FEWEST_GROUPS, renumbered
 from .result import FieldScores
 
 
@@ -43,11 +44,14 @@ class Findings(NamedTuple):
 class MetadataAudit:
     """Tests up to `n` images of each source."""
 
-    def __init__(self, originals: Originals, names: Sequence[str], n: int) -> None:
+    def __init__(
+        self, originals: Originals, names: Sequence[str], n: int, groups: np.ndarray
+    ) -> None:
+        """`groups` joins the related rows of `originals`."""
         self._originals = originals
         self._names = names
         self._n = n
-        self._groups = groups_of(originals, patients_of(originals))
+        self._groups = groups
 
     @threadpool_limits.wrap(1)  # as compare does, so that the sums round alike
     def findings(self, among: np.ndarray) -> Findings:
@@ -58,7 +62,7 @@ class MetadataAudit:
         labels = self._originals.source[rows]
         groups = renumbered(self._groups[rows])
         fewest = min(len(np.unique(self._groups[part])) for part in parts)
-        if fewest < FEWEST_GROUPS or untestable_pair(labels, groups, SURE_LEVEL):
+        if len(parts) < 2 or fewest < FEWEST_GROUPS or _is_untestable(labels, groups):
             return Findings(images, overall=None, fields={}, separates=False, field=None)
 
         fields = metadata_fields(self._originals, rows)
@@ -91,3 +95,8 @@ class MetadataAudit:
             p_value=test["p_value"],
             per_source=dict(zip(self._names, recalls.tolist(), strict=True)),
         )
+
+
+def _is_untestable(labels: np.ndarray, groups: np.ndarray) -> bool:
+    """Return whether the sources would be called alike even if a classifier named every image."""
+    return accuracy_test(labels, labels, groups)["p_value"] > SURE_LEVEL

@@ -3,6 +3,8 @@
 from typing import Any, Literal, TypedDict, cast
 
 from ...runs.patient_overlap import PatientOverlap
+from ..labels.result import Labels
+from ..pictures import Example
 
 FORMAT_VERSION = 2
 
@@ -73,44 +75,38 @@ class Duplicate(TypedDict):
     sha256: str
 
 
-class Link(TypedDict):
-    """How well the source alone predicts the label. All are None if that could not be tested.
+class Likeness(TypedDict):
+    """What is known of a pair of duplicates.
 
     Attributes:
-        accuracy: The mean over the classes, for the best guess from the source.
-        ci95: Its 95% interval.
-        p_value: For the hypothesis that the source says nothing of the label.
-        baseline: The accuracy of a guess without the source.
-        ceiling: The most that so few sources could give.
-        linked: Whether the source surely tells the label.
+        leak: Whether it lies in two sources, or in two splits of one.
+        same_file: Whether the files are equal.
+        mirrored: Whether one is the other's mirror image.
+        correlation: That of their fine detail once aligned, or None if only the hash was compared.
+        overlap: The share of the larger frame that they have in common, or None.
     """
 
-    accuracy: float | None
-    ci95: list[float] | None
-    p_value: float | None
-    baseline: float | None
-    ceiling: float | None
-    linked: bool | None
+    leak: bool
+    same_file: bool
+    mirrored: bool
+    correlation: float | None
+    overlap: float | None
 
 
-class Labels(Link):
-    """The sources' classes, and their link to the source.
+class Leaks(TypedDict):
+    """The images that have a copy in an earlier source or split.
 
     Attributes:
-        classes: The classes of all the sources, matched by name.
-        counts: Each labelled source's number of images in each class.
-        unlabelled: The sources that have no labels.
-        too_rare: The classes that were left out of the test.
-        images: The number of images in the test.
-        patients: The number of their patients, where an image without one counts as one.
+        images: Their number in each source. drop.txt lists them.
+        searched: The number of images among which crops and mirrors were looked for.
+        missing: Why the model for that could not be run, in words, or None.
+        examples: The images of some pairs, two by two.
     """
 
-    classes: list[str]
-    counts: dict[str, list[int]]
-    unlabelled: list[str]
-    too_rare: list[str]
-    images: int
-    patients: int
+    images: dict[str, int]
+    searched: int
+    missing: str | None
+    examples: list[Example]
 
 
 class Axis(TypedDict, total=False):
@@ -153,6 +149,10 @@ class Audit(TypedDict):
         warnings: What the writer noticed in the sources, and how their storage differs.
         duplicate_counts: The numbers of all the pairs of duplicates.
         duplicates: Enough pairs to join the copies, with those across sources first.
+        likenesses: What is known of each of those pairs.
+        leaks: The copies across sources and splits, or None in an older audit.
+        skipped: For each source that has any, the files that could not be used, by reason.
+        written: Whether the sources were given as written ones, and not as paths.
         patient_overlap: The patients that one source trains on and another is validated on.
         labels: The link between source and label, or None if no source has labels.
         histograms: The histogram of each field, and of the grey levels.
@@ -179,6 +179,10 @@ class Audit(TypedDict):
     warnings: list[str]
     duplicate_counts: DuplicateCounts
     duplicates: list[list[Duplicate]]
+    likenesses: list[Likeness]
+    leaks: Leaks | None
+    skipped: dict[str, dict[str, int]]
+    written: bool
     patient_overlap: list[PatientOverlap]
     labels: Labels | None
     histograms: dict[str, Histogram]
@@ -199,4 +203,4 @@ def upgraded(stored: dict[str, Any], out: str) -> Audit:
         stored["metadata_images"] = stored["images"]
         stored["metadata_p_value"] = None
         stored["format_version"] = 2
-    return cast(Audit, stored)
+    return cast(Audit, {"likenesses": [], "leaks": None, "skipped": {}, "written": True} | stored)

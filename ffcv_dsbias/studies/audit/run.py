@@ -1,79 +1,155 @@
 """`dsb audit`: from the samples tables to audit.json."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ...common.errors import DsbError, require_choice, require_int
+from ...common.errors import DsbError, WeightsUnavailable, require_choice, require_int
+from ...common.files import in_turn
 from ...common.workspace import VIEWS, StrPath, Workspace, resolve_root, source_names, view_name
+from ...config.storage import Storage
+from ...report.notebook import WithReport
 from ...selection.originals import Originals
-from ...selection.patients import overlaps_of_sources
+from ...selection.patients import overlaps_of_sources, patient_numbers
 from ...selection.subsets import matched
+from ...store.caveats import describe_caveats
 from ...store.source import open_sources, settings_mismatch
-from ..groups import FEWEST_GROUPS
+from ..labels.link import label_link
 from ..metadata import IMAGES_AUDITED
+from ..related.groups import FEWEST_GROUPS, groups_of, patients_of
 from ..reports import write_report
-from .duplicates import count_duplicates, list_duplicates
+from ..sides.inputs import (
+    Several,
+    Side,
+    each_given,
+    folder_name,
+    open_own_splits,
+    open_sides,
+    written_source,
+)
+from ..sides.sample import Sample, gather
+from .duplicates import Duplicates
 from .histograms import histograms
 from .metadata import MetadataAudit
-from .result import FORMAT_VERSION, Audit, Matched
+from .result import FORMAT_VERSION, Audit, Leaks, Matched
 from .section import AUDIT_FILE
-from .shortcut import label_shortcut
 from .verdict import verdict
 
-_MAX_FOLDER_NAME = 200
+if TYPE_CHECKING:
+    from ..related.copies import Pairs
+
+NO_MODEL = "none"
+_STORED_SIDE = 256  # of a path's images, which is all that the search for copies needs
 
 
 def audit(
-    sources: str | Iterable[str],
+    sources: str | Several,
     *,
     n: int = IMAGES_AUDITED,
     view: str = "plain",
+    model: str | None = None,
     root: StrPath | None = None,
     out: StrPath | None = None,
+    device: str = "auto",
 ) -> Audit:
-    """Find what besides content tells some sources apart, and whether the source tells the label.
+    """Find the leaks between some datasets, and what else could inflate an accuracy on them.
 
-    This is `dsb audit`. It trains no network, writes audit.json and report.html, and prints
-    nothing but progress.
+    This is `dsb audit`. It trains no network, writes audit.json, duplicates.csv, drop.txt and
+    report.html, and prints nothing but progress.
 
     Args:
-        sources: The names of two or more written sources, as a list or as "a,b,c".
-        n: The most images to take from each for the test of metadata, which is `compare`'s.
-            Duplicates, patients and labels are looked for among all the images.
+        sources: Some datasets as `compare` takes them, or one that has splits of its own. Written
+            sources may also be named as in "a,b,c". Of each leak, the earliest image is kept.
+        n: The most images to take from each for the test of metadata, and from a written source
+            for the search for crops and mirrors. All else is done on all the images.
         view: "plain", or the view of the sources that `dsb views` wrote, such as "cropped".
+        model: The pretrained model that proposes copies, or "none" for the hash alone. If the
+            default cannot be downloaded, the hash alone runs and the verdict says so.
         root: The workspace. The default is $DSB_ROOT, else ./dsb-data.
         out: The folder for the results. The default is one in ROOT/audits.
+        device: Where the model runs: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
 
     Returns:
         The content of audit.json, as a dictionary, with the `verdict` and its folder in `out`.
-        `metadata_separates` says whether the files' sizes and formats tell the source. If sources
-        have labels, `labels["linked"]` says whether the source tells the label.
+        `leaks["images"]` counts the leaks. `metadata_separates` says whether the files' sizes and
+        formats tell the source. If sources have labels, `labels["linked"]` says whether the source
+        tells the label. In a notebook it shows as its report.
 
     Raises:
         DsbError: The input or the set-up is at fault. The message names the remedy.
     """
-    names = source_names(sources)
-    if len(names) < 2:
-        raise DsbError("--sources must name at least two sources, as in --sources a,b,c.")
     n = require_int("--n", n, FEWEST_GROUPS)
     require_choice("view", view, ("plain", *VIEWS))
     root = resolve_root(root)
-    default = Workspace(root).audits / view_name("+".join(names)[:_MAX_FOLDER_NAME], view)
-    folder = Path(out).expanduser() if out else default
-    content = _findings(root, names, n, view, folder)
+    sample = gather(_open(sources, view, root))
+    name = folder_name(sample.sides, n, model)
+    folder = Path(out).expanduser().absolute() if out else Workspace(root).audits / name
     folder.mkdir(parents=True, exist_ok=True)
-    AUDIT_FILE.save(folder, content)
-    write_report(folder)
-    return AUDIT_FILE.load(folder)
+    searched, pairs, missing = _search(sample, n, model, root, device)
+    duplicates = Duplicates(sample, searched, pairs)
+    leaks = duplicates.leaks(int(searched.sum()), missing)
+    related = duplicates.rows
+    if pairs:  # frames of one scene are no copies, but are not independent either
+        related = np.concatenate([related, np.flatnonzero(searched)[pairs.rows]])
+    content = _findings(sample, duplicates, leaks, sample.rows[related], n)
+    content.update({"view": view, "out": str(folder)})
+    content["verdict"] = verdict(content).text
+    with in_turn(folder / ".audit.lock"):
+        duplicates.save(folder, leaks["examples"])
+        AUDIT_FILE.save(folder, content)
+        return cast(Audit, WithReport(AUDIT_FILE.load(folder), write_report(folder)))
 
 
-def _findings(root: Path, names: Sequence[str], n: int, view: str, folder: Path) -> Audit:
-    sources = open_sources(root, [view_name(name, view) for name in names])
-    originals = Originals(sources)
+def _open(sources: str | Several, view: str, root: Path) -> list[Side]:
+    """Return the sides, each with all its images."""
+    is_list = isinstance(sources, str) and "," in sources and not set(sources) & set("/{")
+    given = each_given(source_names(str(sources)) if is_list else sources)
+    if not given:
+        raise DsbError("Give the datasets to audit, as in `dsb audit train/ test/`.")
+    if view != "plain":
+        names = source_names(str(images) for _, images in given)
+        views = open_sources(root, [view_name(name, view) for name in names])
+        given = [(name, one.folder) for name, one in zip(names, views, strict=True)]
+    storage = Storage.parse(short_side=_STORED_SIDE)
+    if len(given) == 1 and not written_source(given[0][1], root):
+        return open_own_splits(given[0][1], root, storage)
+    return open_sides(given, root, None, storage)
+
+
+def _search(
+    sample: Sample, n: int, model: str | None, root: Path, device: str
+) -> tuple[np.ndarray, "Pairs | None", str | None]:
+    """Return a mask of the images that were aligned, their pairs, and why none were."""
+    nothing = np.zeros(len(sample), bool)
+    if model == NO_MODEL:
+        return nothing, None, None
+
+    from ...loader.device import find_device  # these import torch
+    from ..related.copies import find_pairs
+    from ..sides.embeddings import DEFAULT_MODEL, Model, how_to_get
+
+    masks = [np.arange(len(side)) < (n if side.is_written else len(side)) for side in sample.sides]
+    searched = np.concatenate(masks)
+    part = sample.keeping(searched)
+    try:
+        features = Model(model or DEFAULT_MODEL, root, find_device(device)).usual_view(part)
+    except WeightsUnavailable as error:
+        if model:
+            raise
+        return nothing, None, how_to_get(DEFAULT_MODEL, error)
+    return searched, find_pairs(part, features), None
+
+
+def _findings(
+    sample: Sample, duplicates: Duplicates, leaks: Leaks, related: np.ndarray, n: int
+) -> Audit:
+    """Return the audit. `related` has pairs of rows of the sample's originals."""
+    names = sample.names
+    sources = [side.source for side in sample.sides]
+    originals = sample.originals
     every_image = np.ones(len(originals), bool)
-    metadata = MetadataAudit(originals, names, n)
+    metadata = MetadataAudit(originals, names, n, groups_of(patients_of(originals), related))
     found = metadata.findings(every_image)
     overall = found.overall
 
@@ -83,17 +159,17 @@ def _findings(root: Path, names: Sequence[str], n: int, view: str, folder: Path)
     for name, source in zip(names, sources, strict=True):
         assert source.manifest  # Originals has checked it
         warnings += [f"{name}: {text}" for text in source.manifest.origin["warnings"]]
-        warnings += source.manifest.caveats
+        warnings += describe_caveats(name, sample.caveats[name])
         image_counts[name] = source.manifest.counts["train"] + source.manifest.counts["val"]
 
     kept_by_matching = matched(originals, ("resolution", "quality"), every_image)
-    content = Audit(
+    return Audit(
         format_version=FORMAT_VERSION,
         verdict="",
         sources=list(names),
-        view=view,
+        view="plain",
         images=image_counts,
-        synthetic=any(source.manifest and source.manifest.synthetic for source in sources),
+        synthetic=sample.is_synthetic,
         chance=1 / len(names),
         metadata_method="cross_validation",
         metadata_images=found.images,
@@ -106,15 +182,17 @@ def _findings(root: Path, names: Sequence[str], n: int, view: str, folder: Path)
         fields=found.fields,
         matched=_audit_matched(originals, metadata, kept_by_matching),
         warnings=warnings,
-        duplicate_counts=count_duplicates(originals),
-        duplicates=list_duplicates(originals, names),
+        duplicate_counts=duplicates.counts(),
+        duplicates=duplicates.listed(),
+        likenesses=list(duplicates.likenesses()),
+        leaks=leaks,
+        skipped=sample.skipped,
+        written=all(side.is_written for side in sample.sides),
         patient_overlap=overlaps_of_sources(names, sources),
-        labels=label_shortcut(names, sources),
+        labels=label_link(names, sample.labels, sample.classes, patient_numbers(sources)),
         histograms=histograms(originals, sources),
-        out=str(folder),
+        out="",
     )
-    content["verdict"] = verdict(content).text
-    return content
 
 
 def _audit_matched(originals: Originals, metadata: MetadataAudit, kept: np.ndarray) -> Matched:

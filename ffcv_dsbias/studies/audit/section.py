@@ -8,9 +8,10 @@ import numpy as np
 from ...common.files import read_json
 from ...common.workspace import view_name
 from ...report.parts.cells import ReportTable, count_span, p_text, percent, percent_interval
-from ...report.parts.section import Score, Section, SectionFile
+from ...report.parts.section import Score, Section, SectionFile, Strip
 from ...report.parts.table import Table
-from .result import FORMAT_VERSION, Audit, Duplicate, FieldScores, Labels, upgraded
+from ..pictures import load_pictures
+from .result import FORMAT_VERSION, Audit, FieldScores, upgraded
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
@@ -23,58 +24,65 @@ _AXIS_LABELS = {
     "format": "format",
     "grey_levels": "grey level",
 }
+_TITLES = {
+    "resolution": "sizes",
+    "aspect": "shapes",
+    "quality": "JPEG qualities",
+    "bytes_per_pixel": "bytes per pixel",
+    "format": "formats",
+    "grey_levels": "grey levels",
+}
+PICTURES = "audit-pictures.zip"
 _MODEL = "a classifier of the metadata"
 _SYNTHETIC = "The images are synthetic."
 _METHODS = {
-    "cross_validation": "The metadata's accuracies are cross-validated on {images} images a "
-    "source, as in `dsb compare`. Each is in percent, and is the mean over the sources.",
+    "cross_validation": (
+        "It is cross-validated on n = {images} images a source, as in `dsb compare`."
+    ),
     "validation_split": "This audit is from release 0.1.0, which scored the metadata on the "
     "validation images alone. Repeat it to get the test that `dsb compare` uses.",
 }
 _LOGARITHMIC = ("resolution", "aspect", "bytes_per_pixel")
 _MAX_PAIRS_SHOWN = 20
-_MAX_CLASSES_SHOWN = 20
 _HISTOGRAM_HEIGHT = 0.85  # where the sources' baselines are 1 apart
 
 
-def _make_section(audit: Audit, _folder: Path, show_samples: bool) -> Section:
-    from .verdict import verdict  # which other reports need not wait for
+def _make_section(audit: Audit, folder: Path, show_samples: bool) -> Section:
+    from ..labels.wording import class_table  # which other reports need not wait for
+    from .verdict import LABELS, LEAKS, METADATA, findings
 
-    notes = list(audit["warnings"])
     caveats = [_SYNTHETIC] if audit["synthetic"] else []
-    sample = f"n = {count_span(audit['images'].values())} images a source"
-    tables = []
-    overall = _overall_scores(audit)
-    if overall:
-        tested = count_span(audit["metadata_images"].values())
-        caption = (
-            f"Accuracy in percent with which {_MODEL} names an image's source, on n = {tested} "
-            f"images a source. Chance is {percent(audit['chance'])}."
-        )
-        tables.append(Table(_score_table(audit, overall), "audit", caption, caveats))
-        notes.append(_METHODS[audit["metadata_method"]].format(images=tested))
+    found = findings(audit)
+    parts = {heading: Section(heading, part.lines, answer="") for heading, part in found.items()}
+    if audit["duplicates"] and show_samples:
+        parts[LEAKS].long_tables.append(_duplicate_table(audit, caveats))
+        if audit["leaks"]:
+            pictures = load_pictures(folder / PICTURES, audit["leaks"]["examples"])
+            parts[LEAKS].strips.append(Strip("Some of the pairs", pictures, in_pairs=True))
     labels = audit["labels"]
     if labels and len(labels["counts"]) > 1:
-        caption = f"Each class's share of each source, on {sample}."
-        tables.insert(0, Table(_class_table(labels), "audit-classes", caption, caveats))
-        if len(labels["classes"]) > _MAX_CLASSES_SHOWN:
-            notes.append("The table has the classes that differ most. audit.json has them all.")
-    pairs = audit["duplicates"]
-    if pairs and show_samples:
-        shown = pairs[:_MAX_PAIRS_SHOWN]
+        parts[LABELS].tables.append(class_table(labels, "audit-classes", caveats))
+    overall = _overall_scores(audit)
+    if overall:
+        method = _METHODS[audit["metadata_method"]]
         caption = (
-            f"{len(shown)} of the {len(pairs):,} pairs of duplicates in audit.json, on {sample}."
+            f"Accuracy in percent with which {_MODEL} names an image's source, as the mean over "
+            f"the sources, where chance is {percent(audit['chance'])}. "
+            + method.format(images=count_span(audit["metadata_images"].values()))
         )
-        tables.append(Table(_duplicate_table(shown), "audit-duplicates", caption, caveats))
-    found = verdict(audit)
+        lines = _score_table(audit, overall)
+        parts[METADATA].tables.append(Table(lines, "audit", caption, caveats, heading="Each field"))
+    files = Section(
+        "The files", notes=audit["warnings"], draw_plots=lambda: _plots(audit), answer=""
+    )
+    heading, main = next(iter(found.items()))
+    parts[heading].paragraphs[:] = main.paragraphs
     return Section(
         f"Audit of {', '.join(view_name(name, audit['view']) for name in audit['sources'])}",
-        found.paragraphs,
-        tables,
-        notes,
-        lambda: [_plot(audit)],
+        caveats,
+        parts=[*parts.values(), files],
         score=_score(audit, overall) if overall else None,
-        answer=found.answer,
+        answer=main.answer,
     )
 
 
@@ -122,62 +130,59 @@ def _score_table(audit: Audit, overall: FieldScores) -> ReportTable:
     return table
 
 
-def _class_table(labels: Labels) -> ReportTable:
-    """Return each class's share of each source, with the classes that differ most first."""
-    counts = np.array(list(labels["counts"].values()))
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    order = np.argsort(-np.ptp(shares, axis=0).round(9), kind="stable")
-    table = [["class, in % (and images) of", *labels["counts"]]]
-    for label in order[:_MAX_CLASSES_SHOWN]:
-        pairs = zip(shares[:, label], counts[:, label], strict=True)
-        cells = [f"{percent(share)} ({count:,})" for share, count in pairs]
-        table.append([labels["classes"][label], *cells])
-    return table
+def _duplicate_table(audit: Audit, caveats: list[str]) -> Table:
+    lines = [["an image", "its duplicate"]]
+    for pair in audit["duplicates"]:
+        splits = [f", {image['split']}" if audit["written"] else "" for image in pair]
+        lines.append(
+            [
+                f"{one['source']}{split}: {one['key']}"
+                for one, split in zip(pair, splits, strict=True)
+            ]
+        )
+    if audit["likenesses"]:
+        lines[0] += ["leak", "mirrored", "correlation", "overlap"]
+    for line, facts in zip(lines[1:], audit["likenesses"], strict=False):
+        line += ["yes" if fact else "no" for fact in (facts["leak"], facts["mirrored"])]
+        line += ["" if x is None else f"{x:.2f}" for x in (facts["correlation"], facts["overlap"])]
+    caption = (
+        f"The {len(lines) - 1:,} pairs that join the duplicates among "
+        f"{sum(audit['images'].values()):,} images, with the leaks first."
+    )
+    return Table(
+        lines, "audit-duplicates", caption, caveats, heading="The pairs", shown=_MAX_PAIRS_SHOWN
+    )
 
 
-def _duplicate_table(pairs: list[list[Duplicate]]) -> ReportTable:
-    table = [["an image", "its duplicate"]]
-    for pair in pairs:
-        table.append([f"{image['source']}, {image['split']}: {image['key']}" for image in pair])
-    return table
+def _plots(audit: Audit) -> list["Plot"]:
+    return [_plot(audit, field, label) for field, label in _AXIS_LABELS.items()]
 
 
-def _plot(audit: Audit) -> "Plot":
-    from ...report.parts.drawing import line_style, new_figure, plain_log_axis, shorten, to_plot
+def _plot(audit: Audit, field: str, label: str) -> "Plot":
+    from ...report.parts.drawing import line_style, new_figure, plain_log_axis, short_names, to_plot
 
     names = audit["sources"]
-    panel_height = 0.45 + 0.13 * max(len(names), 3)
-    figure = new_figure(panel_height * len(_AXIS_LABELS) + 0.2)
-    grid = figure.subplots(len(_AXIS_LABELS), 2, sharex="row", sharey=True)
-    for (field, label), panels in zip(_AXIS_LABELS.items(), grid, strict=True):
-        histogram = audit["histograms"][field]
-        is_categorical = "labels" in histogram
-        if is_categorical:
-            edges = np.arange(len(histogram["labels"]) + 1) - 0.5
+    figure = new_figure(0.75 + 0.15 * max(len(names), 3))
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    histogram = audit["histograms"][field]
+    formats = histogram.get("labels")
+    edges = np.arange(len(formats) + 1) - 0.5 if formats else np.array(histogram["edges"])
+    stages = {"as found": histogram["before"], "as stored": histogram["after"]}
+    for axes, (title, stage) in zip(panels, stages.items(), strict=True):
+        for number, counts in enumerate(stage):
+            tops = -number + _HISTOGRAM_HEIGHT * np.array(counts) / max(*counts, 1)
+            axes.stairs(tops, edges, baseline=-number, fill=True, color=line_style(number)["color"])
+        if formats:
+            axes.set_xticks(range(len(formats)), formats, rotation=90 if len(formats) > 3 else 0)
+        elif field in _LOGARITHMIC:
+            plain_log_axis(axes)
         else:
-            edges = np.array(histogram["edges"])
-        for axes, stage in zip(panels, (histogram["before"], histogram["after"]), strict=True):
-            for number, counts in enumerate(stage):
-                tops = -number + _HISTOGRAM_HEIGHT * np.array(counts) / max(*counts, 1)
-                colour = line_style(number)["color"]
-                axes.stairs(tops, edges, baseline=-number, fill=True, color=colour)
-            if is_categorical:
-                formats = histogram["labels"]
-                axes.set_xticks(
-                    range(len(formats)), formats, rotation=90 if len(formats) > 3 else 0
-                )
-            elif field in _LOGARITHMIC:
-                plain_log_axis(axes)
-            else:
-                axes.locator_params("x", nbins=3)
-            axes.set_xlabel(label)
-            axes.grid(True, axis="y")
-    grid[0, 0].set_yticks(-np.arange(len(names)), [shorten(name, 14) for name in names])
-    figure.supylabel("images of each source")
-    grid[0, 0].set(title="as found", ylim=(0.9 - len(names), 1))
-    grid[0, 1].set_title("as stored")
-    caption = "Each source before and after its preparation, with every histogram at full height"
-    return to_plot(figure, "audit", caption)
+            axes.locator_params("x", nbins=3)
+        axes.set(xlabel=label, title=title, ylim=(0.9 - len(names), 1))
+        axes.grid(True, axis="y")
+    panels[0].set_yticks(-np.arange(len(names)), short_names(names, 14))
+    panels[0].set_ylabel("images")
+    return to_plot(figure, f"audit-{field}", f"Each source's {_TITLES[field]}")
 
 
 class _AuditFile(SectionFile[Audit]):

@@ -3,40 +3,80 @@
 from collections.abc import Iterator
 
 from ...common.workspace import view_name
-from ...report.parts.cells import p_text
 from ...runs.patient_overlap import describe_overlap
-from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
-from ..compare.rungs.table import SURE_LEVEL
-from ..groups import FEWEST_GROUPS
-from ..metadata import FIELD_NAMES, IMAGES_COMPARED
-from ..verdict import Verdict
-from .result import Audit, DuplicateCounts, Labels
-from .shortcut import FEWEST_PATIENTS
+from ..labels.wording import on_labels
+from ..metadata import FIELD_NAMES, IMAGES_COMPARED, SURE_LEVEL
+from ..related.groups import FEWEST_GROUPS
+from ..verdict import SLIGHT_LEAD, Verdict, in_words, on_skipped, with_interval
+from .result import Audit, Leaks
 
-_SLIGHT_LEAD = 0.2  # of the way from chance to 100%
+LEAKS = "Leaks"
+LABELS = "Source and label"
+METADATA = "Metadata"
+
+
+def findings(audit: Audit) -> dict[str, Verdict]:
+    """Return each part of what an audit has found, by its heading. The gravest is the first."""
+    labels = audit["labels"]
+    parts = {LEAKS: _on_leaks(audit)}
+    if len(audit["sources"]) > 1:
+        parts |= {LABELS: on_labels(labels)} if labels else {}
+        parts[METADATA] = _on_metadata(audit)
+    leaks = audit["leaks"]
+    if leaks and (any(leaks["images"].values()) or not audit["written"] or METADATA not in parts):
+        first = LEAKS
+    else:
+        first = LABELS if labels and labels["linked"] else METADATA
+    return {first: parts[first]} | parts
 
 
 def verdict(audit: Audit) -> Verdict:
-    """Return what an audit has found. A link to the label is the answer, or else the metadata."""
-    labels = audit["labels"]
-    opening = ["The images are synthetic."] if audit["synthetic"] else []
-    on_labels = _on_labels(labels) if labels else None
-    on_metadata = _on_metadata(audit)
-    closing = [_on_duplicates(audit["duplicate_counts"])]
-    closing += map(describe_overlap, audit["patient_overlap"])
-    if on_labels and labels and labels["linked"]:
-        main = on_labels
-        closing = [*on_metadata.lines, *closing]
-    else:
-        main = on_metadata
-        opening += on_labels.lines if on_labels else []
-    return Verdict(main.answer, main.grounds, [*main.after, *closing], opening)
+    """Return all that an audit has found, in one text."""
+    main, *others = findings(audit).values()
+    synthetic = ["The images are synthetic."] if audit["synthetic"] else []
+    rest = [line for part in others for line in part.lines]
+    return Verdict(main.answer, main.grounds, [*main.after, *rest, *synthetic])
 
 
-def _with_interval(accuracy: float, interval: list[float], p_value: float | None = None) -> str:
-    tested = "" if p_value is None else f", {p_text(p_value, 'p ')}"
-    return f"{accuracy:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}{tested})"
+def _on_leaks(audit: Audit) -> Verdict:
+    leaks = audit["leaks"]
+    after = [*map(describe_overlap, audit["patient_overlap"]), *on_skipped(audit["skipped"])]
+    if not leaks:
+        return Verdict(
+            _on_duplicates(audit) or "No exact or near duplicates were found.", "", after
+        )
+    after = [*filter(None, [_on_duplicates(audit)]), *after]
+    search = _on_the_search(leaks, sum(audit["images"].values()))
+    counts = [
+        f"{count:,} of the {audit['images'][name]:,} images of {name}"
+        for name, count in leaks["images"].items()
+        if count
+    ]
+    part = "source or split" if audit["written"] else "dataset"
+    if not counts:
+        return Verdict(f"No leak was found: no picture is in more than one {part}.", search, after)
+    earlier = f"an earlier {part}"
+    if len(audit["sources"]) == 2 and not audit["written"]:
+        earlier = audit["sources"][0]
+    return Verdict(
+        f"Leaks were found: {in_words(counts)} have a copy in {earlier}.",
+        f"drop.txt lists them, and duplicates.csv has every pair. {search}",
+        after,
+    )
+
+
+def _on_the_search(leaks: Leaks, total: int) -> str:
+    edits = "cropped, mirrored or captioned"
+    if not leaks["searched"]:
+        text = f"Only the hash was compared, so copies that were {edits} were not looked for."
+        return f"{text} {leaks['missing'] or ''}".rstrip()
+    if leaks["searched"] < total:
+        return (
+            f"Copies that were {edits} were looked for among only {leaks['searched']:,} of the "
+            f"{total:,} images. Raise --n to search more."
+        )
+    return f"The search covers copies that were compressed, resized, stamped, {edits}."
 
 
 def _on_metadata(audit: Audit) -> Verdict:
@@ -52,12 +92,12 @@ def _on_metadata(audit: Audit) -> Verdict:
             "equal patient ids in two sources count as one patient. "
             + ("Raise --n." if is_capped else "Write larger sources."),
         )
-    accuracy = _with_interval(audit["metadata_accuracy"], audit["metadata_ci95"], p_value)
+    accuracy = with_interval(audit["metadata_accuracy"], audit["metadata_ci95"], p_value)
     if audit["metadata_method"] == "cross_validation":
         accuracy += f" on {_images_tested(audit)}"
     if not audit["metadata_separates"]:
         return _on_no_sure_difference(audit, f"{accuracy}, where chance is {chance:.1%}")
-    is_slight = audit["metadata_accuracy"] - chance < _SLIGHT_LEAD * (1 - chance)
+    is_slight = audit["metadata_accuracy"] - chance < SLIGHT_LEAD * (1 - chance)
     slightly = " a little" if is_slight else ""
     answer = (
         f"Metadata alone tells these sources apart{slightly}: without seeing a pixel, a "
@@ -73,10 +113,11 @@ def _on_metadata(audit: Audit) -> Verdict:
     )
     next_step = (
         f"`{_compare_command(audit, is_faint=is_slight)}` tells how much of this shows in the "
-        "pixels and whether the content differs too. It also gives the dsb-write commands that "
-        "store the sources alike."
+        "pixels and whether the content differs too."
     )
-    return Verdict(answer, grounds, [_on_matching(audit), next_step])
+    return Verdict(
+        answer, grounds, [_on_matching(audit), next_step] if audit["written"] else [next_step]
+    )
 
 
 def _images_tested(audit: Audit) -> str:
@@ -95,8 +136,8 @@ def _on_no_sure_difference(audit: Audit, figures: str) -> Verdict:
         return Verdict(
             "Metadata may tell these sources apart, but the sample is too small to be sure: "
             f"{finding}",
-            f"{clear_fields}`{_compare_command(audit, is_faint=True)}` weighs this together with "
-            f"what the pixels show.{more}",
+            f"{clear_fields}`{_compare_command(audit, is_faint=True)}` tests whether "
+            f"the pixels differ.{more}",
         )
     return Verdict(
         f"Metadata does not tell these sources apart: {finding}",
@@ -111,13 +152,14 @@ def _on_clear_fields(audit: Audit) -> Iterator[str]:
     for name, scores in audit["fields"].items():
         p_value = scores["p_value"]
         if p_value is not None and p_value * len(audit["fields"]) <= SURE_LEVEL:
-            figures = _with_interval(scores["accuracy"], scores["ci95"], p_value)
+            figures = with_interval(scores["accuracy"], scores["ci95"], p_value)
             yield f"The {FIELD_NAMES[name]} alone gives {figures}. "
 
 
 def _compare_command(audit: Audit, is_faint: bool) -> str:
     """Return the command for these sources. A faint difference needs the audit's own images."""
-    words = ["dsb compare", *(view_name(name, audit["view"]) for name in audit["sources"])]
+    names = [view_name(name, audit["view"]) for name in audit["sources"]]
+    words = ["dsb compare", *(names if audit["written"] else [])]
     most = max(audit["metadata_images"].values())
     by_default = min(max(audit["images"].values()), IMAGES_COMPARED)
     if is_faint and audit["metadata_method"] == "cross_validation" and most != by_default:
@@ -141,7 +183,7 @@ def _on_matching(audit: Audit) -> str:
     accuracy = matched["metadata_accuracy"]
     if accuracy is None or not matched["metadata_ci95"]:
         return f"{text} That is too few to learn from."
-    figures = _with_interval(accuracy, matched["metadata_ci95"], matched["metadata_p_value"])
+    figures = with_interval(accuracy, matched["metadata_ci95"], matched["metadata_p_value"])
     text += f" On those, metadata gives {figures}."
     if matched["metadata_separates"]:
         carrier = f", through the {FIELD_NAMES[matched['field']]}" if matched["field"] else ""
@@ -152,78 +194,22 @@ def _on_matching(audit: Audit) -> str:
     return text
 
 
-def _on_duplicates(counts: DuplicateCounts) -> str:
+def _on_duplicates(audit: Audit) -> str:
+    counts = audit["duplicate_counts"]
     pairs = counts["exact"] + counts["near"]
     if not pairs:
-        return "No exact or near duplicates were found."
-    return (
+        return ""
+    text = (
         f"Pairs of images that are the same picture: {pairs:,}, of which {counts['exact']:,} are "
-        f"the same file. {counts['across_sources']:,} lie in two sources, so that their label is "
-        f"ambiguous, and {counts['across_splits']:,} in both training and validation, so that "
-        "memory can answer for them. --data.drop_duplicates true leaves them out, which takes "
-        f"{counts['images_dropped']:,} images."
+        "the same file."
     )
-
-
-def _on_labels(labels: Labels) -> Verdict:
-    """Say whether the source tells the label, and what was left out of that test."""
-    if len(labels["counts"]) < 2:
-        return Verdict(
-            f"Only {listed(list(labels['counts']))} has labels, so whether the source predicts "
-            "the label was not tested.",
-            "Write the others with --classes or --label-column.",
-        )
-    return Verdict(*_on_link(labels), list(_on_what_was_left_out(labels)))
-
-
-def _on_what_was_left_out(labels: Labels) -> Iterator[str]:
-    remarks = []
-    for source, counts in labels["counts"].items():
-        absent = [name for name, count in zip(labels["classes"], counts, strict=True) if not count]
-        if absent:
-            remarks.append(f"{source} has no {listed(absent)}.")
-    if remarks:
-        remarks.append("Classes are matched by name, so give one class the same name everywhere.")
-    if labels["too_rare"]:
-        remarks.append(f"Left out as too rare: {listed(labels['too_rare'])}.")
-    if labels["unlabelled"]:
-        remarks.append(f"Left out for lack of labels: {listed(labels['unlabelled'])}.")
-    if remarks:
-        yield " ".join(remarks)
-
-
-def _on_link(labels: Labels) -> tuple[str, str]:
-    """Return the answer to whether the source tells the label, and the rest of its paragraph."""
-    accuracy = labels["accuracy"]
-    interval = labels["ci95"]
-    p_value = labels["p_value"]
-    baseline = labels["baseline"]
-    ceiling = labels["ceiling"]
-    if accuracy is None or p_value is None or not (interval and baseline and ceiling):
+    if not audit["written"]:
         return (
-            "Whether the source predicts the label was not tested.",
-            f"That takes two classes, from two sources, with {FEWEST_PATIENTS} patients or "
-            "unrelated images each.",
+            f"{text} {pairs - counts['across_sources']:,} lie within one dataset, and are no leak."
         )
-    sample = f"{labels['images']:,} images"
-    if labels["patients"] < labels["images"]:
-        sample += f" of {labels['patients']:,} patients"
-    figures = (
-        "a guess from the source has a balanced accuracy of "
-        f"{_with_interval(accuracy, interval)}, where a guess without it has "
-        f"{baseline:.1%} ({p_text(p_value, 'p ')}, on {sample})."
+    return (
+        f"{text} {counts['across_sources']:,} lie in two sources, so that their label is "
+        f"ambiguous, and {counts['across_splits']:,} in both training and validation. A run scores "
+        "no image that its hash shows to be such a copy, and --data.drop_duplicates true takes "
+        f"{counts['images_dropped']:,} of them out of training too."
     )
-    if not labels["linked"] and p_value < LEVEL:
-        doubt = "The source may predict the label, but the sample is too small to be sure"
-        return f"{doubt}: {figures}", ""
-    if not labels["linked"]:
-        return f"No link between the source and the label was found: {figures}", ""
-    grounds = (
-        "A model that is trained on these sources together can score by recognising the source, "
-        "and then fail elsewhere. Give each source the same shares of the classes, and score the "
-        "model on each source alone."
-    )
-    if ceiling < 1:
-        grounds = f"With so few sources, the most that it could have is {ceiling:.1%}. {grounds}"
-    slightly = " a little" if accuracy - baseline < _SLIGHT_LEAD * (ceiling - baseline) else ""
-    return f"The source alone predicts the label{slightly}: {figures}", grounds

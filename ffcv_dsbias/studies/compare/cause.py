@@ -4,51 +4,114 @@ import functools
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+from tqdm.auto import tqdm
+
+from ...stats.permutation import DEALS, Block, Finding, permutation_test
 from ...stats.significance import LEVEL, holm
+from ..metadata import SURE_LEVEL
+from ..related.groups import renumbered, with_look_alikes
 from .ladder import Ladder
-from .result import Cause, Judgement, RungScores
+from .result import SUBGROUP, Cause, Judgement, RungScores
 from .rungs.rung import Evidence, Pair
 
 CAUSE_LEVEL = 0.01
 """A cause is named at a stricter level than a difference, so that `both` is seldom a fluke."""
+_DEALS_FOR_EACH_PAIR = 60  # so that an adjusted p-value can be well under the level
+_VISIBLE = ("content", "layout")
 
 
 class Judge:
-    """Judges any subset of a ladder's sources, given by their labels."""
+    """Judges all of a ladder's sources, and its pairs and triples, given by their labels.
 
-    def __init__(self, ladder: Ladder) -> None:
+    Args:
+        ladder: The classifiers.
+        groups: The images that are known to be related. The ladder's may join look-alikes too.
+        likeness: The features by which a pair's look-alikes are found, or None to look for none.
+        strata: Each image's class as a number, if the class is held fixed.
+    """
+
+    def __init__(
+        self,
+        ladder: Ladder,
+        groups: np.ndarray,
+        likeness: np.ndarray | None,
+        strata: np.ndarray | None = None,
+    ) -> None:
         self._ladder = ladder
+        self._groups = groups
+        self._likeness = likeness
+        self._strata = strata
         self._evidence_of_pair = functools.cache(self._test_pair)
+        self._everyone = tuple(range(ladder.labels.max() + 1))
+        self.finding = self._permute(slice(None), ladder.groups, DEALS)
 
     def judge(self, among: Sequence[int]) -> Judgement:
         """Return whether those sources differ, and why.
 
-        The rungs' p-values are adjusted together. So if the sources do not differ, the cause is
-        other than `none` at most one time in twenty.
+        If none differ, the cause is other than `none` at most one time in twenty. That holds for
+        all the pairs and triples together too.
         """
-        rungs = self._test_rungs(among)
-        if all(scores["adjusted_p_value"] > LEVEL for scores in rungs.values()):
-            return Judgement(cause="none", evidence={"history": [], "content": []}, rungs=rungs)
-        history = self._evidence("history", among)
-        content = self._evidence("content", among)
-        evidence: dict[Cause, list[str]] = {
-            "history": _convincing(history),
-            "content": _convincing(content),
-        }
+        p_values = self._p_values(tuple(among))
+        p_value = min(p_values.values())
+        rungs = {}
+        for rung in self._ladder.rungs:
+            test = self._ladder.test(rung.name, among)
+            alone = min(test["p_value"] * LEVEL / SURE_LEVEL, 1.0)
+            adjusted = p_value if rung.joins else p_values.get(rung.name, alone)
+            rungs[rung.name] = RungScores(**test, adjusted_p_value=adjusted)
+        evidence: dict[Cause, list[str]] = {"history": [], "content": []}
+        if p_value > LEVEL:
+            return Judgement(cause="none", p_value=p_value, evidence=evidence, rungs=rungs)
+        evidence = {cause: _convincing(self._evidence(cause, among)) for cause in evidence}
+        visible = min(p_values[name] for name in _VISIBLE if name in p_values)
+        if tuple(among) == self._everyone and len(self.finding.subgroup) and visible <= LEVEL:
+            evidence["content"].append(SUBGROUP)
         shown = [cause for cause, tests in evidence.items() if tests]
         if len(shown) == 2:
-            return Judgement(cause="both", evidence=evidence, rungs=rungs)
-        is_history = min(item.p_value for item in history) < min(item.p_value for item in content)
-        likeliest: Cause = "history" if is_history else "content"
-        return Judgement(cause=shown[0] if shown else likeliest, evidence=evidence, rungs=rungs)
+            return Judgement(cause="both", p_value=p_value, evidence=evidence, rungs=rungs)
+        likeliest: Cause = "history" if visible > max(LEVEL, p_values["traces"]) else "content"
+        cause = shown[0] if shown else likeliest
+        return Judgement(cause=cause, p_value=p_value, evidence=evidence, rungs=rungs)
 
-    def _test_rungs(self, among: Sequence[int]) -> dict[str, RungScores]:
-        tests = {rung.name: self._ladder.test(rung.name, among) for rung in self._ladder.rungs}
-        adjusted = holm([test["p_value"] for test in tests.values()])
+    def _p_values(self, among: tuple[int, ...]) -> dict[str, float]:
+        """Return each rung's adjusted p-value. A triple differs if one of its pairs does."""
+        overall = self.finding.p_values
+        if among == self._everyone:
+            return overall
+        if min(overall.values()) > LEVEL:
+            return dict.fromkeys(overall, 1.0)
+        pairs = [self._of_pairs[pair] for pair in itertools.combinations(among, 2)]
+        return {name: min(p_values[name] for p_values in pairs) for name in overall}
+
+    @functools.cached_property
+    def _of_pairs(self) -> dict[tuple[int, ...], dict[str, float]]:
+        """Test every pair, and adjust for their number by Holm's method."""
+        pairs = list(itertools.combinations(self._everyone, 2))
+        tested = []
+        for pair in tqdm(pairs, desc="testing", unit="pair", leave=False, delay=2):
+            rows = np.flatnonzero(np.isin(self._ladder.labels, pair))
+            groups = renumbered(self._groups[rows])
+            if self._likeness is not None:
+                labels = renumbered(self._ladder.labels[rows])
+                groups = with_look_alikes(self._likeness[rows], labels, groups)
+            count = max(DEALS, _DEALS_FOR_EACH_PAIR * len(pairs))
+            tested.append(self._permute(rows, groups, count).p_values)
+        least = [min(p_values.values()) for p_values in tested]
         return {
-            name: RungScores(**test, adjusted_p_value=p_value)
-            for (name, test), p_value in zip(tests.items(), adjusted, strict=True)
+            pair: {name: min(p_value * adjusted / own, 1.0) for name, p_value in p_values.items()}
+            for pair, p_values, own, adjusted in zip(pairs, tested, least, holm(least), strict=True)
         }
+
+    def _permute(self, rows: np.ndarray | slice, groups: np.ndarray, count: int) -> Finding:
+        ladder = self._ladder
+        blocks = {
+            rung.name: Block(ladder.classifiers[rung.name].features[rows], rung.statistics)
+            for rung in ladder.rungs
+            if rung.statistics
+        }
+        strata = None if self._strata is None else self._strata[rows]
+        return permutation_test(blocks, renumbered(ladder.labels[rows]), groups, strata, count)
 
     def _evidence(self, cause: Cause, among: Sequence[int]) -> list[Evidence]:
         """Test pair by pair, since one odd source among many moves their joint accuracy little."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ...stats.held_out import Classifier, HeldOut
-from .rungs.rung import LINEAR, Context
+from .rungs.rung import Context
 from .rungs.table import RUNGS
 
 
@@ -28,7 +28,3 @@ class Ladder(HeldOut):
         for rung in self.rungs:
             if rung.joins:
                 self.join(rung.name, rung.joins)
-
-    def add_linear(self, name: str, features: np.ndarray) -> None:
-        """Add a linear classifier on some measurements."""
-        self.add(name, Classifier(LINEAR, features))

@@ -1,15 +1,24 @@
 """What compare.json holds, and `compare` returns."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 from ...stats.outcomes import AccuracyTest
+from ..labels.result import Labels
+from ..pictures import Example
+
+FORMAT_VERSION = 2
+SUBGROUP = "subgroup"
 
 Cause = Literal["history", "content"]
 """How the files were made, or what the images show."""
 
 
 class RungScores(AccuracyTest):
-    """A rung's test. `adjusted_p_value` allows for the other rungs, by Holm's method."""
+    """A rung's accuracy, and its `adjusted_p_value` in the permutation test, which decides.
+
+    The metadata takes no part in that test, and has its own p-value times five. Format version 1
+    has Holm's adjustment of every `p_value`.
+    """
 
     adjusted_p_value: float
 
@@ -19,17 +28,19 @@ class Judgement(TypedDict):
 
     Attributes:
         cause: What they differ in.
+        p_value: Of the permutation test, or None in a result of format version 1.
         evidence: For each cause, the names of the tests that show it.
         rungs: The scores of each rung that was run, by name.
     """
 
     cause: Literal["none", "history", "content", "both"]
+    p_value: float | None
     evidence: dict[Cause, list[str]]
     rungs: dict[str, RungScores]
 
 
 class Subset(Judgement):
-    """The judgement of a pair or a triple of the `sources`."""
+    """The judgement of a pair or a triple of the `sources`, adjusted for their number."""
 
     sources: list[str]
 
@@ -54,15 +65,11 @@ class TellingProperty(TypedDict):
     adjusted_p_value: float
 
 
-class Example(TypedDict):
-    """An image's path within its dataset, and the number of its copy in compare-pictures.zip."""
-
-    key: str
-    picture: int
-
-
 class Typical(TypedDict, total=False):
-    """Each source's `images` that a `rung` names most surely. It is empty if they do not differ."""
+    """Each source's `images` that a `rung` names most surely, or those of the SUBGROUP.
+
+    It is empty if the sources do not differ.
+    """
 
     rung: str
     images: dict[str, list[Example]]
@@ -109,10 +116,14 @@ class Comparison(Judgement, _WhenDescribed):
         sources: The names of the compared datasets.
         images: The number of images of each.
         groups: The number of independent pictures or patients among them all.
+        look_alikes: Whether the groups also join images that only look alike.
+        within_class: Whether each source was cut down to the same shares of the classes.
+        labels: The link between source and label, or None without classes.
+        skipped: For each source that has any, the files that could not be used, by reason.
         shared_images: How many images have a duplicate in another source.
         shared_patients: How many patients' ids are in several sources.
         synthetic: Whether any source's images are made up.
-        caveats: The counts in each source's manifest. Older comparisons lack this.
+        caveats: The counts in each source's manifest.
         chance: The accuracy of a guess.
         headline: The rung whose accuracy is quoted first.
         accuracy: That accuracy.
@@ -124,10 +135,11 @@ class Comparison(Judgement, _WhenDescribed):
         fields: The test of each field alone, if the metadata differs.
         properties: The properties that differ, the clearest first.
         typical: Each source's most typical images.
+        layout_map: How far the sources differ in each cell of the frame, row by row.
         size_curve: Where history shows, the traces at common sizes, the largest first.
-        short_side: The size that was chosen from that curve.
-        commands: The commands that store the sources at that size, if it would help.
-        commands_note: What to know before running them.
+        short_side: The size of those that the verdict quotes.
+        commands: The commands to run next.
+        commands_note: What they do.
         model: The pretrained model, or None if it could not be downloaded.
         phrases: The phrases that hold, the clearest first, or None if none were tried.
         phrases_tried: Their number. The key is there only if some were.
@@ -140,10 +152,14 @@ class Comparison(Judgement, _WhenDescribed):
     sources: list[str]
     images: dict[str, int]
     groups: int
+    look_alikes: bool
+    within_class: bool
+    labels: Labels | None
+    skipped: dict[str, dict[str, int]]
     shared_images: int
     shared_patients: int
     synthetic: bool
-    caveats: NotRequired[dict[str, dict[str, int]]]
+    caveats: dict[str, dict[str, int]]
     chance: float
     headline: str
     accuracy: float
@@ -155,6 +171,7 @@ class Comparison(Judgement, _WhenDescribed):
     fields: dict[str, AccuracyTest]
     properties: list[TellingProperty]
     typical: Typical
+    layout_map: list[list[float]]
     size_curve: list[SizePoint]
     short_side: int | None
     commands: list[str]
@@ -163,3 +180,14 @@ class Comparison(Judgement, _WhenDescribed):
     phrases: list[Phrase] | None
     missing: dict[str, str]
     out: str
+
+
+def upgraded(stored: dict[str, Any]) -> Comparison:
+    """Return a comparison that any release stored, in today's layout."""
+    if stored["format_version"] == 1:
+        lacking = {"look_alikes": False, "within_class": False, "labels": None, "p_value": None}
+        stored = {**lacking, "skipped": {}, "caveats": {}, "layout_map": [], **stored}
+        for subset in [*stored["pairs"], *stored["triples"]]:
+            subset["p_value"] = None
+        stored["format_version"] = 2
+    return cast(Comparison, stored)

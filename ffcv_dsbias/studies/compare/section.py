@@ -1,86 +1,80 @@
 """The section of `dsb compare`: the verdict, the ladder, and the images behind them."""
 
-import io
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PIL import Image, ImageOps
+import numpy as np
 
-from ...common.files import atomic_path
 from ...report.parts.cells import ReportTable, count_span, p_text, percent, percent_interval
-from ...report.parts.section import Picture, Score, Section, SectionFile, Strip
+from ...report.parts.section import Score, Section, SectionFile, Strip
 from ...report.parts.table import Table
 from ...stats.outcomes import AccuracyTest
 from ...store.caveats import describe_caveats
+from ..pictures import load_pictures
 from ..verdict import in_words
-from .result import Comparison, Phrase, Subset, TellingProperty
+from .result import FORMAT_VERSION, SUBGROUP, Comparison, Phrase, Subset, TellingProperty, upgraded
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot
     from .rungs.rung import Rung
 
 PICTURES = "compare-pictures.zip"
-_PICTURE_SIDE = 112
+_AUROC = (
+    "An AUROC is the chance that an image of that source has more of it than another image, so "
+    "0.50 is no difference."
+)
 _PHRASES_IN_THE_TABLE = 5  # for each source
 _PHRASES_WITH_PICTURES = 3  # for each source
 
 
-def save_pictures(folder: Path, images: Iterable[tuple[int, Image.Image]]) -> None:
-    """Save small whole copies of numbered images, so that the report needs no workspace."""
-    with atomic_path(folder / PICTURES) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for number, image in images:
-            file = io.BytesIO()
-            ImageOps.pad(image, (_PICTURE_SIDE,) * 2, color="#eee").save(file, "JPEG", quality=85)
-            archive.writestr(zipfile.ZipInfo(f"{number}.jpg"), file.getvalue())
-
-
 def _make_section(comparison: Comparison, folder: Path, show_samples: bool) -> Section:
-    from .rungs.table import MODEL_RUNGS, RUNGS  # which other reports need not wait for
+    from ..labels.wording import class_table  # which other reports need not wait for
+    from .rungs.table import MODEL_RUNGS, RUNGS
     from .verdict import verdict
 
-    setting = f"on n = {count_span(comparison['images'].values())} images a source."
+    sample = f"on n = {count_span(comparison['images'].values())} images a source."
+    setting = sample
     if comparison["model"]:
         rungs = in_words([name for name in comparison["rungs"] if name in MODEL_RUNGS])
         setting += f" The features for {rungs} are those of {comparison['model']}."
     caveats = ["The images are synthetic."] if comparison["synthetic"] else []
-    for name, counts in comparison.get("caveats", {}).items():
+    for name, counts in comparison["caveats"].items():
         caveats += describe_caveats(name, counts)
 
-    def table(lines: ReportTable, name: str, what: str) -> Table:
-        return Table(lines, name, f"{what}, {setting}", caveats)
-
-    chance = percent(comparison["chance"])
-    what = f"Accuracy in percent of each rung's classifier, where chance is {chance}"
-    tables = [table(_ladder_table(comparison, RUNGS), "ladder", what)]
-    notes = [
-        "Accuracies are in percent. Each is cross-validated, and is the mean over the sources."
-    ]
+    caption = (
+        "Accuracy in percent of each rung's classifier, cross-validated and as the mean over the "
+        f"sources, where chance is {percent(comparison['chance'])}, {setting}"
+    )
+    if comparison["p_value"]:
+        caption += " The p-values of the pixels are the permutation test's, adjusted together."
+    lines = _ladder_table(comparison, RUNGS)
+    tables = [Table(lines, "ladder", caption, caveats, heading="What tells them apart")]
+    if comparison["labels"] and len(comparison["labels"]["counts"]) > 1:
+        tables.append(class_table(comparison["labels"], "classes", caveats))
     if comparison["properties"]:
         lines = _property_table(comparison["properties"])
-        tables.append(table(lines, "properties", "The properties that differ most"))
+        caption = f"The properties that differ most, {sample} {_AUROC}"
+        tables.append(Table(lines, "properties", caption, caveats, heading="Appearance"))
     if comparison["phrases"]:
+        caption = (
+            f"The phrases that fit one source better by SigLIP, {sample} They were chosen on half "
+            "of the images and tested on the other half, at a false discovery rate of 5%. The "
+            f"shipped vocabulary is model-written. {_AUROC}"
+        )
         lines = _phrase_table(comparison["phrases"])
-        tables.append(table(lines, "phrases", "The phrases that fit one source better"))
-    if comparison["properties"] or comparison["phrases"]:
-        notes.append(
-            "An AUROC is the chance that an image of that source has more of it than another "
-            "image, so 0.50 is no difference."
-        )
-    if comparison["phrases"] is not None:
-        notes.append(
-            "Phrases were chosen on half of the images and tested on the other half, at a false "
-            "discovery rate of 5%. The shipped vocabulary is model-written."
-        )
+        tables.append(Table(lines, "phrases", caption, caveats, heading="In words"))
     long_tables = []
-    if comparison["pairs"]:
-        lines = _subset_table("pair", comparison["pairs"])
-        long_tables.append(table(lines, "pairs", "Accuracy in percent for each pair"))
-        notes.append("Each pair and triple below is a test of its own, at the 5% level.")
-    if len(comparison["triples"]) > 1:
-        lines = _subset_table("triple", comparison["triples"])
-        long_tables.append(table(lines, "triples", "Accuracy in percent for each triple"))
+    for kind, subsets in (("pair", comparison["pairs"]), ("triple", comparison["triples"])):
+        if len(subsets) > 1:
+            adjusted = "adjusted for their number" if comparison["p_value"] else "tested alone"
+            caption = (
+                f"Accuracy in percent for each {kind}, the most alike first, where chance is "
+                f"{percent(1 / len(subsets[0]['sources']))}, {setting} The interval is that of "
+                f"{comparison['headline']}, and the causes are {adjusted}."
+            )
+            lines = _subset_table(kind, subsets, comparison["headline"])
+            long_tables.append(Table(lines, f"{kind}s", caption, caveats, heading=f"Each {kind}"))
     found = verdict(comparison)
     paragraphs = found.paragraphs
     commands = comparison["commands"] if show_samples else []  # they hold the user's paths
@@ -90,8 +84,8 @@ def _make_section(comparison: Comparison, folder: Path, show_samples: bool) -> S
         f"Comparison of {', '.join(comparison['sources'])}",
         paragraphs,
         tables,
-        notes,
-        lambda: _plots(comparison),
+        [text for text in caveats if text not in found.paragraphs],
+        draw_plots=lambda: _plots(comparison),
         commands=commands,
         strips=_strips(comparison, folder) if show_samples else [],
         long_tables=long_tables,
@@ -121,7 +115,7 @@ def _ladder_table(comparison: Comparison, rungs: dict[str, "Rung"]) -> ReportTab
                 f"{name}: {rungs[name].wording}",
                 percent(scores["accuracy"]),
                 percent_interval(scores["ci95"]),
-                p_text(scores["p_value"]),
+                p_text(scores["adjusted_p_value"] if comparison["p_value"] else scores["p_value"]),
             ]
         )
     return table
@@ -143,11 +137,12 @@ def _phrase_table(phrases: list[Phrase]) -> ReportTable:
     return [["phrase", "fits better", "AUROC"], *rows]
 
 
-def _subset_table(heading: str, subsets: list[Subset]) -> ReportTable:
-    table = [[heading, "cause", *subsets[0]["rungs"]]]
-    for subset in subsets:
+def _subset_table(heading: str, subsets: list[Subset], headline: str) -> ReportTable:
+    table = [[heading, "cause", *subsets[0]["rungs"], "95% interval"]]
+    for subset in sorted(subsets, key=lambda subset: subset["rungs"][headline]["accuracy"]):
         accuracies = [percent(scores["accuracy"]) for scores in subset["rungs"].values()]
-        table.append([", ".join(subset["sources"]), subset["cause"], *accuracies])
+        interval = percent_interval(subset["rungs"][headline]["ci95"])
+        table.append([", ".join(subset["sources"]), subset["cause"], *accuracies, interval])
     return table
 
 
@@ -155,28 +150,36 @@ def _strips(comparison: Comparison, folder: Path) -> list[Strip]:
     titled = []
     typical = comparison["typical"]
     for name, entries in typical.get("images", {}).items():
-        titled.append((f"Most typical of {name}, by its {typical['rung']}", entries))
+        title = f"Most typical of {name}, by its {typical['rung']}"
+        if typical["rung"] == SUBGROUP:
+            title = f"The similar images that {name} has and the others lack"
+        titled.append((title, entries))
     for name in comparison["sources"]:
         phrases = [item for item in comparison["phrases"] or () if item["source"] == name]
         for item in phrases[:_PHRASES_WITH_PICTURES]:
             titled.append((f'"{item["phrase"]}", in {name}', item["examples"]))
-    try:
-        with zipfile.ZipFile(folder / PICTURES) as archive:
-            return [
-                Strip(
-                    title, [Picture(archive.read(f"{e['picture']}.jpg"), e["key"]) for e in entries]
-                )
-                for title, entries in titled
-            ]
-    except (OSError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{PICTURES}: {error}") from None
+    return [Strip(title, load_pictures(folder / PICTURES, entries)) for title, entries in titled]
 
 
 def _plots(comparison: Comparison) -> list["Plot"]:
     plots = [_ladder_plot(comparison)]
-    if comparison["size_curve"]:
+    if comparison["layout_map"]:
+        plots.append(_layout_plot(comparison))
+    if len(comparison["size_curve"]) > 1:
         plots.append(_size_plot(comparison))
     return plots
+
+
+def _layout_plot(comparison: Comparison) -> "Plot":
+    from ...report.parts.drawing import new_figure, to_plot
+
+    figure = new_figure(2.5)
+    axes = figure.subplots()
+    heat = np.array(comparison["layout_map"]).clip(min=0)
+    drawn = axes.imshow(heat, cmap="magma", extent=(0, 100, 100, 0), interpolation="none")
+    axes.set(xlabel="from the left, % of the width", ylabel="from the top, % of the height")
+    figure.colorbar(drawn, label="mean squared z-score, less 1")
+    return to_plot(figure, "layout", "Where in the frame the sources differ")
 
 
 def _with_errors(points: Iterable[AccuracyTest]) -> tuple[list[float], list[list[float]]]:
@@ -226,4 +229,4 @@ def _size_plot(comparison: Comparison) -> "Plot":
     return to_plot(figure, "sizes", "Accuracy when all the sources are stored at one size")
 
 
-COMPARE_FILE = SectionFile("compare.json", _make_section)
+COMPARE_FILE = SectionFile("compare.json", _make_section, FORMAT_VERSION, upgraded)

@@ -15,9 +15,9 @@ from ...common.errors import import_extra
 from ...common.feature_cache import cached_features
 from ...common.workspace import Workspace
 from ...models.numerics.precision import Precision
-from .cache import cache_name, features_of
-from .rungs.embeddings import through_model
-from .sample import Sample
+from ..sides.cache import cache_name, features_of
+from ..sides.embeddings import through_model
+from ..sides.sample import Sample
 
 MODEL = "google/siglip-base-patch16-224"
 _SIDE = 224

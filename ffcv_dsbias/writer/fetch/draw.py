@@ -74,13 +74,16 @@ class Draw:
         shared: bool,
         in_bulk: bool = False,
         skips_copies: bool = False,
+        keeps_equal: bool = False,
     ) -> None:
         """`shared` says that the splits draw on the same candidates, and so may meet.
 
         `in_bulk` says that each call of `fetch` is dear, as when it waits in a cluster's queue.
-        `skips_copies` keeps near copies of the validation images out of training.
+        `skips_copies` keeps near copies of the validation images out of training, and
+        `keeps_equal` takes even the files that equal one that is drawn.
         """
         self._skips_copies = skips_copies
+        self._keeps_equal = keeps_equal
         self._val_hashes: HashIndex | None = None
         self._in_bulk = in_bulk
         self._ends = ranking.ends
@@ -194,7 +197,7 @@ class Draw:
                 reason = sys.intern(outcome.decode())
             elif split == "train" and patient in self._val_patients:  # whatever lists say
                 reason = "patient_in_validation"
-            elif digest in self._seen:
+            elif digest in self._seen and not self._keeps_equal:
                 reason = "duplicate"
                 drawn.repeats[digest] += 1
             elif is_copy[position - start]:

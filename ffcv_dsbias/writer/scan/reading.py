@@ -49,7 +49,7 @@ def _own_splits(contents: Contents, progress: Progress) -> tuple[str, str]:
     if earlier.follows == COLUMN or contents.pools_splits:
         return earlier.follows, earlier.validates
     is_open = not contents.reads_splits and (earlier.follows or progress.found[EITHER_SPLIT])
-    in_paths = _splits_in_paths(contents, progress) if is_open else Counter[str]()
+    in_paths = splits_in_paths(contents, progress) if is_open else Counter[str]()
     return own_splits(progress.stated, in_paths, contents.classes)
 
 
@@ -60,10 +60,11 @@ def splits_found(contents: Contents, progress: Progress) -> Counter[str]:
     is_fixed = set(progress.found) - {EITHER_SPLIT}
     if is_fixed and not (contents.classes or progress.layout.follows):  # by its lists
         return progress.found
-    return _splits_in_paths(contents, progress)
+    return splits_in_paths(contents, progress)
 
 
-def _splits_in_paths(contents: Contents, progress: Progress) -> Counter[str]:
+def splits_in_paths(contents: Contents, progress: Progress) -> Counter[str]:
+    """Return the number of listed images whose paths name each split."""
     layout = read_layout(progress.shapes, contents.only_split, contents.classes)
     splits = Counter[str]()
     for shape, count in progress.shapes.items():
@@ -140,16 +141,18 @@ class Classes:
         warnings: What was assumed.
     """
 
-    def __init__(self, progress: Progress, depth: int | None) -> None:
+    def __init__(self, progress: Progress, depth: int | None, are_needed: bool) -> None:
+        """Unless they `are_needed`, nothing is refused or assumed: a class is its whole path."""
         self.warnings: list[str] = []
         paths = by_split(progress.class_paths)
-        self.of_path = name_classes(paths, depth)
+        self.of_path = name_classes(paths, depth if are_needed or not paths else 0)
         self.sizes = by_split(progress.labels)
         for split, counts in paths.items():
             for path, count in counts.items():
                 self.sizes.setdefault(split, Counter())[self.of_path[path]] += count
-        self._compare_splits()
-        self._look_for_strays()
+        if are_needed:
+            self._compare_splits()
+            self._look_for_strays()
 
     @property
     def names(self) -> list[str]:

@@ -8,8 +8,9 @@ from PIL import Image
 from scipy import ndimage
 
 from ....stats.held_out import Classifier
-from ..cache import of_each_image
-from ..sample import SMALL_SIDE
+from ....stats.shifts import mean_shift
+from ...sides.cache import of_each_image
+from ...sides.sample import SMALL_SIDE
 from .rung import LINEAR, Context, Rung, accuracy_evidence
 
 _PATCH = 384
@@ -138,6 +139,7 @@ APPEARANCE = Rung(
     name="appearance",
     wording="brightness, sharpness and ten more properties",
     features=_features,
+    statistics=(mean_shift,),
     cause="content",
     evidence=lambda held_out, pair: [accuracy_evidence(held_out, "coarse_appearance", pair)],
     helpers=_helpers,

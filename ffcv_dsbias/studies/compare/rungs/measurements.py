@@ -1,7 +1,6 @@
-"""Measures the traces of the stored images, as they are and as they would be at other sizes."""
+"""Measures the traces of the stored images, as they are and as they would be at one small size."""
 
 import io
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from ....images.encode import encode
-from ..cache import of_each_image
-from ..sample import Sample
+from ...sides.cache import of_each_image
+from ...sides.sample import Sample
 from .forensics import traces
 
 _SHRUNK_SIDE = 128
@@ -36,17 +35,6 @@ def measure(sample: Sample, root: Path) -> Measurements:
     rows = of_each_image(sample.sides, root, "traces", ["as stored", side], of_image)
     stored, shrunk = np.hsplit(rows, 2)
     return Measurements(stored, shrunk, side)
-
-
-def traces_at(sample: Sample, root: Path, sides: Sequence[int]) -> list[np.ndarray]:
-    """Return every image's traces as they would be if all were stored at each shorter side."""
-    if not sides:
-        return []
-
-    def of_image(image: Image.Image) -> np.ndarray:
-        return np.concatenate([traces(_stored_at(image, side)) for side in sides])
-
-    return np.hsplit(of_each_image(sample.sides, root, "sizes", sides, of_image), len(sides))
 
 
 def _stored_at(image: Image.Image, side: int) -> Image.Image:

@@ -4,9 +4,21 @@ from collections.abc import Iterator
 
 from ....stats.held_out import HeldOut
 from ....stats.significance import LEVEL
-from ...metadata import ALL_FIELDS, CLASSIFY_ALL_FIELDS, FIELD_NAMES, all_fields, field_classifiers
+from ...metadata import (
+    ALL_FIELDS,
+    CLASSIFY_ALL_FIELDS,
+    FIELD_NAMES,
+    Fields,
+    all_fields,
+    field_classifiers,
+    metadata_fields,
+)
 from ..result import Comparison
-from .rung import Evidence, Pair, Rung
+from .rung import Context, Evidence, Pair, Rung
+
+
+def _fields(context: Context) -> Fields:
+    return metadata_fields(context.sample.originals, context.sample.rows)
 
 
 def _evidence(held_out: HeldOut, pair: Pair) -> list[Evidence]:
@@ -49,10 +61,11 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
 METADATA = Rung(
     name=ALL_FIELDS,
     wording="the originals' size, format and quality",
-    features=lambda context: all_fields(context.sample.metadata),
+    features=lambda context: all_fields(_fields(context)),
     classify=CLASSIFY_ALL_FIELDS,
+    statistics=(),  # a difference that the stored pixels lack is only noted
     cause="history",
     evidence=_evidence,
-    helpers=lambda context: field_classifiers(context.sample.metadata),
+    helpers=lambda context: field_classifiers(_fields(context)),
     remarks=_remarks,
 )

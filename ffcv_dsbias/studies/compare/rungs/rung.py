@@ -1,6 +1,6 @@
 """What a rung is, and what it is given."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,17 +9,18 @@ import numpy as np
 
 from ....stats.cross_validation import Classify
 from ....stats.held_out import Classifier, HeldOut
-from ....stats.linear import linear
+from ....stats.linear import Linear
+from ....stats.shifts import Statistic, Subgroups, heavy_tails, mean_shift
+from ...sides.sample import Sample
 from ..result import Cause, Comparison
-from ..sample import Sample
 
 if TYPE_CHECKING:
-    from .embeddings import Model  # a report needs the rungs' wording, and no torch
+    from ...sides.embeddings import Model  # a report needs the rungs' wording, and no torch
 
 # The strengths are fixed beforehand, so that nothing is tuned on the scored images.
-LINEAR = linear(strength=0.3)
+LINEAR = Linear(strength=0.3)
 """The classifier for up to some hundreds of measurements."""
-LINEAR_PROBE = linear(strength=0.01)
+LINEAR_PROBE = Linear(strength=0.01)
 """The classifier for a model's features."""
 # A view keeps a little of what it is not meant to see. So with many images a significant result is
 # not enough: it must also have this accuracy on a pair.
@@ -60,6 +61,7 @@ class Rung:
         wording: What it sees, as in "From WORDING, a classifier names an image's source".
         features: Returns a row for each image of the sample.
         classify: What is fitted on those.
+        statistics: What makes each statistic that the permutation test takes of those.
         cause: What its evidence speaks for, or None if it cannot tell the causes apart.
         evidence: Tests a pair for that cause. By default the test is of the rung's own accuracy.
         helpers: Returns further classifiers by name, for `evidence` to use.
@@ -73,6 +75,7 @@ class Rung:
     wording: str
     features: Callable[[Context], np.ndarray]
     classify: Classify = LINEAR
+    statistics: Sequence[Callable[[np.ndarray], Statistic]] = (mean_shift, heavy_tails, Subgroups)
     cause: Cause | None = None
     evidence: Callable[[HeldOut, Pair], list[Evidence]] | None = None
     helpers: Callable[[Context], Mapping[str, Classifier]] = lambda _: {}

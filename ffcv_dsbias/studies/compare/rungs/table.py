@@ -1,8 +1,8 @@
 """The table of rungs. The ladder, the tests for a cause, the verdict and the report follow it."""
 
-from ....stats.significance import LEVEL
 from .appearance import APPEARANCE
 from .content import CONTENT
+from .layout import LAYOUT
 from .metadata import METADATA
 from .pixels import pixels_rung
 from .traces import TRACES
@@ -11,11 +11,10 @@ from .traces import TRACES
 _OF_THE_PIXELS = (
     APPEARANCE,
     TRACES,
+    LAYOUT,
     CONTENT,
 )
 PIXELS = pixels_rung(_OF_THE_PIXELS)
 
 RUNGS = {rung.name: rung for rung in (METADATA, *_OF_THE_PIXELS, PIXELS)}
 MODEL_RUNGS = [name for name, rung in RUNGS.items() if rung.needs_model]
-SURE_LEVEL = LEVEL / len(RUNGS)
-"""A rung's p-value under this survives the adjustment, whatever the other rungs find."""

@@ -23,10 +23,13 @@ def _helpers(context: Context) -> dict[str, Classifier]:
 def _evidence(held_out: HeldOut, pair: Pair) -> list[Evidence]:
     """Test for traces that the subject cannot explain."""
     drop = held_out.test_drop("traces", "shrunk_traces", pair)
-    evidence = [Evidence("traces", drop["p_value"], drop["drop"] >= _LEAST_DROP)]
+    # A visible mark leaves traces too.
+    is_visible = held_out.test_drop("traces", "layout", pair)["drop"] <= 0
+    is_large = drop["drop"] >= _LEAST_DROP and not is_visible
+    evidence = [Evidence("traces", drop["p_value"], is_large)]
     if "content" in held_out.classifiers:  # enlarged thumbnails keep their traces when shrunk
         lead = held_out.test_drop("traces", "content", pair)
-        is_large = lead["drop"] >= _LEAST_LEAD_OVER_CONTENT
+        is_large = lead["drop"] >= _LEAST_LEAD_OVER_CONTENT and not is_visible
         evidence.append(Evidence("traces_over_content", lead["p_value"], is_large))
     return evidence
 
@@ -46,14 +49,11 @@ def _on_history(comparison: Comparison) -> str:
     side = comparison["short_side"]
     accuracy_at = {point["side"]: point["accuracy"] for point in comparison["size_curve"]}
     assert side  # it is chosen wherever history shows
-    text = (
+    return (
         f"History: traces of resizing and compression in the stored pixels give "
         f"{traces['accuracy']:.1%}, and {accuracy_at[side]:.1%} once every image is stored "
         f"at {side} px."
     )
-    if not comparison["commands"]:
-        text += " So storing the sources at one size would not remove it."
-    return text
 
 
 TRACES = Rung(

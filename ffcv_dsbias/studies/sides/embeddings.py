@@ -11,16 +11,16 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ....common.errors import DsbError
-from ....config.input_spec import InputSpec
-from ....config.loading import config_from
-from ....runs.backbone_runs import find_backbone_run
-from ....store.reader import BetonFile
-from ..cache import Extract, features_of
-from ..sample import Sample
+from ...common.errors import DsbError, WeightsUnavailable, say_once
+from ...config.input_spec import InputSpec
+from ...config.loading import config_from
+from ...runs.backbone_runs import find_backbone_run
+from ...store.reader import BetonFile
+from .cache import Extract, features_of
+from .sample import Sample
 
 if TYPE_CHECKING:
-    from ....models.backbone import Backbone
+    from ...models.backbone import Backbone
 
 DEFAULT_MODEL = "resnet18.a1_in1k"
 # The sides at which a model is given the small view and the usual one. At its own, the default
@@ -43,7 +43,7 @@ class Model:
             )
         self.name = name
         folder = Path(name).expanduser()
-        self._location = str(folder.resolve()) if folder.is_dir() else name
+        self.location = str(folder.resolve()) if folder.is_dir() else name
         self._root = root
         self._device = device
         sides = _SIDES_OF_THE_DEFAULT if name == DEFAULT_MODEL else _SIDES
@@ -73,10 +73,10 @@ class Model:
 
     @functools.cached_property
     def _backbone(self) -> "Backbone":
-        from ....models.load_backbone import load_backbone  # timm is slow to import
+        from ...models.load_backbone import load_backbone  # timm is slow to import
 
         values = {
-            "objective.backbone": self._location,
+            "objective.backbone": self.location,
             "data.resolution": self._usual_side,
             "data.root": str(self._root),
         }
@@ -86,10 +86,16 @@ class Model:
 
     def _identity(self) -> list[Any]:
         """Return what tells one model's features from another's, even if its files are replaced."""
-        folder = Path(self._location)
+        folder = Path(self.location)
         files = sorted(folder.iterdir()) if folder.is_dir() else []
         stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return [[self._location, stamps], self._usual_side, self._device.type]
+        return [[self.location, stamps], self._usual_side, self._device.type]
+
+
+def how_to_get(model: str, error: WeightsUnavailable) -> str:
+    """Log why a model is missing, and return a verdict's words for it."""
+    say_once(str(error))
+    return f"The weights of {model} cannot be had. Run this again where there is a network."
 
 
 def through_model(
@@ -101,9 +107,9 @@ def through_model(
     """
 
     def extract(file: BetonFile, bar: tqdm, positions: range) -> np.ndarray:
-        from ....loader.backends.select import LoaderOptions  # which a warm cache never needs
-        from ....loader.plan.planner import StreamSpec
-        from ....loader.stream import Stream
+        from ...loader.backends.select import LoaderOptions  # which a warm cache never needs
+        from ...loader.plan.planner import StreamSpec
+        from ...loader.stream import Stream
 
         size = _BATCH_SIZES.get(device.type, _BATCH_SIZES["cpu"])
         input_spec = InputSpec(fit="whole" if whole else "crop")

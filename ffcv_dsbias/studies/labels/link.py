@@ -4,30 +4,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...selection.class_matching import match_names
-from ...selection.patients import patient_numbers
+from ...readers.classes import in_order
 from ...stats.significance import LEVEL, accuracy_test
-from ...store.labels import class_names
-from ...store.manifest import SPLITS
-from ...store.source import Source
 from .result import Labels, Link
 
 FEWEST_PATIENTS = 5  # of a class, or images where there are no patients
 _FOLDS = 5
 
 
-def label_shortcut(names: Sequence[str], sources: Sequence[Source]) -> Labels | None:
-    """Return the `labels` of audit.json, or None if no source has labels."""
-    labelled = {
-        name: source for name, source in zip(names, sources, strict=True) if class_names(source)
-    }
-    if not labelled:
+def label_link(
+    names: Sequence[str], sources: np.ndarray, image_classes: np.ndarray, groups: np.ndarray
+) -> Labels | None:
+    """Test whether the source tells the class, or return None if no image has a class.
+
+    Args:
+        names: The sources' names.
+        sources: Each image's position in `names`.
+        image_classes: Each image's class, or "".
+        groups: A number that an image shares with its patient's other images.
+    """
+    has_class = image_classes != ""
+    if not has_class.any():
         return None
-    classes, labels_by_source = _labels_by_name(list(labelled.values()))
-    labels = np.concatenate(labels_by_source)
-    origins = np.repeat(np.arange(len(labelled)), list(map(len, labels_by_source)))
-    patients = patient_numbers(list(labelled.values()))
-    counts = _counts(origins, labels, len(labelled), len(classes))
+    classes = in_order(image_classes[has_class])
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = np.array([numbers[name] for name in image_classes[has_class]])
+    with_labels, origins = np.unique(sources[has_class], return_inverse=True)
+    labelled = [names[number] for number in with_labels]
+    patients = groups[has_class].astype(np.int64)
+    counts = counts_of(origins, labels, len(labelled), len(classes))
 
     patient_labels = np.unique(patients * len(classes) + labels) % len(classes)
     is_common = np.bincount(patient_labels, minlength=len(classes)) >= FEWEST_PATIENTS
@@ -60,7 +65,7 @@ def link_test(sources: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> 
     preds = np.empty_like(labels)
     for fold in range(_FOLDS):
         held_out = folds == fold
-        counts = _counts(sources[~held_out], labels[~held_out], *shape)
+        counts = counts_of(sources[~held_out], labels[~held_out], *shape)
         shares_of_class = counts / counts.sum(axis=0).clip(min=1)
         preds[held_out] = shares_of_class.argmax(axis=1)[sources[held_out]]
     scores = accuracy_test(labels, preds, patients)
@@ -75,21 +80,9 @@ def link_test(sources: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> 
     )
 
 
-def _counts(sources: np.ndarray, labels: np.ndarray, n_sources: int, n_classes: int) -> np.ndarray:
+def counts_of(
+    sources: np.ndarray, labels: np.ndarray, n_sources: int, n_classes: int
+) -> np.ndarray:
     """Return the number of images of each source in each class."""
     cells = np.bincount(sources * n_classes + labels, minlength=n_sources * n_classes)
     return cells.reshape(n_sources, n_classes)
-
-
-def _labels_by_name(sources: Sequence[Source]) -> tuple[list[str], list[np.ndarray]]:
-    """Return the classes of all the sources, and each source's labels as positions among them."""
-    numbers: dict[str, int] = {}
-    labels = []
-    for source in sources:
-        same = match_names(class_names(source), numbers)
-        renumbered = [
-            numbers.setdefault(same.get(name, name), len(numbers)) for name in class_names(source)
-        ]
-        own = np.concatenate([source.open(split).labels() for split in SPLITS])
-        labels.append(np.array(renumbered)[own])
-    return list(numbers), labels

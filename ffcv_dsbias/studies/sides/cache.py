@@ -18,7 +18,7 @@ from ...store.reader import BetonFile
 from ...store.source import fingerprint
 from .inputs import Side
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Raise it whenever the code computes another value for any feature."""
 _PART_SIZE = 256  # the slowest model takes under a minute for these on two cores
 Extract = Callable[[BetonFile, tqdm, range], np.ndarray]

@@ -1,0 +1,1 @@
+"""`dsb eval COMPARISON`: which of the compared sources some other images came from."""

@@ -1,0 +1,39 @@
+"""Small copies of the images that a study's report shows, so that it needs no workspace."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypedDict
+
+from PIL import Image, ImageOps
+
+from ..common.files import atomic_path
+from ..report.parts.section import Picture
+
+_SIDE = 112
+
+
+class Example(TypedDict):
+    """An image's path within its dataset, and the number of its copy among the pictures."""
+
+    key: str
+    picture: int
+
+
+def save_pictures(path: Path, image: Callable[[int], Image.Image], numbers: Iterable[int]) -> None:
+    """Save a zip with a small whole copy of each numbered image."""
+    with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for number in sorted(set(numbers)):
+            file = io.BytesIO()
+            ImageOps.pad(image(number), (_SIDE,) * 2, color="#eee").save(file, "JPEG", quality=85)
+            archive.writestr(zipfile.ZipInfo(f"{number}.jpg"), file.getvalue())
+
+
+def load_pictures(path: Path, examples: Iterable[Example]) -> list[Picture]:
+    """Return some of the pictures in such a zip, or raise ValueError."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return [Picture(archive.read(f"{one['picture']}.jpg"), one["key"]) for one in examples]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path.name}: {error}") from None

@@ -1,0 +1,1 @@
+"""Finds the images that are copies of one another, or otherwise not independent."""
