@@ -15,7 +15,7 @@ from ffcv_dsbias.common.errors import say_once
 from ffcv_dsbias.studies.sweep import local, worker
 
 from kept_workers import forget_work, keep_workers
-from servers import Server
+from servers import Hub, Server
 from support import fill_folder, need_ffcv
 
 
@@ -95,6 +95,17 @@ def server(monkeypatch):
         monkeypatch.delenv(name)
     with Server() as server:
         yield server
+
+
+@pytest.fixture
+def cdn():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def hub(server, cdn, monkeypatch):
+    return Hub(server, cdn, monkeypatch)
 
 
 @pytest.fixture

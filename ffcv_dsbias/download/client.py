@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 import urllib.request
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import urllib3
 from ..common.errors import DsbError, Unusable
 from .addresses import IdleConnections, pool_manager, public_addresses
 from .descriptors import raise_if_exhausted
-from .headers import opts_out, redirect_target, seconds_to_wait
+from .headers import limit_reset, opts_out, redirect_target, seconds_to_wait
 from .network import Network
 from .wikimedia import Bandwidth
 
@@ -45,6 +46,16 @@ class Reply(NamedTuple):
     def answered(self) -> bool:
         """Whether the host was heard from."""
         return self.kind in (Kind.SERVED, Kind.MOVED, Kind.REFUSED, Kind.FAILED)
+
+
+def passing_fault(status: int, headers: Mapping[str, str]) -> Reply | None:
+    """Return the reply for a status that calls for another try, or None for any other."""
+    if status != 429 and status not in _PASSING_STATUSES:
+        return None
+    retry_after = headers.get("Retry-After") or limit_reset(headers.get("RateLimit", ""))
+    is_refusal = status == 429 or (status == 503 and retry_after)
+    kind = Kind.REFUSED if is_refusal else Kind.FAILED
+    return Reply(kind, f"http_{status}", seconds_to_wait(retry_after))
 
 
 class Client:
@@ -129,11 +140,8 @@ class Client:
         if location:
             return Reply(Kind.MOVED, redirect_target(url, location))
         status = response.status
-        retry_after = response.headers.get("Retry-After", "")
-        if status == 429 or (status == 503 and retry_after):
-            return Reply(Kind.REFUSED, f"http_{status}", seconds_to_wait(retry_after))
-        if status in _PASSING_STATUSES:
-            return Reply(Kind.FAILED, f"http_{status}", seconds_to_wait(retry_after))
+        if fault := passing_fault(status, response.headers):
+            return fault
         if status != 200:
             return Reply(Kind.SERVED, f"http_{status}")
         if any(map(opts_out, response.headers.getlist("X-Robots-Tag"))):

@@ -23,6 +23,12 @@ def seconds_to_wait(retry_after: str) -> float:
         return 0
 
 
+def limit_reset(rate_limit: str) -> str:
+    """Return the seconds until a used-up quota is renewed, by a RateLimit header, or ""."""
+    match = re.search(r";\s*r=0\s*;\s*t=(\d+)", rate_limit)
+    return match[1] if match else ""
+
+
 def redirect_target(url: str, location: str) -> str:
     """Return the URL that a Location header points to, with its bytes kept as they were sent."""
     raw = location.encode("latin-1").strip()  # undoes the decoding by http.client

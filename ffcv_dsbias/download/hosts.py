@@ -6,6 +6,8 @@ Nothing here reads a clock or waits. Times are seconds on the caller's clock.
 import math
 from dataclasses import dataclass, field
 
+TRIES = 3  # of a request that gets no answer, or an error that may pass
+MAJOR_PATIENCE = 300  # with the refusals of a host that the sample cannot do without
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30
 _FIRST_GAP = 0.02

@@ -15,18 +15,16 @@ from dataclasses import dataclass
 from ..common.errors import DsbError, printable
 from . import wikimedia
 from .client import UNREACHABLE, Kind, Reply
-from .hosts import Pace, Silence, backoff
+from .hosts import MAJOR_PATIENCE, TRIES, Pace, Silence, backoff
 from .network import Network, host_of
 
 THROTTLED = "throttled"
 SKIPPED_HOST = "skipped_host"
 _LOOKAHEAD = 50_000  # the most URLs that are held at once
-_TRIES = 3
 _REDIRECTS = 5
 # A major host has this many URLs, and this share of all. To replace them would bias the sample.
 _MAJOR_URLS = 3
 _MAJOR_SHARE = 0.01
-_MAJOR_PATIENCE = 300
 _MINOR_PATIENCE = 20
 # Of a URL's refusals that the state of its host does not explain:
 _REFUSALS_THAT_SLOW_HOST = 3
@@ -138,7 +136,7 @@ class Schedule:
             self._check_hope(name, download, now)
         elif reply.kind in (Kind.FAILED, Kind.SILENT):
             download.failures += 1
-            if download.failures < _TRIES:
+            if download.failures < TRIES:
                 self._delay(download, now + backoff(download.failures))
                 outcome = None
         self._list(name)
@@ -226,7 +224,7 @@ class Schedule:
         return host.urls >= max(_MAJOR_URLS, _MAJOR_SHARE * self._asked)
 
     def _patience(self, host: _Host) -> float:
-        return _MAJOR_PATIENCE if self._is_major(host) else _MINOR_PATIENCE
+        return MAJOR_PATIENCE if self._is_major(host) else _MINOR_PATIENCE
 
     def _check_hope(self, name: str, download: Download, now: float) -> bool:
         """Return whether a minor host is no longer worth waiting for. For a major one, raise."""

@@ -235,7 +235,7 @@ def test_an_outage_stops_the_job_and_costs_no_url(tmp_path, server, monkeypatch)
 
 def test_an_outage_forgets_only_its_own_failures(tmp_path, server, monkeypatch):
     monkeypatch.setattr(downloader, "_OUTAGE", 3)
-    monkeypatch.setattr(schedule, "_TRIES", 1)
+    monkeypatch.setattr(schedule, "TRIES", 1)
     monkeypatch.setattr("ffcv_dsbias.writer.staging._WORTH_KEEPING", 0)
     urls, options = listed(tmp_path, server, 40)
     paths = [url.removeprefix(server.url) for url in urls]

@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import io
-import os
 import tarfile
 import zipfile
 from pathlib import Path
@@ -20,6 +19,7 @@ from ffcv_dsbias.readers.containers import CONTAINERS
 from ffcv_dsbias.readers.formats.load import container_module
 from ffcv_dsbias.store.manifest import Manifest
 
+from servers import serve_bucket
 from support import jpeg_of, keys, picture, pictures, put, real, rows, stored, tar_of, zip_of
 
 IMAGES = {f"{i:02}.jpg": jpeg_of(picture(i, 24, 20 + i)) for i in range(12)}
@@ -276,12 +276,5 @@ def test_containers_that_are_not_read_are_named(tmp_path):
 
 def test_a_public_bucket_is_read_without_credentials(tmp_path, server, monkeypatch):
     pytest.importorskip("s3fs")
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"):
-        monkeypatch.setenv(name, str(tmp_path / "none"))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
-    shard = tar_of(IMAGES)
-    server.files = {"/bucket/0.tar": shard}
+    serve_bucket(server, monkeypatch, "bucket", {"0.tar": tar_of(IMAGES)})
     assert digests(written(tmp_path, "s3://bucket/{0..0}.tar")) == digests_of(IMAGES)

@@ -2,12 +2,14 @@
 
 import io
 import os
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...common.errors import DsbError
+from ...download.network import Network
 from ...store.held_file import HeldFile
 from .ranges import RangedFile
 
@@ -24,14 +26,20 @@ class Local:
 
     Keys are paths relative to `base`, with forward slashes. `roots` are where a scan starts, and
     the folders in `left_out` are never listed. `bytes_read` is for a dry run's projection.
+    `network` says how to reach whatever is remote, which may be only the source's table.
     """
 
     remote = False
     only_kind: str | None = None  # the kind of every file, where names and bytes cannot tell
 
     def __init__(
-        self, base: str, roots: Sequence[FolderEntry], left_out: Sequence[Path] = ()
+        self,
+        base: str,
+        roots: Sequence[FolderEntry],
+        left_out: Sequence[Path] = (),
+        network: Network = Network(),
     ) -> None:
+        self.network = network
         self.base = base
         self.roots = list(roots)
         self.left_out = set(map(os.path.realpath, left_out))
@@ -87,6 +95,21 @@ class Local:
     def stamp(self, key: str) -> int:
         """Return a number that changes when the file does, or a folder's list of files."""
         return zlib.crc32((self.version(key) or "").encode())
+
+    def require_version(self, key: str, stamp: int) -> None:
+        """Look at a file anew, and raise DsbError unless it still has this stamp."""
+        if self.stamp(key) != stamp:
+            raise self.changed(key)
+
+    def changed(self, key: str) -> DsbError:
+        """Return the error for a shard that is no longer the one that was listed."""
+        return DsbError(
+            f"{self.path(key)} has changed or gone since it was listed, so its images are not "
+            "where they were. Once nothing writes to it, run this again, which lists it anew."
+        )
+
+    def heed(self, stop: threading.Event) -> None:
+        """Let an event end the waits for a busy server."""
 
     def look_up(self, keys: Iterable[str]) -> None:
         """Prepare for questions about many files, where each would take a request."""

@@ -5,10 +5,12 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from braceexpand import braceexpand
 
 from ...common.errors import DsbError
+from ...download.network import Network
 from ..names import is_hidden
 from .local import FolderEntry, Local
 from .remote import Remote, is_remote_folder, options_for, reaching
@@ -23,14 +25,16 @@ def is_remote(path: str) -> bool:
     return re.match(r"[A-Za-z][\w+.-]+://", path) is not None
 
 
-def open_location(path: str, left_out: Sequence[Path] = ()) -> Local | None:
+def open_location(
+    path: str, left_out: Sequence[Path] = (), network: Network = Network()
+) -> Local | None:
     """Return the files that a path, glob, brace range or URL names, or None if there are none."""
     if is_remote(path):
         with reaching(path):
-            return _open_remote(path)
+            return _open_remote(path, network)
     path = Path(path).expanduser().absolute().as_posix()
     if Path(path).is_dir():
-        return Local(path, [("", True)], left_out)
+        return Local(path, [("", True)], left_out, network)
     literal = Path(path).exists()
     base, patterns = _split(path, literal)
     ours = _in_a_workspace_below(base, left_out)
@@ -45,7 +49,7 @@ def open_location(path: str, left_out: Sequence[Path] = ()) -> Local | None:
         elif len(patterns) > 1:
             raise DsbError(f"{base}/{pattern} does not exist. Narrow the range in braces.")
     roots = _outermost([(key, Path(base, key).is_dir()) for key in keys])
-    return Local(base, roots, left_out) if roots else None
+    return Local(base, roots, left_out, network) if roots else None
 
 
 def _in_a_workspace_below(base: str, folders: Sequence[Path]) -> tuple[str, ...]:
@@ -57,15 +61,15 @@ def _in_a_workspace_below(base: str, folders: Sequence[Path]) -> tuple[str, ...]
     )
 
 
-def _open_remote(url: str) -> Remote | None:
+def _open_remote(url: str, network: Network) -> Remote | None:
     import fsspec
 
     protocol = url.partition("://")[0]
-    system = fsspec.filesystem(protocol, **options_for(protocol))
+    system = fsspec.filesystem(protocol, **options_for(protocol, network.timeout))
     system.invalidate_cache()  # fsspec keeps its instances, and what they have listed
     literal = not re.search(r"[*\[{]", url)
     if literal and (url.endswith("/") or is_remote_folder(system, url)):
-        return Remote(system, url.rstrip("/"), [("", True)])
+        return _remote(system, url.rstrip("/"), [("", True)], network)
     base, patterns = _split(url, literal)
     key_start = len(system._strip_protocol(base).rstrip("/")) + 1
     roots = []
@@ -75,7 +79,14 @@ def _open_remote(url: str) -> Remote | None:
         else:
             for name, info in system.glob(f"{base}/{pattern}", detail=True).items():
                 roots.append((name[key_start:].rstrip("/"), info["type"] == "directory"))
-    return Remote(system, base, _outermost(roots)) if roots else None
+    return _remote(system, base, _outermost(roots), network) if roots else None
+
+
+def _remote(system: Any, base: str, roots: list[FolderEntry], network: Network) -> Remote:
+    from .web import Hub, Web  # which imports requests
+
+    kind = {"http": Web, "https": Web, "hf": Hub}.get(base.partition("://")[0], Remote)
+    return kind(system, base, roots, network)
 
 
 def _split(path: str, literal: bool) -> tuple[str, list[str]]:

@@ -1,20 +1,20 @@
 """The files of a source that fsspec reaches."""
 
+import functools
 import io
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from http import HTTPStatus
 from typing import Any, BinaryIO
 
 from ...common.errors import DsbError
 from ...common.host import in_threads
+from ...download.network import Network
 from ..containers import CONTAINERS
-from ..names import kind_by_name
+from ..names import UNKNOWN, kind_by_name
 from .local import FILE, FOLDER, FolderEntry, Local
 from .ranges import RangedFile, ReadRange
 
-_LARGEST_WITHOUT_RANGES = 8 << 20
 _CONNECTIONS = 64
 # What the file systems call the things that change with a file, from the surest on.
 _VALIDATORS = (
@@ -50,8 +50,9 @@ def reaching(url: str) -> Iterator[None]:
 class _Stream(io.RawIOBase):
     """An fsspec file of unknown length, whose faults are DsbErrors."""
 
-    def __init__(self, file: Any, url: str) -> None:
+    def __init__(self, file: Any, url: str, count: Callable[[int], None]) -> None:
         self._file = file
+        self._count = count
         self._url = url
 
     def readable(self) -> bool:
@@ -62,6 +63,7 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with reaching(self._url):
             data = self._file.read(len(buffer))
+        self._count(len(data))
         buffer[: len(data)] = data
         return len(data)
 
@@ -79,9 +81,12 @@ class Remote(Local):
 
     remote = True
 
-    def __init__(self, system: Any, base: str, roots: Sequence[FolderEntry]) -> None:
-        super().__init__(base, roots)
+    def __init__(
+        self, system: Any, base: str, roots: Sequence[FolderEntry], network: Network
+    ) -> None:
+        super().__init__(base, roots, network=network)
         self._system = system
+        self._range_options = _range_options(system)
         self._infos: dict[str, dict[str, Any]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -96,29 +101,22 @@ class Remote(Local):
             return RangedFile(self._range_reader(key), self.size(key), reads_ahead=True)
         url = self.path(key)
         with reaching(url):
-            return io.BufferedReader(_Stream(self._system.open(url, "rb"), url))
+            return io.BufferedReader(_Stream(self._system.open(url, "rb"), url, self._count))
 
     def open_ranged(self, key: str) -> RangedFile:
         return RangedFile(self._range_reader(key), self.size(key))
 
     def _range_reader(self, key: str) -> ReadRange:
+        return functools.partial(self._read_range, key)
+
+    def _read_range(self, key: str, start: int, stop: int) -> bytes:
         url = self.path(key)
-        size = self.size(key)
-
-        def read_range(start: int, stop: int) -> bytes:
-            with reaching(url):
-                data = self._system.cat_file(url, start=start, end=stop)
-            self._count(len(data))
-            if len(data) == stop - start:
-                return data
-            if len(data) == size <= _LARGEST_WITHOUT_RANGES:  # such a server sends it all
-                return data[start:stop]
-            raise DsbError(
-                f"{url} gave {len(data):,} bytes when asked for {stop - start:,}. If it has just "
-                "changed, run this again. If its server does not serve ranges, download it."
-            )
-
-        return read_range
+        with reaching(url):
+            data = self._system.cat_file(url, start=start, end=stop, **self._range_options)
+        self._count(len(data))
+        if len(data) != stop - start:
+            raise self.changed(key)
+        return data
 
     def read(self, key: str, most: int) -> bytes | None:
         url = self.path(key)
@@ -144,22 +142,34 @@ class Remote(Local):
         return None if validator is None else f"{info.get('size')} {validator}"
 
     def stamp(self, key: str) -> int:
-        if not _is_shard(key):
+        if not _may_be_shard(key):
             return 0  # asking would cost a request for each image
         return zlib.crc32(str(self.version(key) or self._info(key).get("size")).encode())
 
+    def require_version(self, key: str, stamp: int) -> None:
+        self._system.invalidate_cache(self.path(key))
+        self._infos.pop(key, None)
+        super().require_version(key, stamp)
+
     def look_up(self, keys: Iterable[str]) -> None:
-        for _ in in_threads(self._info, zip(filter(_is_shard, keys)), _CONNECTIONS):
+        for _ in in_threads(self._info, zip(filter(_may_be_shard, keys)), _CONNECTIONS):
             pass
 
     def _info(self, key: str) -> dict[str, Any]:
         """Return a file's size and validators, or nothing if it is gone. It is asked for once."""
-        if key not in self._infos:
-            with reaching(self.path(key)):
-                found = _info_of(self._system, self.path(key))
+        info = self._infos.get(key)
+        if info is None:
             wanted = ("size", *_VALIDATORS)
-            self._infos[key] = {k.lower(): v for k, v in found.items() if k.lower() in wanted}
-        return self._infos[key]
+            info = {k.lower(): v for k, v in self._ask(key).items() if k.lower() in wanted}
+            self._infos[key] = info
+        return info
+
+    def _ask(self, key: str) -> dict[str, Any]:
+        with reaching(self.path(key)):
+            try:
+                return self._system.info(self.path(key))
+            except FileNotFoundError:
+                return {}
 
     def entries(self, key: str) -> Iterator[tuple[str, str]]:
         with reaching(self.path(key)):
@@ -172,17 +182,16 @@ class Remote(Local):
                 yield f"{key}/{name}" if key else name, kind
 
 
-def _is_shard(key: str) -> bool:
-    return kind_by_name(key) in CONTAINERS
+def _may_be_shard(key: str) -> bool:
+    return kind_by_name(key) in (*CONTAINERS, UNKNOWN)
 
 
-def _info_of(system: Any, url: str) -> dict[str, Any]:
-    try:
-        return system.info(url)
-    except FileNotFoundError as error:  # which HTTP also raises when the network is down
-        if error.__cause__ and getattr(error.__cause__, "status", None) != HTTPStatus.NOT_FOUND:
-            raise
-        return {}
+def _range_options(system: Any) -> dict[str, Any]:
+    """Return what keeps `cat_file` to its range. fsspec's own opens a file that reads ahead."""
+    from fsspec import AbstractFileSystem
+
+    is_inherited = not system.async_impl and type(system).cat_file is AbstractFileSystem.cat_file
+    return {"cache_type": "none"} if is_inherited else {}
 
 
 def is_remote_folder(system: Any, url: str) -> bool:
@@ -192,16 +201,24 @@ def is_remote_folder(system: Any, url: str) -> bool:
     return system.isdir(url)
 
 
-def options_for(protocol: str) -> dict[str, Any]:
+def options_for(protocol: str, timeout: int) -> dict[str, Any]:
     """Return fsspec's options: HTTP follows the proxy settings, and S3 needs no credentials."""
     import fsspec
 
     if protocol in ("http", "https"):
-        return {"client_kwargs": {"trust_env": True}}
+        from aiohttp import ClientTimeout
+
+        silence = ClientTimeout(sock_connect=timeout, sock_read=timeout)
+        return {"client_kwargs": {"trust_env": True, "timeout": silence}}
     if protocol not in ("s3", "s3a"):
         return {}
     configured = fsspec.config.conf.get("s3", {})
-    client = {"max_pool_connections": _CONNECTIONS, **configured.get("config_kwargs", {})}
+    client = {
+        "max_pool_connections": _CONNECTIONS,
+        "connect_timeout": timeout,
+        "read_timeout": timeout,
+        **configured.get("config_kwargs", {}),
+    }
     options: dict[str, Any] = {"config_kwargs": client}
     if not {"anon", "key", "profile"} & set(configured):
         import botocore.session

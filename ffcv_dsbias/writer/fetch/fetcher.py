@@ -138,6 +138,7 @@ class Fetcher:
             reader_count = min(reader_count, _OPEN_SHARDS)
         if self._contents.location.remote:
             threads = reader_count = max(threads, _FEWEST_REMOTE_THREADS)
+        self._contents.location.heed(self._stop)
         tasks = _Shared(_tasks(candidates))
         # Several threads draw on each reader, since a source may be one shard.
         readers = [_Shared(self._reads(tasks)) for _ in range(reader_count)]
