@@ -27,6 +27,7 @@ from .splits import (
     shape_of_unit,
     usual_place,
 )
+from .versions import listed_at_one_version, read_as_listed
 
 _LONGEST_POINTER = 256
 
@@ -45,9 +46,10 @@ class Contents:
     may_draw_val: bool = False  # with classes, from a training split that has no validation split
     listings: Path | None = None  # the folder in which the shards' listings are kept
     keeps_companions: bool = False
-    # A scan finds out these two.
+    # A scan finds out these.
     layout: Layout = field(default_factory=Layout)
     lost: Mapping[str, str] = field(default_factory=dict)  # why a file or archive cannot be read
+    stamps: Mapping[str, int] = field(default_factory=dict)  # each shard's, as it was listed
 
     @property
     def takes_both_splits(self) -> bool:
@@ -143,7 +145,7 @@ class Contents:
         kept = self.kept_listing(file, kind)
         if kept and (listing := kept.read(cursor)):
             return listing
-        listing = self._list(file, kind, cursor)
+        listing = listed_at_one_version(self._list(file, kind, cursor), self.location, file)
         return kept.keeping(listing) if kept and not cursor else listing
 
     def kept_listing(self, file: str, kind: str) -> KeptListing | None:
@@ -190,6 +192,8 @@ class Contents:
         """
         losses = [self.loss_of(item.key) for item in items]
         outcomes = self._read([item for item, loss in zip(items, losses, strict=True) if not loss])
+        if items[0].place:
+            outcomes = read_as_listed(outcomes, self.location, items[0].file, self.stamps)
         for loss in losses:
             yield Unusable(loss) if loss else next(outcomes)
 
@@ -208,9 +212,7 @@ class Contents:
             return
         kind = self.kind_of(file)
         if kind not in CONTAINERS:
-            raise DsbError(
-                f"{self.location.path(file)} has changed since it was listed. Run this again."
-            )
+            raise self.location.changed(file)
         done = 0
         try:
             for outcome in container_module(kind).read_images(self, items):

@@ -10,6 +10,7 @@ from typing import Any
 from ..common.errors import DsbError
 from ..common.files import read_yaml
 from ..common.workspace import StrPath, Workspace
+from ..download.network import Network
 from . import names
 from .containers import describe_layouts
 from .contents import Contents
@@ -55,9 +56,9 @@ def choose_path(root: Path, name: str, path: StrPath | None) -> tuple[str, str]:
     return listed, f"given by {listing}"
 
 
-def _find(root: Path, name: str, path: StrPath | None, recipe: Recipe) -> Local:
+def _find(root: Path, name: str, path: StrPath | None, recipe: Recipe, network: Network) -> Local:
     where, why = choose_path(root, name, path)
-    location = open_location(where, Workspace(root).our_folders())
+    location = open_location(where, Workspace(root).our_folders(), network)
     if location is None:
         raise DsbError(
             f"Looked for the images of {name} in {where} ({why}), but it does not exist. "
@@ -114,6 +115,7 @@ def open_source(
     columns: Columns,
     limits: Limits,
     classes: bool = False,
+    network: Network = Network(),
 ) -> Contents:
     """Find a source's files and read its tables of patients. No image is listed yet."""
     recipe = load_recipe(name, root)
@@ -124,7 +126,7 @@ def open_source(
                 "Give the folder of the files, or drop the table and use a name with no recipe."
             )
         return Contents(InMemory(path), recipe, limits, columns, classes=classes)
-    location = _find(root, name, path, recipe)
+    location = _find(root, name, path, recipe, network)
     own_splits = [] if classes else splits_above(location, name)
     keeps_split = bool(own_splits)
     location.roots = own_splits or location.roots
@@ -141,11 +143,16 @@ def open_source(
 
 
 def open_all_images(
-    root: Path, name: str, path: StrPath | Any | None, url_column: str | None, limits: Limits
+    root: Path,
+    name: str,
+    path: StrPath | Any | None,
+    url_column: str | None,
+    limits: Limits,
+    network: Network,
 ) -> Contents:
     """Find a source's files, of which every image counts, whatever a recipe or a table says."""
     recipe = load_recipe(name, root)
-    location = InMemory(path) if is_dataset(path) else _find(root, name, path, recipe)
+    location = InMemory(path) if is_dataset(path) else _find(root, name, path, recipe, network)
     _refuse_the_workspace_itself(location, root)
     columns = Columns(url=url_column)
     listings = Workspace(root).listings
@@ -154,9 +161,11 @@ def open_all_images(
     )
 
 
-def stamp_of_files(root: Path, name: str, place: str, classes: bool) -> int | None:
+def stamp_of_files(
+    root: Path, name: str, place: str, classes: bool, network: Network
+) -> int | None:
     """Return a number that changes with the images and shards at a place, or None if it is gone."""
-    location = open_location(place, Workspace(root).our_folders())
+    location = open_location(place, Workspace(root).our_folders(), network)
     if location is None:
         return None
     if not classes:

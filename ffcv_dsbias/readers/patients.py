@@ -216,7 +216,7 @@ class Patients:
         self._table_has_patients = False
         self._table_has_labels = bool(columns.label)
         self.search = TableSearch(location)
-        table_file = given_table(table) if table else None
+        table_file = given_table(table, location.network) if table else None
         if not table and "table" in rules:
             table_file = self.search.find(rules["table"])
         if table_file:

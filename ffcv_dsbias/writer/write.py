@@ -86,7 +86,9 @@ def write_source(source: str, given: dict[str, Any], spell: Spell) -> Path:
     job: WriteJob | LikeJob
     if template:
         limits = template.widened(Limits(options.max_bytes, options.max_pixels))
-        contents = open_all_images(root, source, options.path, options.url_column, limits)
+        contents = open_all_images(
+            root, source, options.path, options.url_column, limits, means.network
+        )
         missing_file = workspace.sources / f"{source}.missing.json"
         job = LikeJob(source, contents, template, means, missing_file)
     else:
@@ -108,7 +110,9 @@ def _drawing_job(source: str, root: Path, options: WriteOptions, means: Means) -
         label=options.label_column,
     )
     classes = options.classes
-    contents = open_source(root, source, options.path, options.table, columns, limits, classes)
+    contents = open_source(
+        root, source, options.path, options.table, columns, limits, classes, means.network
+    )
     may_draw_val = classes and bool(options.n_val or options.label_column)
     contents = dataclasses.replace(
         contents, may_draw_val=may_draw_val, keeps_companions=options.keep_companions
@@ -156,9 +160,9 @@ def _request_of(
     asked = options.remembered() | {"path": place, "table": table, "recipe": rules}
     if is_dataset(options.path):  # whose place is its fingerprint
         return Request(asked, lambda: None)
-    return Request(
-        asked, functools.cache(lambda: stamp_of_files(root, source, place, options.classes))
-    )
+    network = _network_of(options, recipe)
+    stamp = functools.partial(stamp_of_files, root, source, place, options.classes, network)
+    return Request(asked, functools.cache(stamp))
 
 
 def _place_of(root: Path, source: str, path: Any) -> str:

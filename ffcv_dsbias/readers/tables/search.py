@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...common.errors import DsbError
+from ...download.network import Network
 from .. import names
 from ..containers import ARCHIVE
 from ..places.local import FOLDER, LINK, SPECIAL, Local
@@ -21,9 +22,9 @@ _ZIPS_SEARCHED = 100
 _TARS_SEARCHED = 3  # as a tar must be read through. Where there are more, none is.
 
 
-def given_table(table: str) -> TableFile:
+def given_table(table: str, network: Network) -> TableFile:
     """Return the file that --table names."""
-    location = open_location(table)
+    location = open_location(table, network=network)
     if location and len(location.roots) == 1 and not location.roots[0][1]:
         return location, location.roots[0][0]
     path = Path(table).expanduser().absolute()

@@ -71,6 +71,7 @@ class Scan:
         self._spec = spec
         self._lock = threading.Lock()
         self._stop = threading.Event()
+        self.contents.location.heed(self._stop)
         self._saved_at = time.monotonic()
         self._bar: tqdm | None = None  # until the roots are listed, before which nothing is saved
         self._walk = Walk(self.contents.location, self.contents.is_better_name)
@@ -78,7 +79,9 @@ class Scan:
         self.seconds_in_shards = 0.0
         self._run()
         self._save()
-        self.contents = dataclasses.replace(self.contents, lost=self.progress.lost)
+        units = self.progress.units
+        stamps = {key: unit.stamp for key, unit in units.items() if unit.kind != FOLDER}
+        self.contents = dataclasses.replace(self.contents, lost=self.progress.lost, stamps=stamps)
 
     def _run(self) -> None:
         if not self._restore():
