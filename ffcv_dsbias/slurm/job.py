@@ -8,10 +8,11 @@ from typing import ClassVar
 
 from .schema import SlurmConfig
 
-# The states in which Slurm's jobs end. FORGOTTEN stands for a job that it does not list.
+# The states in which Slurm's jobs end. FORGOTTEN stands for a job that it no longer lists.
 NOT_ITS_FAULT = {"PREEMPTED", "NODE_FAIL", "BOOT_FAIL"}
 MAY_GO_ON = {"TIMEOUT", "COMPLETED", "FORGOTTEN"}
 ENDED = NOT_ITS_FAULT | MAY_GO_ON | {"FAILED", "CANCELLED", "OUT_OF_MEMORY", "DEADLINE"}
+UNLISTED = "UNLISTED"  # stands for a job that it has accepted and never listed, which may be live
 
 MOST_IDLE_TURNS = 5
 TOO_SHORT = "Its jobs keep ending before they save anything. Raise slurm.time."

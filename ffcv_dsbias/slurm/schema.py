@@ -103,7 +103,11 @@ class SlurmConfig:
     nodes: int = key(1, Int(1, 1024), "Each run takes this many nodes. A write's task takes one.")
     gpus: int = key(1, Int(0, 64), "A run takes this many GPUs on each node, each with a process.")
     cpus: int = key(8, Int(1, 1024), "Each process takes this many cores.")
-    memory: int | None = key(None, Int(1), "A job takes this many GB of memory on each node.")
+    memory: int | None = key(
+        None,
+        Int(0),
+        "A job takes this many GB of memory on each node, or with 0 all of it. Cached files count.",
+    )
     gres: str | None = key(
         None,
         Word(),
@@ -111,7 +115,7 @@ class SlurmConfig:
         "asked for in this way alone.",
     )
     setup: tuple[str, ...] = key(
-        (), Lines(), "A job first runs these lines of shell, such as `module load cuda`."
+        (), Lines(), "A job first runs these lines of shell, such as `module load gcc`."
     )
     options: tuple[str, ...] = key(
         (), SbatchOptions(), 'These options also go to sbatch, as in "exclusive mail-type=END".'

@@ -153,6 +153,11 @@ def taken_over(folder: Path) -> Iterator[None]:
     shutil.rmtree(folder, ignore_errors=True)  # NFS keeps a file while a job still has it open
 
 
+def has_tasks(work: Path) -> bool:
+    """Return whether a write's work folder holds tasks, whose jobs may be queued or finished."""
+    return any(work.rglob(_WORK))
+
+
 def folders_in(stage_folder: Path) -> list[Path]:
     """Return the folders of a stage's tasks, whichever command made them."""
     return sorted(path for path in stage_folder.glob("*") if path.is_dir())
