@@ -1,5 +1,6 @@
 """Atomic writes, locks, seekable streams, and the reading of JSON and YAML."""
 
+import errno
 import io
 import json
 import os
@@ -12,6 +13,10 @@ import filelock
 import yaml
 
 from .errors import DamagedFileError, DsbError
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_DEEPEST_YAML = 20
+_MOST_YAML_VALUES = 200_000
 
 
 @contextmanager
@@ -77,11 +82,43 @@ def read_json(path: Path, newest_version: int) -> dict[str, Any]:
     return content
 
 
+class _TooLarge(Exception):
+    """YAML that no person has typed. The argument is the line."""
+
+
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [child for pair in node.value for child in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
 class _TextLoader(yaml.BaseLoader):
-    """Leaves every scalar as typed, and refuses a repeated key.
+    """Leaves every scalar as typed, and refuses a repeated key and a file of no human size.
 
     YAML's own guesses misread users: a source named `no` or `007`, and `1e-3` as a string.
     """
+
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self._depth = 0
+        self._extents: dict[yaml.Node, tuple[int, int]] = {}  # each one's depth and values
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Read a value, and measure it as if its aliases were written out."""
+        mark = self.peek_event().start_mark
+        self._depth += 1
+        if self._depth > _DEEPEST_YAML:
+            raise _TooLarge(mark.line + 1)
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if node.end_mark and node not in self._extents:  # an alias of a value around it has no end
+            inner = [self._extents.get(child, (1, 1)) for child in _children(node)]
+            depth = 1 + max((depth for depth, _ in inner), default=0)
+            values = 1 + sum(values for _, values in inner)
+            if depth > _DEEPEST_YAML or values > _MOST_YAML_VALUES:
+                raise _TooLarge(mark.line + 1)
+            self._extents[node] = depth, values
+        return node
 
     def peek(self, index: int = 0) -> str:
         """Show the scanner a space for a no-break space, which web pages use to indent.
@@ -106,6 +143,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
     """Read a mapping that a person typed. All its scalars come back as strings."""
     try:
         content = yaml.load(path.read_bytes(), Loader=_TextLoader)
+    except _TooLarge as line:
+        raise DsbError(
+            f"{path}, line {line}: with its aliases written out, this is nested over "
+            f"{_DEEPEST_YAML} deep or has over {_MOST_YAML_VALUES:,} values. Write it more plainly."
+        ) from None
     except yaml.reader.ReaderError as error:
         raise DsbError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except yaml.YAMLError as error:
@@ -123,12 +165,20 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[None]:
-    """Hold a lock that the operating system drops when its owner dies."""
-    lock = filelock.FileLock(lock_file, timeout=wait)
+    """Hold a lock that the operating system drops when its owner dies. -1 waits for ever."""
+    lock = _lock(lock_file)
     try:
-        lock.acquire()
+        lock.acquire(wait)
     except filelock.Timeout:
         raise DsbError(busy_message) from None
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise DsbError(
+            f"The file system of {lock_file.parent} has no flock ({error.strerror}), which keeps "
+            "two processes from writing the same files. Use a folder on another, or have it "
+            "mounted with locks: Lustre needs the option flock, and NFS its lock service."
+        ) from None
     try:
         yield
     finally:
@@ -138,10 +188,19 @@ def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[N
 def is_locked(lock_file: Path) -> bool:
     """Return whether a live process holds a lock. Asking takes the lock for a moment."""
     try:
-        with exclusive(lock_file, ""):
+        with _lock(lock_file).acquire(0):
             return False
-    except DsbError:
+    except filelock.Timeout:
         return True
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        return False
+
+
+def _lock(lock_file: Path) -> filelock.BaseFileLock:
+    # The fallback is a marker file, which outlives a killed job and then bars every other node.
+    return filelock.FileLock(lock_file, fallback_to_soft=False)
 
 
 class Positioned(io.RawIOBase):

@@ -4,11 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-import filelock
 from tqdm.auto import tqdm
 
 from ..common.errors import DamagedFileError, DsbError
-from ..common.files import sync
+from ..common.files import exclusive, sync
 from ..common.workspace import Workspace
 from .digest import sha256_of
 from .held_file import HeldFile
@@ -25,7 +24,7 @@ def local_copy(source: Source, scratch: Path) -> Source:
     root = scratch / f"{source.name}-{source.version()[:16]}"
     folder = Workspace(root).source(source.name)
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(root / ".lock"):
+    with exclusive(root / ".lock", "", wait=-1):
         # By size too, since the cleaners of scratch disks delete single files.
         missing = {
             name: file for name, file in source.files.items() if _size(folder / name) != file.size

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from ..common.errors import DsbError
 from ..common.files import exclusive, sync
 from ..store.manifest import FILES
+from .tasks import has_tasks
 
 _WORTH_KEEPING = 1 << 20  # bytes of unfinished work
 
@@ -46,9 +48,9 @@ def staged(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
             yield work, partial
         except DsbError:
             files = (path for top in (work, partial) for path in top.rglob("*") if path.is_file())
-            if sum(path.stat().st_size for path in files) < _WORTH_KEEPING:
-                shutil.rmtree(work)
-                shutil.rmtree(partial)
+            if not has_tasks(work) and sum(path.stat().st_size for path in files) < _WORTH_KEEPING:
+                _discard(work, folder)
+                _discard(partial, folder)
             raise
         for path in list(partial.iterdir()):
             if path.name in FILES:
@@ -61,7 +63,7 @@ def staged(folder: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
             partial.rename(folder)
         finally:
             _settle(folder, old)
-        shutil.rmtree(work)
+        _discard(work, folder)
 
 
 def _settle(folder: Path, old: Path) -> None:
@@ -72,8 +74,18 @@ def _settle(folder: Path, old: Path) -> None:
         old.rename(folder)
         return
     for path in list(old.iterdir()):
-        if path.name in FILES:
-            path.unlink()
-        else:
+        if path.name not in FILES and not path.name.startswith(".nfs"):
             path.rename(folder / path.name)
-    old.rmdir()
+    _discard(old, folder)
+
+
+def _discard(unwanted: Path, folder: Path) -> None:
+    """Delete a folder that served the source in `folder`, and what earlier calls had to leave.
+
+    NFS keeps a deleted file as .nfsXXXX while it is open, and its folder with it. So the folder
+    first gives up its name.
+    """
+    trash = folder.with_name(f".{folder.name}.trash")
+    trash.mkdir(exist_ok=True)
+    unwanted.rename(trash / uuid.uuid4().hex)
+    shutil.rmtree(trash, ignore_errors=True)
