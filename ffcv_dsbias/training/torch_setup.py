@@ -8,7 +8,13 @@ import torch._dynamo
 from torch._dynamo.exc import TorchDynamoException
 
 from ..common.errors import DsbError
-from ..loader.device import first_line, is_out_of_memory, missing_build_tools
+from ..loader.device import (
+    first_line,
+    is_mismatch,
+    is_out_of_memory,
+    mismatched_libraries,
+    missing_build_tools,
+)
 
 
 @contextmanager
@@ -42,6 +48,8 @@ def torch_setup(device: torch.device, seed: int) -> Iterator[None]:
                     "training.micro_batch; with BatchNorm, that departs from the reference's 128. "
                     "MoCo v3 needs more GPUs or a smaller batch."
                 ) from None
+            if is_mismatch(error):
+                raise mismatched_libraries(error) from None
             if isinstance(error, TorchDynamoException):
                 raise DsbError(
                     f"torch.compile failed ({first_line(error)}).{missing_build_tools()} "

@@ -76,7 +76,8 @@ def wandb_log(config: Config, folder: RunFolder) -> Iterator[WandbLog]:
             f"Weights & Biases did not start ({error}). Run `wandb login`, set WANDB_MODE=offline, "
             "or unset run.wandb."
         ) from None
-    with run:
+    exit_code = 1
+    try:
         log = WandbLog(run)
         if saved_id is None:
             for record in read_metrics(folder.metrics) if folder.has_work() else []:
@@ -84,6 +85,12 @@ def wandb_log(config: Config, folder: RunFolder) -> Iterator[WandbLog]:
             content = {"format_version": FORMAT_VERSION, "id": run.id, **_owner(config, folder)}
             write_json(_id_file(folder), content)
         yield log
+        exit_code = 0
+    except (SystemExit, KeyboardInterrupt):  # a stop that was asked for, after which it resumes
+        exit_code = 0
+        raise
+    finally:
+        run.finish(exit_code)  # `with run` would also print a traceback
 
 
 def _id_file(folder: RunFolder) -> Path:

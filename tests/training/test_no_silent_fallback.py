@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import torch
@@ -13,9 +14,11 @@ from ffcv_dsbias.studies.sweep import worker
 from ffcv_dsbias.training import run
 from ffcv_dsbias.training.loss import SummedLoss
 from ffcv_dsbias.training.objectives.classifier import Classifier
+from ffcv_dsbias.training.torch_setup import torch_setup
 from ffcv_dsbias.training.tuning import cpu_speed
 from ffcv_dsbias.training.tuning.compile_check import wrong_gradient
 
+from pretend_cuda import pretend_cuda
 from support import crash_at, objective_of
 
 
@@ -108,6 +111,64 @@ def test_one_wrong_gradient_is_found_even_behind_a_scale_of_zero(arch, layer, pr
     assert wrong_gradient(model, eager, exact, *batch) is None
     assert wrong_gradient(model, eager, wrong, *batch).startswith(f"{layer}.weight is off by")
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_resnet_50_whose_first_half_loses_its_gradient_is_caught():
+    """Its gradients are so noisy that five times the noise is more than a whole gradient."""
+    objective = objective_of({"model.arch": "resnet50"})
+    model, eager = objective.model, SummedLoss(objective)
+    batch = torch.randn(8, 3, 64, 64), torch.arange(8) % 3
+
+    def losing(images, targets):
+        with model.layer2.register_forward_hook(lambda _m, _i, out: out.detach() + 0 * out):
+            return eager(images, targets)
+
+    def rounding_otherwise(images, targets):
+        return eager(images.bfloat16().float(), targets)
+
+    assert wrong_gradient(model, eager, rounding_otherwise, *batch) is None
+    found = wrong_gradient(model, eager, losing, *batch)
+    assert re.fullmatch(r"(conv1|bn1|layer1|layer2)\S+ is off by 100%", found)
+
+
+@pytest.mark.parametrize(
+    ("failure", "free", "message"),
+    [
+        (
+            "no kernel image is available",
+            9e9,
+            r"no code for this GPU, a V100 \(sm_70\).*sm_75, sm_90",
+        ),
+        ("CUDNN_STATUS_NOT_INITIALIZED", 9e9, "seem not to match.*LD_LIBRARY_PATH puts those in"),
+        ("FIND was unable to find an engine", 9e9, "seem not to match"),
+        ("CUDNN_STATUS_NOT_INITIALIZED", 1e7, "memory of cuda:0 is full"),
+    ],
+)
+def test_a_gpu_that_fails_at_its_first_work_has_the_cause_named(
+    tmp_path, monkeypatch, failure, free, message
+):
+    def fail(_device):
+        raise RuntimeError(failure)
+
+    (tmp_path / "libcudnn.so.9").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.setattr(device, "_try_libraries", fail)
+    device._require_working_gpu.cache_clear()
+    with pretend_cuda(monkeypatch), pytest.raises(DsbError, match=message):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda *_: (free, 16e9))
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 0))
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "V100")
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90"])
+        device.find_device("auto")
+
+
+@pytest.mark.parametrize(("free", "message"), [(9e9, "seem not to match"), (1e7, "out of memory")])
+def test_a_library_that_does_not_start_lacks_memory_only_if_the_gpu_is_full(
+    monkeypatch, free, message
+):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda *_: (free, 16e9))
+    with pytest.raises(DsbError, match=message), torch_setup(torch.device("cpu"), 0):
+        raise RuntimeError("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED")
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ PRETRAINING = {"model.arch": "test_vit", "data.resolution": 32, "augment.level":
 PROBE = {"objective.kind": "probe", "objective.backbone": "random:test_resnet"}
 RUNS = {
     "classify": {},
-    "nvjpeg and fp16": {"data.workers": 1, "training.precision": "fp16"},
+    "nvjpeg and fp16": {"data.engine": "nvjpeg", "training.precision": "fp16"},
     "corrupted": {"data.corruption": "blur:1", "training.micro_batch": 3},
     "auto micro-batch": PRETRAINING | {"training.micro_batch": "auto"},
     "mae": PRETRAINING | {"objective.kind": "mae"},

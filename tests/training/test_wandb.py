@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from ffcv_dsbias import DsbError, train
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.runs.metrics_file import read_metrics
+from ffcv_dsbias.training.learner import Learner
 
 from support import crash_at
 
@@ -63,17 +65,24 @@ def logged(run):
 
 
 @pytest.mark.usefixtures("offline")
-def test_a_resumed_run_is_one_run_with_every_metric(tiny, monkeypatch):
+def test_a_resumed_run_is_one_run_with_every_metric_and_only_a_crash_fails_it(
+    tiny, monkeypatch, capsys
+):
     run = tiny["run.dir"]
     tiny |= {"training.log_every": 1}
     crash_at(monkeypatch, 2, tiny)
     tiny |= {"run.wandb": "team/bias"}
     crash_at(monkeypatch, 3, tiny)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Learner, "step", lambda *_: signal.raise_signal(signal.SIGTERM))
+        train("small_cpu", tiny)
     result = train("small_cpu", tiny)
     assert train("small_cpu", tiny) == result  # which logs nothing more
 
     opened, rows, summary = logged(run)
-    assert len(opened) == 2 and len({(r.entity, r.project, r.run_id) for r in opened}) == 1
+    assert len(opened) == 3 and len({(r.entity, r.project, r.run_id) for r in opened}) == 1
+    exit_codes = [record.exit.exit_code for record in records_of(run) if record.HasField("exit")]
+    assert sorted(exit_codes) == [0, 0, 1] and "Traceback" not in capsys.readouterr().err
     assert (opened[0].entity, opened[0].project) == ("team", "bias")
     assert values_of(opened[0].config.update)["model.arch"] == "test_resnet"
     *training, validation = read_metrics(run / "metrics.jsonl")

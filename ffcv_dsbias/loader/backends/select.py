@@ -21,9 +21,6 @@ from .cpu import CpuBackend
 from .gpu import GpuAugmentBackend, GpuDecodeBackend
 from .self_check import check
 
-_ENOUGH_CORES = 4
-"""With fewer for each GPU, `auto` has the GPU decode. One of them is busy running the model."""
-
 
 @dataclass(frozen=True)
 class LoaderOptions:
@@ -75,7 +72,7 @@ def select_backend(
         from ..gpu.launch import use_local_cache
 
         use_local_cache()
-    engine_name, reason = _preferred_engine(files, options, workers, use_triton)
+    engine_name, reason = _preferred_engine(files, options, use_triton)
     side_stream = side_stream_for(options.device)
     backend: Backend
 
@@ -122,7 +119,7 @@ def _suits_triton(input_spec: InputSpec, options: LoaderOptions) -> bool:
 
 
 def _preferred_engine(
-    files: Sequence[BetonFile], options: LoaderOptions, workers: int, use_triton: bool
+    files: Sequence[BetonFile], options: LoaderOptions, use_triton: bool
 ) -> tuple[str, str]:
     """Return the name of the engine to try first, and why. "auto" is either one on the host."""
     asks_for_gpu = options.engine == "nvjpeg"
@@ -139,12 +136,9 @@ def _preferred_engine(
     elif options.gpu_decodes is not None:
         name = "nvjpeg" if options.gpu_decodes else "auto"
         reason = "as in the rest of the run"
-    elif workers < _ENOUGH_CORES:
-        name = "nvjpeg"
-        reason = f"{workers} cores per GPU are under {_ENOUGH_CORES}"
     else:
         name = "auto"
-        reason = f"{workers} cores per GPU are at least {_ENOUGH_CORES}"
+        reason = "nvjpeg was not asked for"
 
     problem = nvjpeg_problem(files) if name == "nvjpeg" else None
     if problem is None:

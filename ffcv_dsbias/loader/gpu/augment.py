@@ -16,6 +16,9 @@ from .params import params_of
 from .pixels import read
 from .randaug import apply_layer
 
+# With BLOCK pixels, Triton 3.9 gives each thread of `apply_layer` 255 registers. One block would
+# then fill a multiprocessor, and could not share it with the model's kernels.
+_LAYER_BLOCK = BLOCK // 2
 # A Triton kernel can read only those globals that are marked as constants.
 _WIDTH = tl.constexpr(columns.WIDTH)
 _PARTNER = tl.constexpr(columns.PARTNER)
@@ -65,7 +68,8 @@ def _apply_layers(pixels: Tensor, plan: np.ndarray, params: Tensor) -> Tensor:
     for layer in np.flatnonzero(needed).tolist():
         inputs = pixels, params[layer], tables
         launch(make_tables, (slots, 3), *inputs, SIDE=side, BLOCK=2 * BLOCK)
-        launch(apply_layer, (slots, blocks(side * side)), *inputs, spare, SIDE=side, BLOCK=BLOCK)
+        grid = slots, blocks(side * side, _LAYER_BLOCK)
+        launch(apply_layer, grid, *inputs, spare, SIDE=side, BLOCK=_LAYER_BLOCK)
         pixels, spare = spare, pixels
     return pixels
 

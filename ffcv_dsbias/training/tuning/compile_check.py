@@ -15,6 +15,7 @@ _NUDGE = 2**-7  # of the input, which is a step of bf16
 # A gradient may be off by this many times what the nudge changes, and by this share of itself.
 _TIMES_THE_NOISE = 5
 _SHARE = 0.02
+_SHARE_ALONG = 0.25  # of itself, that it may always be off by in its own direction
 _FAINT_SCALE = 0.01
 _RAISED_SCALE = 0.1
 
@@ -26,6 +27,10 @@ def wrong_gradient(
 
     How far rounding can move a gradient depends on the model and the precision. So that is
     measured too, by an eager pass on slightly different images.
+
+    Behind ReLU and BatchNorm that noise is a third of the gradient, and a few times as much would
+    let a gradient of zero pass. But noise points every way, and little of it lies along the
+    gradient. So the error in that one direction has a limit of its own.
     """
     parameters = {name: value for name, value in model.named_parameters() if value.requires_grad}
 
@@ -41,9 +46,19 @@ def wrong_gradient(
     expected = gradients(eager, images)
     sizes = torch.stack([gradient.norm() for gradient in expected]).cpu()
     noise = distances(gradients(eager, _nudged(images)), expected)
-    errors = distances(gradients(compiled, images), expected)
-    limits = _TIMES_THE_NOISE * noise + _SHARE * sizes + torch.finfo().eps * sizes.max()
-    excess = torch.where(limits.isfinite(), errors.nan_to_num(torch.inf) / limits, 0)
+    actual = gradients(compiled, images)
+    errors = distances(actual, expected)
+    rounding = torch.finfo().eps * sizes.max() + torch.finfo().tiny
+    limits = _TIMES_THE_NOISE * noise + _SHARE * sizes + rounding
+
+    products = [((a - e) * e).sum() for a, e in zip(actual, expected, strict=True)]
+    errors_along = torch.stack(products).cpu().abs() / (sizes + rounding)
+    lengths = torch.tensor([gradient.numel() for gradient in expected])
+    noise_along = noise * (1 + _TIMES_THE_NOISE / lengths.sqrt())
+    limits_along = torch.maximum(noise_along, _SHARE_ALONG * sizes) + rounding
+
+    excess = torch.maximum(errors / limits, errors_along / limits_along)
+    excess = torch.where(limits.isfinite(), excess.nan_to_num(torch.inf), 0)
     worst = int(excess.argmax())
     if not excess[worst] > 1:
         return None

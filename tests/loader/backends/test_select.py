@@ -52,14 +52,11 @@ def test_on_a_cpu_nvjpeg_gives_the_other_engines_pixels_with_either_decoder(root
         torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("workers", "on_gpu"), [(3, True), (4, False)])
-def test_auto_goes_by_the_cores_per_gpu(root, as_on_a_gpu, monkeypatch, workers, on_gpu):
+def test_auto_decodes_on_the_host_even_with_one_core(root, as_on_a_gpu, monkeypatch):
     monkeypatch.setattr(select, "check", lambda *_: 0.0)
-    monkeypatch.setattr("ffcv_dsbias.common.host.allowed_cores", lambda: 8 * workers)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
-    stream = open_stream(root, SMALL, as_on_a_gpu)
-    assert (stream.engine.name == "nvjpeg") == on_gpu
-    assert stream.selection.reason.startswith(f"{workers} cores per GPU")
+    stream = open_stream(root, SMALL, as_on_a_gpu, workers=1)
+    assert isinstance(stream.selection.backend, GpuAugmentBackend)
+    assert stream.engine.name != "nvjpeg"
 
 
 def test_images_that_nvjpeg_would_treat_unequally_are_decoded_on_the_host(own_root, notices):
@@ -71,16 +68,16 @@ def test_images_that_nvjpeg_would_treat_unequally_are_decoded_on_the_host(own_ro
     assert notices.text.count("The host decodes in place of nvjpeg") == 3
 
 
-@pytest.mark.parametrize(("before", "after"), [(1, 8), (8, 1)])
-def test_auto_keeps_a_runs_decoder_when_its_cores_change(tiny, monkeypatch, before, after):
+@pytest.mark.parametrize(("before", "after"), [("nvjpeg", "auto"), ("auto", "nvjpeg")])
+def test_a_run_keeps_the_decoder_that_it_began_with(tiny, monkeypatch, before, after):
     monkeypatch.setattr(select, "_wants_triton", lambda _: True)
     monkeypatch.setattr(select, "check", lambda *_: 0.0)
     for backend in (GpuAugmentBackend, GpuDecodeBackend):  # the choice is under test, not kernels
         monkeypatch.setattr(backend, "prepare", CpuBackend.prepare)
         monkeypatch.setattr(backend, "finish", CpuBackend.finish)
-    crash_at(monkeypatch, 3, {**tiny, "data.workers": before})
-    result = train("small_cpu.yaml", {**tiny, "data.workers": after})
-    assert (result["engine"] == "nvjpeg") == (before == 1)
+    crash_at(monkeypatch, 3, {**tiny, "data.engine": before})
+    result = train("small_cpu.yaml", {**tiny, "data.engine": after})
+    assert (result["engine"] == "nvjpeg") == (before == "nvjpeg")
 
 
 def test_a_whole_run_on_the_gpu_backend_follows_the_cpus(tiny, triton_device, tmp_path):

@@ -153,7 +153,7 @@ def test_the_launches_do_not_grow_with_the_batch(
 
 
 COMPILE = """
-import sys, torch, triton
+import re, subprocess, sys, torch, triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
@@ -173,6 +173,11 @@ def build(kernel, grid, *tensors, **constants):
         built = triton.compile(source, GPUTarget("cuda", capability, 32), launch.OPTIONS)
         assert built.asm["cubin"] and f".target sm_{capability}" in built.asm["ptx"]
         assert "fma.rn.f32" not in built.asm["ptx"]
+        cubin = Path(sys.argv[2], "kernel.cubin")
+        cubin.write_bytes(built.asm["cubin"])
+        dump = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", cubin]
+        usage = re.search(r"REG:(\\d+) STACK:(\\d+)", subprocess.check_output(dump, text=True))
+        assert int(usage[1]) <= 128 and usage[2] == "0", (kernel.__name__, capability, usage[0])
         print(kernel.__name__, capability)
 
 augment.launch = resize.launch = build
@@ -187,11 +192,11 @@ for dtype in (torch.bfloat16, torch.float16, torch.float32):
 """
 
 
-def test_every_kernel_compiles_for_sm_80_and_sm_90(root, tmp_path, monkeypatch):
+def test_every_kernel_compiles_for_sm_80_and_sm_90_in_128_registers(root, tmp_path, monkeypatch):
     """With the arguments that the pipeline passes."""
     pytest.importorskip("triton")
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     names = "filter_pass", "make_tables", "apply_layer", "mix_and_normalise"
-    built = set(python(COMPILE, root).stdout.splitlines())
+    built = set(python(COMPILE, root, tmp_path).stdout.splitlines())
     assert built == {f"{name} {capability}" for name in names for capability in (80, 90)}
