@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import DsbError, did_you_mean, say_once
+from ..common.errors import DsbError, did_you_mean
 from ..common.files import check_format_version, read_yaml
 from ..common.workspace import StrPath, shipped
 from .keys import keys_of
@@ -56,9 +56,8 @@ def layers(path: Path, extending: tuple[Path, ...] = ()) -> Iterator[tuple[dict[
 
 def merge(inherited: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     """Return the inherited values with a later layer's in their place."""
-    inherits_steps = str(inherited.get("training.steps")).lower() not in UNSET_WORDS
-    if inherits_steps and "training.epochs" in later and "training.steps" not in later:
-        say_once("training.steps beats training.epochs. To use epochs, set training.steps to null.")
+    if "training.epochs" in later:  # which inherited steps would beat
+        inherited = {name: value for name, value in inherited.items() if name != "training.steps"}
     return {**inherited, **later}
 
 

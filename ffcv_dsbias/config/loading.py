@@ -22,10 +22,13 @@ def load_config(file: StrPath, overrides: Mapping[str, Any]) -> Config:
     """Return a config that can be trained, with `data.root` and `run.dir` filled in."""
     path = find_config(file)
     values = _values_in(path)
-    if path.name == "config.yaml" and path.with_name("run.json").exists():
+    is_of_a_run = path.name == "config.yaml" and path.with_name("run.json").exists()
+    if is_of_a_run:
         values["run.dir"] = path.parent  # the run may have been moved or copied
     config = config_from(merge(values, flatten(overrides, "the overrides")))
     config = require_trainable(placed(config, path.stem))
+    if not (is_of_a_run and config.run.folder == path.parent):  # a run that has begun goes on
+        refuse_idle_tag(config)
     warn_of_idle_keys([config])
     return config
 
@@ -93,7 +96,6 @@ def warn_of_idle_keys(configs: Sequence[Config]) -> None:
         for name in idle:
             if values[name] not in (defaults[name], recipe[name]):
                 say_once(f"{name} does nothing for {config.objective.spec.summary}. Leave it out.")
-        _warn_of_idle_tag(config)
     if any(config.model.code_dir for config in configs) and not any(
         map(_may_build_own_model, configs)
     ):
@@ -105,17 +107,17 @@ def _may_build_own_model(config: Config) -> bool:
     return config.model.is_own or config.objective.spec.frozen_backbone
 
 
-def _warn_of_idle_tag(config: Config) -> None:
-    """Warn if model.arch names pretrained weights that the run will not load."""
+def refuse_idle_tag(config: Config) -> None:
+    """Raise DsbError if model.arch names pretrained weights that the run will not load."""
     model = config.model
     spec = config.objective.spec
     name, _, tag = model.arch.partition(".")
     if not tag or ":" in model.arch or model.pretrained or spec.frozen_backbone:
         return
     remedy = "" if spec.pretrains else "Set model.pretrained to true to fine-tune them. "
-    say_once(
-        f"model.arch {model.arch} names pretrained weights, but this run starts from random "
-        f"weights. {remedy}To start from random weights without this warning, write {name}."
+    raise DsbError(
+        f"model.arch {model.arch} names pretrained weights, but this run would start from random "
+        f"ones. {remedy}To start from random weights, write {name}."
     )
 
 

@@ -180,7 +180,7 @@ class DataConfig:
     engine: str = key(
         "auto",
         Choice(ENGINES),
-        "This engine schedules and decodes the images. auto goes by the cores for each GPU.",
+        "This engine schedules and decodes the images. auto is ffcv or portable, on the host.",
         affects=Affects.NOTHING,
     )
     kernels: str = key(
@@ -364,7 +364,8 @@ class TrainingConfig:
     steps: int | None = key(
         None,
         Int(1, 10**9),
-        "The run is this many steps long. If set, it beats training.epochs.",
+        "The run is this many steps long. It beats training.epochs, unless a later file or a flag "
+        "sets that.",
         applies=_takes_steps,
         affects_speed=False,
     )

@@ -8,16 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from ..common.errors import DsbError, import_extra, say_once
-from ..config.reference import MEAN, STD
 from .backbone import Backbone
 from .download import loading_pretrained
 from .layers import MapLayers, as_grid
-from .renormalise import Renormalised
+from .processor import colours_as
 
 _NORMS_BEFORE_ATTENTION = ("layernorm_before", "norm1", "layer_norm1")
 
 
-def pretrained_transformer(name: str) -> tuple[Any, Renormalised]:
+def pretrained_transformer(name: str) -> tuple[Any, nn.Module]:
     """Return a model without its task's head, and what takes the loader's images to it."""
     transformers = import_extra("transformers", "hf", f"The model {name}")
     verbosity = transformers.logging.get_verbosity()
@@ -28,13 +27,15 @@ def pretrained_transformer(name: str) -> tuple[Any, Renormalised]:
                 name, trust_remote_code=False, output_loading_info=True
             )
             settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+            processor = transformers.AutoImageProcessor.from_pretrained(
+                name, trust_remote_code=False
+            )
     finally:
         transformers.logging.set_verbosity(verbosity)
     missing = sorted(key for key in loading_info["missing_keys"] if "pooler" not in key)
     if missing:
         say_once(f"{name} lacks {len(missing)} weights, such as {missing[0]}. Those are random.")
-    preprocess = Renormalised(settings.get("image_mean", MEAN), settings.get("image_std", STD))
-    return model.float(), preprocess
+    return model.float(), colours_as(processor, settings, name)
 
 
 def hugging_face_backbone(name: str, side: int) -> Backbone:

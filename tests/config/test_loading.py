@@ -128,7 +128,40 @@ def test_a_path_is_unset_only_by_null(tmp_path, monkeypatch):
     assert (config.run.dir, config.data.root) == (str(tmp_path / "none"), str(tmp_path / "home"))
 
 
-def test_epochs_that_inherited_steps_would_beat_draw_a_notice(tmp_path, notices):
-    (tmp_path / "mine.yaml").write_text("extends: small_cpu.yaml\ntraining: {epochs: 2}")
-    assert load_config(tmp_path / "mine.yaml", {}).training.total_steps == 600
-    assert "beats training.epochs" in notices.text
+def test_the_later_layer_gives_the_length_whether_in_steps_or_in_epochs(tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text("extends: small_cpu.yaml\ntraining: {epochs: 2}")
+    epoch = 1_281_167 // 64
+    assert load_config(mine, {}).training.total_steps == 2 * epoch
+    assert load_config(mine, {"training.steps": 7}).training.total_steps == 7
+    assert load_config("small_cpu", {"training.epochs": 3}).training.total_steps == 3 * epoch
+
+
+def nested_aliases(depth, width):
+    value = "&a0 [x]"
+    for level in range(1, depth):
+        value = f"&a{level} [{value}{f', *a{level - 1}' * width}]"
+    return value
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "[" * 600 + "]" * 600,
+        nested_aliases(10, 8),
+        f"{{{nested_aliases(10, 8)}: 1}}".replace("{", "{? "),
+        "[&a0 [x], " + ", ".join(f"&a{n + 1} [*a{n}]" for n in range(2000)) + "]",
+    ],
+    ids=["deep", "wide", "as a key", "deep by aliases"],
+)
+def test_yaml_of_no_human_size_is_refused(tmp_path, value):
+    (path := tmp_path / "c.yaml").write_text(f"data:\n  n: {value}\n")
+    with pytest.raises(DsbError, match=r"c\.yaml, line 2: .*nested over 20 deep"):
+        load_config(path, {})
+
+
+def test_an_alias_may_repeat_a_value_but_not_hold_itself(tmp_path):
+    (path := tmp_path / "c.yaml").write_text("data: {sources: &s [a, b], n: &n 5, workers: *n}")
+    assert load_config(path, {}).data.workers == 5
+    path.write_text("data: &d {sources: *d}")
+    with pytest.raises(DsbError, match="recursive"):
+        load_config(path, {})

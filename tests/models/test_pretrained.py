@@ -7,7 +7,7 @@ import timm
 import torch
 from safetensors.torch import load_file
 
-from ffcv_dsbias import DsbError, train
+from ffcv_dsbias import DsbError, sweep, train
 from ffcv_dsbias.config.loading import load_config
 from ffcv_dsbias.config.reference import MEAN, STD
 from ffcv_dsbias.models.load_backbone import load_backbone
@@ -73,7 +73,7 @@ def test_a_run_downloads_once_and_then_resumes_scores_and_is_probed(hub, tiny, m
     torch.testing.assert_close(model.head(features), model(images))
 
     with pytest.raises(DsbError, match="pretrained was True, now False"):
-        train("small_cpu", tiny | {"model.pretrained": False})
+        train(tiny["run.dir"] / "config.yaml", {"model.pretrained": False})
     elsewhere = load_config("small_cpu", tiny | {"run.dir": tiny["run.dir"].with_name("new")})
     with pytest.raises(DsbError, match=rf"weights of {ARCH} cannot be had \(ConnectionError"):
         check_and_time(elsewhere, timed=False)
@@ -93,13 +93,15 @@ def test_weights_that_cannot_be_used_are_refused(tiny, values, message):
         train("small_cpu", tiny | PRETRAINED | values)
 
 
-def test_a_tag_alone_warns_that_the_weights_are_random(notices):
-    load_config("finetune_cpu", {})
-    assert notices.text == ""
-    load_config("finetune_cpu", {"model.pretrained": False})
-    assert (
-        "resnet18.a1_in1k names pretrained weights, but this run starts from random" in notices.text
-    )
+def test_a_tag_without_its_weights_is_refused_unless_the_run_has_begun(tmp_path):
+    message = r"resnet18\.a1_in1k names pretrained weights.*model\.pretrained.*write resnet18\."
+    with pytest.raises(DsbError, match=message):
+        train("finetune_cpu", {"model.pretrained": False, "data.root": tmp_path})
+    with pytest.raises(DsbError, match=message):
+        sweep("triples", {"sweep.grid.model.arch": "resnet18,resnet18.a1_in1k"})
+    (tmp_path / "run.json").touch()
+    (tmp_path / "config.yaml").write_text("extends: finetune_cpu\nmodel: {pretrained: false}")
+    assert load_config(tmp_path / "config.yaml", {}).model.arch == "resnet18.a1_in1k"
 
 
 def test_a_released_run_keeps_the_digest_in_its_folders_name():

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...common.errors import DsbError, say_once
-from ...config.loading import changed, config_from, placed, require_trainable, warn_of_idle_keys
+from ...config.layers import merge
+from ...config.loading import (
+    changed,
+    config_from,
+    placed,
+    refuse_idle_tag,
+    require_trainable,
+    warn_of_idle_keys,
+)
 from ...config.paper_recipe import shown
 from ...config.schema import KEYS, Config
 from ...runs.sweep_file import ESTIMATE, TRAINED
@@ -46,6 +54,8 @@ def expand(settings: Settings, estimate: bool) -> list[SweepRow]:
             rows.setdefault(row.name, row)
             if len(rows) > _MOST_ROWS:
                 raise DsbError(f"This sweep has over {_MOST_ROWS:,} runs. Divide it into several.")
+    for row in rows.values():
+        refuse_idle_tag(row.asked)
     warn_of_idle_keys([row.asked for row in rows.values()])
     return list(rows.values())
 
@@ -55,7 +65,7 @@ def _variants(settings: Settings) -> Iterator[tuple[dict[str, str], Config]]:
     for case_name, case in (settings.cases or {"": {}}).items():
         for point in itertools.product(*settings.grid.values()):
             varied = dict(zip(settings.grid, point, strict=True))
-            config = config_from(settings.base | varied | case)
+            config = config_from(merge(settings.base, varied | case))
             labels = {"case": case_name} if case_name else {}
             values = config.flat()
             yield labels | {name: _label(name, values[name]) for name in varied}, config

@@ -64,12 +64,14 @@ class _Merged:
         values = flatten(content, origin, SECTIONS | SWEEP_SECTIONS)
         axes |= self._pop_lists_for_axes(values)
 
-        for name in values.keys() - axes.keys():
+        outdated = _other_length(values, axes)
+        for name in (values.keys() | outdated.keys()) - axes.keys():
             self.grid.pop(name, None)
         self.grid = {name: axis for name, axis in (self.grid | axes).items() if axis}
         if cases is None:
             self.cases = dict(
-                _overridden(label, case, values, axes) for label, case in self.cases.items()
+                _overridden(label, case, outdated | values, axes)
+                for label, case in self.cases.items()
             )
         else:
             self.cases = _read_cases(cases, origin)
@@ -87,6 +89,13 @@ class _Merged:
             if name in self.grid and not KEYS[name].checker.is_list and len(items_of(value)) > 1
         ]
         return {name: list(items_of(values.pop(name))) for name in names}
+
+
+def _other_length(values: Values, axes: Values) -> Values:
+    """Return the one of a run's two lengths that a layer unsets by giving the other, if any."""
+    given = {name for name, value in (values | axes).items() if not _is_null(value)}
+    others = {"training.steps", "training.epochs"} - given
+    return dict.fromkeys(others, "unset") if len(others) == 1 else {}
 
 
 def _overridden(label: str, case: Values, values: Values, axes: Values) -> tuple[str, Values]:

@@ -73,6 +73,21 @@ def test_the_papers_figure_needs_its_sources_and_names_what_differs():
     ]
 
 
+@pytest.mark.parametrize(
+    ("inherited", "later", "steps"),
+    [
+        ("training: {steps: 5}", {"sweep.grid.training.epochs": "1,2"}, [312, 624]),
+        ("sweep: {grid: {training.steps: [5, 6]}}", {"training.epochs": 1}, [312]),
+        ("sweep: {cases: {short: {training.steps: 5}}}", {"training.epochs": 1}, [312]),
+        ("sweep: {grid: {training.epochs: [1, 2]}}", {"training.steps": 5}, [5]),
+        ("sweep: {cases: {short: {training.epochs: 1}}}", {"training.steps": 5}, [5]),
+    ],
+)
+def test_a_later_length_beats_an_inherited_one_in_a_sweep_too(tmp_path, inherited, later, steps):
+    (path := tmp_path / "mine.yaml").write_text(f"extends: convnext_ycd.yaml\n{inherited}")
+    assert [row.asked.training.total_steps for row in rows_of(path, later)] == steps
+
+
 def test_the_model_sizes_start_at_7k():
     models = [build_model(row.asked.model.arch, 3, 32) for row in rows_of("model_size")[:2]]
     assert [round(sum(p.numel() for p in m.parameters()), -3) for m in models] == [7000, 62_000]
