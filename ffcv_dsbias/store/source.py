@@ -162,30 +162,35 @@ def _encoding(file: BetonFile, index: int) -> str:
     return f"JPEG with tables {zlib.crc32(tables):08x}"
 
 
-def _commands(root: Path, name: str, written: set[str]) -> Iterator[str]:
+def _commands(root: Path, name: str, written: set[str], n: int | None) -> Iterator[str]:
     """Yield the commands that write a missing source, which may be a view of another."""
     stem, _, suffix = name.rpartition(".")
     is_view = bool(stem) and suffix in VIEWS
     plain = stem if is_view else name
     root_flag = f"--root {shlex.quote(str(root))}"
     if plain not in written:
-        yield f"dsb-write --source {plain} {root_flag} --path IMAGE_FOLDER"
+        yield f"dsb-write --source {plain} {root_flag} --path IMAGE_FOLDER" + (
+            f" --n {n}" if n else ""
+        )
     if is_view:
         yield f"dsb views --sources {plain} {root_flag}"
 
 
-def open_sources(root: Path, names: Sequence[str]) -> list[Source]:
-    """Return the named sources, or raise DsbError with the commands that write missing ones."""
+def open_sources(root: Path, names: Sequence[str], n: int | None = None) -> list[Source]:
+    """Return the named sources, or raise DsbError with the commands that write missing ones.
+
+    Those commands draw `n` training images, if it is given.
+    """
     sources = [Source(root, name) for name in names]
     missing = [source.name for source in sources if not any(map(source.has_split, SPLITS))]
     if missing:
         written = Workspace(root).written_sources()
         hints = "".join(did_you_mean(name, written - set(names)) for name in missing)
-        lines = [line for name in missing for line in _commands(root, name, written)]
+        lines = [line for name in missing for line in _commands(root, name, written, n)]
         commands = "".join(f"\n  {line}" for line in dict.fromkeys(lines))
+        size = "" if n else " (without --n, they take every image)"
         raise DsbError(
-            f"Not written yet in {root}: {', '.join(missing)}.{hints} "
-            f"Run these (--n 1000000 is the paper's sample size):{commands}"
+            f"Not written yet in {root}: {', '.join(missing)}.{hints} Run these{size}:{commands}"
         )
     return sources
 

@@ -1,5 +1,6 @@
 """What a dry run prints, for one run or for a sweep. It writes nothing."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +15,12 @@ from ...store.source import open_sources
 from .cost import Cost, project
 from .plan import PlannedRun
 from .slurm import RunJob
-from .survey import papers_sample
+from .survey import PapersSample, papers_sample, planned_sample
 
 _LINE_WIDTH = 100
 _FAR_SMALLER = 0.1  # of the paper's sample
+_WORTH_CACHING = 2e9  # bytes of images. Any job has the memory for fewer.
+_GB_FOR_A_PROCESS = 8  # a guess at what it needs beside the cache
 _LOADER_MARGIN = 1.15  # a loader that is no further ahead than this holds the training back
 
 
@@ -33,18 +36,20 @@ def dry_run(
 ) -> DryRun:
     """Check and project some runs. `slurm` is None for this machine, and `logs` is for Slurm."""
     costs = project(runs, assumed_rate, slurm)
-    notes = [*_on_hours(costs, assumed_rate, slurm), *_on_limits(costs), *_on_small_sources(runs)]
+    notes = [*_on_hours(costs, assumed_rate, slurm), *_on_limits(costs)]
+    notes += [*_on_memory(costs, slurm), *_on_small_sources(runs)]
     blocks = [_table(costs), *(textwrap.fill(note, _LINE_WIDTH) for note in notes)]
     problems = {cost.problem: cost.run.name for cost in costs if cost.problem}
     lines = [f"{name}: {problem}" for problem, name in problems.items()]
 
     unwritten = list(dict.fromkeys(name for run in runs for name in run.data.unwritten))
+    workspace = runs[0].config.data.workspace
+    is_planned = {name.partition(".")[0] for name in unwritten} <= set(recipe_names(workspace))
+    sample = max(planned_sample(run.config) for run in runs)
     try:
-        open_sources(runs[0].config.data.workspace, unwritten)
+        open_sources(workspace, unwritten, sample.train if is_planned else None)
     except DsbError as error:  # it has the commands that write them
-        blocks.append(textwrap.fill(_on_unwritten(runs), _LINE_WIDTH))
-        recipes = set(recipe_names(runs[0].config.data.workspace))
-        is_planned = {name.partition(".")[0] for name in unwritten} <= recipes
+        blocks.append(textwrap.fill(_on_unwritten(len(unwritten), sample), _LINE_WIDTH))
         (blocks if is_planned else lines).append(str(error))  # another name may be mistyped
 
     due = [cost.run for cost in costs if cost.timing]
@@ -123,6 +128,38 @@ def _on_limits(costs: Sequence[Cost]) -> Iterator[str]:
         yield f"The loader limits the speed: {figures} Give each process more cores."
 
 
+def _on_memory(costs: Sequence[Cost], slurm: SlurmConfig | None) -> Iterator[str]:
+    """Say what the run with the most data reads, unless its job has the memory to keep it all."""
+    due = [cost.run for cost in costs if cost.timing]
+    run = max(due, key=lambda run: run.data.train_bytes, default=None)
+    if run is None or run.data.train_bytes < _WORTH_CACHING:
+        return
+    gigabytes = run.data.train_bytes / 1e9
+    training = run.config.training
+    passes = training.total_steps * training.batch_size / sum(run.data.train_images.values())
+    text = (
+        f"A run reads {gigabytes:,.0f} GB of images at random, {max(passes, 1):,.0f} times over. "
+    )
+    if run.config.data.stage_dir:
+        text += f"It copies the sources to {run.config.data.stage_dir}, which must have the room."
+    elif slurm:
+        needed = math.ceil(gigabytes) + _GB_FOR_A_PROCESS * RunJob(run).processes_per_node(slurm)
+        if slurm.memory and slurm.memory >= needed:
+            return
+        given = "unset" if slurm.memory is None else slurm.memory
+        text += (
+            f"Slurm counts cached files as the job's memory, and slurm.memory is {given}. With "
+            f"under {needed:,} GB on a node, the job keeps reading from the shared disk. Set "
+            f"slurm.memory to {needed}, or data.stage_dir to a folder on the node's own disk."
+        )
+    else:
+        text += (
+            "What the memory cannot hold comes from the disk each time. Keep the workspace on a "
+            "local SSD, or set data.stage_dir to a folder on one."
+        )
+    yield text
+
+
 def _on_small_sources(runs: Sequence[PlannedRun]) -> Iterator[str]:
     for run in runs:
         config = run.config
@@ -142,11 +179,9 @@ def _on_small_sources(runs: Sequence[PlannedRun]) -> Iterator[str]:
             return
 
 
-def _on_unwritten(runs: Sequence[PlannedRun]) -> str:
-    samples = {name: papers_sample(run.config) for run in runs for name in run.data.unwritten}
-    images = sum(sample.train + sample.val for sample in samples.values())
-    size = sum(sample.bytes for sample in samples.values())
+def _on_unwritten(count: int, sample: PapersSample) -> str:
     return (
-        f"The sources that are not written will take about {size / 1e9:,.0f} GB more, at the "
-        f"paper's size of {images:,} images in all and the default quality."
+        f"The sources that are not written will take about {count * sample.bytes / 1e9:,.0f} GB "
+        f"more, with {sample.train:,} training images each and the default quality. "
+        "docs/table-2.md says where to get the paper's six."
     )

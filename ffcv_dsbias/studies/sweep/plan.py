@@ -96,8 +96,9 @@ def plan(rows: Sequence[SweepRow], survey: Survey) -> list[PlannedRun]:
     by_digest: dict[str, PlannedRun] = {}
     planned = []
     for row, data in zip(rows, surveyed, strict=True):
-        # Rows whose data cannot be opened are kept apart by their names.
-        digest = Experiment(row.trained, data.fingerprints or {"problem": row.name}).digest()
+        # Where no images tell rows apart, their configs do, or after a problem their names.
+        stand_in = {"unwritten": repr(row.trained)} if data.unwritten else {"problem": row.name}
+        digest = Experiment(row.trained, data.fingerprints or stand_in).digest()
         if digest not in by_digest:
             # The model is not built yet, but the record of an earlier run says if it has BatchNorm.
             without_batch_norm = Experiment(row.trained, data.fingerprints, has_batch_norm=False)

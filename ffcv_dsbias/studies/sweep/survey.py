@@ -22,6 +22,7 @@ class SurveyedData:
     validation_images: int = 0
     problem: str | None = None
     unwritten: tuple[str, ...] = ()  # for a dry run, whose counts are then the paper's
+    train_bytes: int = 0  # of the stored images that it trains on
 
     @property
     def train_images(self) -> dict[str, int]:
@@ -54,6 +55,12 @@ def papers_sample(config: Config) -> PapersSample:
     return PapersSample(1_000_000, 10_000, 61_000)
 
 
+def planned_sample(config: Config) -> PapersSample:
+    """Return what a source that is not written must hold: the paper's sample, or data.n of it."""
+    sample = papers_sample(config)
+    return sample._replace(train=config.data.n or sample.train)
+
+
 class Survey:
     """Sources that are not written are an error. Damage fails only the runs that it touches."""
 
@@ -75,11 +82,14 @@ class Survey:
 
 
 def _as_planned(config: Config, unwritten: tuple[str, ...]) -> SurveyedData:
-    sample = papers_sample(config)
+    sample = planned_sample(config)
     classes = config.data.classes
-    counts = dict.fromkeys(classes, config.data.n or sample.train)
+    counts = dict.fromkeys(classes, sample.train)
     training = TrainingData(synthetic=False, train_images=counts, variants={})
-    return SurveyedData({}, training, sample.val * len(classes), unwritten=unwritten)
+    size = sum(counts.values()) * sample.image_bytes
+    return SurveyedData(
+        {}, training, sample.val * len(classes), unwritten=unwritten, train_bytes=size
+    )
 
 
 def _survey(config: Config) -> SurveyedData:
@@ -88,6 +98,8 @@ def _survey(config: Config) -> SurveyedData:
         train = Classes(sources, "train", config)
         val = Classes(sources, "val", config)
         fingerprints = train.fingerprints() | val.fingerprints() | code_fingerprint(config)
-        return SurveyedData(fingerprints, train.describe(), sum(map(len, val.files.values())))
+        size = sum(int(file.entries["size"].sum()) for file in train.files.values())
+        validation_images = sum(map(len, val.files.values()))
+        return SurveyedData(fingerprints, train.describe(), validation_images, train_bytes=size)
     except (DsbError, OSError) as error:
         return SurveyedData(problem=str(error))

@@ -83,6 +83,18 @@ def test_the_papers_runs_are_planned_before_their_data_exist(tmp_path, capsys, v
         assert f"#SBATCH --{option} " in text
     assert "module load cuda export A='b c'" in text and "gpus-per-node" not in text
     assert list(tmp_path.iterdir()) == []
+    assert "reads 183 GB of images at random, 128 times over" in text and "--n 1000000" in text
+    assert "Set slurm.memory to 215, or data.stage_dir" in text
+
+
+def test_an_estimate_is_one_run_before_its_data_exist(tmp_path, capsys):
+    flags = ["--config=triples_one_gpu", f"--data.root={tmp_path}", "--model.arch=test_resnet"]
+    (row,), text = dry_run(capsys, "sweep", *flags, "--estimate", "--assume-rate=2500")
+    assert float(row[-2]) == pytest.approx(2 * 21_960 * 4096 / 2500 / 3600, rel=0.01)
+    assert "about 40 GB" in text and "--n 100000 " in text  # 110,000 images of 61 kB for each
+    flags += ["--launcher=slurm", "--slurm.memory=64", "--sweep.combinations=6"]
+    rows, text = dry_run(capsys, "sweep", *flags, "--sweep.grid.data.n=1000,100000")
+    assert len(rows) == 3 and "slurm.memory" not in text
 
 
 @pytest.mark.parametrize(
