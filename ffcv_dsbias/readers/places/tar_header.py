@@ -12,6 +12,8 @@ _MAGIC = slice(257, 262)
 _PREFIX = 345
 _HALF = 256
 _BLANK_CHECKSUM = 8 * ord(" ")
+# Newer releases of tarfile call `_frombuf`, and `frombuf` only leads to that.
+_PARSE = getattr(tarfile.TarInfo, "_frombuf", tarfile.TarInfo.frombuf).__func__
 
 
 class QuickInfo(tarfile.TarInfo):
@@ -20,13 +22,15 @@ class QuickInfo(tarfile.TarInfo):
     __slots__ = ()
 
     @classmethod
-    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Self:
+    def frombuf(cls, buf: Any, encoding: str, errors: str, **options: Any) -> Self:
         if not _is_usual(buf):
-            return super().frombuf(buf, encoding, errors)
+            return _PARSE(cls, buf, encoding, errors, **options)
         info = cls(buf[_NAME].partition(b"\0")[0].decode(encoding, errors))
         info.size = _octal(buf[_SIZE])
         info.type = buf[_TYPE]
         return info
+
+    _frombuf = frombuf
 
 
 def _is_usual(header: bytes) -> bool:

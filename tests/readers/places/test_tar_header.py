@@ -6,6 +6,8 @@ import pytest
 
 from ffcv_dsbias.readers.places.tar_header import QuickInfo
 
+from support import tar_of
+
 NAMES = ["a.jpg", "é\udcff.jpg", "x" * 100, "deep/" * 30 + "b.jpg", "folder/", ""]
 
 
@@ -15,6 +17,11 @@ def members(content, kind):
             return [(m.name, m.size, m.type, m.offset, m.offset_data) for m in tar]
     except tarfile.TarError as error:
         return repr(error)
+
+
+def test_this_pythons_tarfile_uses_the_quick_parser():
+    with tarfile.TarFile(fileobj=io.BytesIO(tar_of({"a.jpg": b"1"})), tarinfo=QuickInfo) as tar:
+        assert [(member.name, member.chksum) for member in tar] == [("a.jpg", 0)]  # it keeps none
 
 
 @pytest.mark.parametrize("format_", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
