@@ -177,7 +177,7 @@ class WebFiles:
     def _send(self, request: requests.PreparedRequest, host: str) -> requests.Response:
         if host not in self._settings:  # reading them for each range would double its cost
             self._settings[host] = self._session.merge_environment_settings(
-                request.url, {}, stream=True, verify=None, cert=None
+                str(request.url), {}, stream=True, verify=None, cert=None
             )
         response = self._session.send(request, timeout=self._timeout, **self._settings[host])
         if request.method == "HEAD":

@@ -13,7 +13,7 @@ _PREFIX = 345
 _HALF = 256
 _BLANK_CHECKSUM = 8 * ord(" ")
 # Newer releases of tarfile call `_frombuf`, and `frombuf` only leads to that.
-_PARSE = getattr(tarfile.TarInfo, "_frombuf", tarfile.TarInfo.frombuf).__func__
+_PARSE: Any = getattr(tarfile.TarInfo, "_frombuf", tarfile.TarInfo.frombuf)
 
 
 class QuickInfo(tarfile.TarInfo):
@@ -24,7 +24,7 @@ class QuickInfo(tarfile.TarInfo):
     @classmethod
     def frombuf(cls, buf: Any, encoding: str, errors: str, **options: Any) -> Self:
         if not _is_usual(buf):
-            return _PARSE(cls, buf, encoding, errors, **options)
+            return _PARSE.__func__(cls, buf, encoding, errors, **options)
         info = cls(buf[_NAME].partition(b"\0")[0].decode(encoding, errors))
         info.size = _octal(buf[_SIZE])
         info.type = buf[_TYPE]
