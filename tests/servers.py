@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import socket
 import threading
 import time
 import zlib
@@ -85,6 +86,17 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
 
+def _allow_only_loopback(monkeypatch):
+    """Fail a request for the real service, should a client overlook its endpoint."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert host == "127.0.0.1", f"a test tried to reach {host}"
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
 class Hub:
     """Hugging Face's Hub on one server and its CDN on another, as far as datasets are read.
 
@@ -105,10 +117,8 @@ class Hub:
         self.resolved, self.tokens_at_cdn = [], []
         self.signature, self.refusals = 0, 0
         self._contents = {}
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.url)
+        _allow_only_loopback(monkeypatch)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": server.url})
         monkeypatch.setenv("HF_TOKEN", self.TOKEN)
         cdn.fallback = self._serve
@@ -151,6 +161,7 @@ class Hub:
 
 def serve_bucket(server, monkeypatch, bucket, files):
     """Make a server S3's endpoint, with a public bucket, for a user who has no credentials."""
+    _allow_only_loopback(monkeypatch)
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"):
