@@ -34,6 +34,7 @@ def records_of(run):
     """The records of a run's files, the oldest first. A file is in LevelDB's log format."""
     from wandb.proto.wandb_internal_pb2 import Record
 
+    sys.modules["wandb"].teardown()  # before which an older one keeps the files' ends to itself
     for path in sorted(run.glob("wandb/offline-run-*/*.wandb")):
         data, at, message = path.read_bytes(), 7, b""
         while at + 7 <= len(data):
