@@ -130,5 +130,8 @@ class Hub(Web):
 
     def _is_as_listed(self, key: str, file: WebFile, earlier: WebFile | None) -> bool:
         listed = self._system.info(self.path(key))
-        digests = listed.get("blob_id"), getattr(listed.get("lfs"), "sha256", None)
-        return file.size == listed["size"] and file.hub_etag in ("", *digests)
+        if file.hub_etag:
+            digests = listed.get("blob_id"), getattr(listed.get("lfs"), "sha256", None)
+            return file.hub_etag in digests
+        now = self._system.info(self.path(key), refresh=True)  # as for a bucket, with no commits
+        return all(now.get(name) == listed.get(name) for name in ("size", "blob_id", "xet_hash"))

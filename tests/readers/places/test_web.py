@@ -82,7 +82,8 @@ def test_a_busy_resolver_is_waited_for_and_an_expired_address_is_renewed(hub):
     hub.publish("lab/set", {"0.tar": DATA})
     hub.refusals = 4
     location = pickle.loads(pickle.dumps(open_location(ON_HUB)))  # as a task gets it
-    assert stretch(location) == DATA[10_000:30_000] and len(hub.resolved) == 5
+    assert stretch(location) == stretch(location) == DATA[10_000:30_000]
+    assert len(hub.resolved) == 5
     hub.signature += 1
     assert stretch(location, 0) == DATA[:20_000] and len(hub.resolved) == 6
     assert passing_fault(429, {"RateLimit": '"resolvers";r=0;t=55'}) == (
