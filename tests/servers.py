@@ -61,6 +61,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_CONNECT = do_GET
 
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+
 
 class Server(ThreadingHTTPServer):
     """`files` maps a path to bytes, or to a function of the handler. `fallback` is for the rest."""
@@ -108,6 +112,7 @@ class Hub:
         tokens_at_cdn: The Authorization header of each request to the CDN.
         signature: The one that is valid now.
         refusals: How many of the next requests the resolver answers with 429.
+        gives_digests: Whether the resolver says which version it redirects to.
     """
 
     TOKEN = "hf_test"
@@ -116,6 +121,7 @@ class Hub:
         self._server, self._cdn = server, cdn
         self.resolved, self.tokens_at_cdn = [], []
         self.signature, self.refusals = 0, 0
+        self.gives_digests = True
         self._contents = {}
         _allow_only_loopback(monkeypatch)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
@@ -136,7 +142,10 @@ class Hub:
             self._server.files[f"/datasets/{dataset}/resolve/main/{name}"] = resolve
         about = {"id": dataset, "sha": "0" * 40}
         self._server.files[f"/api/datasets/{dataset}"] = json.dumps(about).encode()
-        self._server.files[f"/api/datasets/{dataset}/tree/main"] = json.dumps(tree).encode()
+        for question in ("tree", "paths-info"):  # the second is right for the first file alone
+            self._server.files[f"/api/datasets/{dataset}/{question}/main"] = json.dumps(
+                tree
+            ).encode()
 
     def _resolve(self, digest, handler):
         self.resolved.append(handler.path)
@@ -146,7 +155,8 @@ class Hub:
             self.refusals -= 1
             return handler.answer(429, RateLimit='"resolvers";r=0;t=0')
         target = f"{self._cdn.url}/{digest}/{self.signature}/{handler.headers.get('Range', 'any')}"
-        handler.answer(302, Location=target, X_Linked_Etag=f'"{digest}"', X_Repo_Commit="0" * 40)
+        version = {"X_Linked_Etag": f'"{digest}"', "X_Repo_Commit": "0" * 40}
+        handler.answer(302, Location=target, **(version if self.gives_digests else {}))
 
     def _serve(self, handler):
         self.tokens_at_cdn.append(handler.headers["Authorization"])

@@ -113,7 +113,11 @@ def test_a_remote_shard_is_read_only_as_it_was_listed(tmp_path, server, monkeypa
     assert_keys_hold_their_images(folder)
 
 
-def test_a_commit_to_the_hub_is_noticed_when_a_kept_listing_is_used(tmp_path, hub, monkeypatch):
+@pytest.mark.parametrize("digests", [True, False])
+def test_a_commit_to_the_hub_is_noticed_when_a_kept_listing_is_used(
+    tmp_path, hub, monkeypatch, digests
+):
+    hub.gives_digests = digests
     url = "hf://datasets/lab/set"
     hub.publish("lab/set", {"0.tar": tar_of(IMAGES)})
     write("earlier", path=url, root=tmp_path, workers=1)

@@ -133,5 +133,6 @@ class Hub(Web):
         if file.hub_etag:
             digests = listed.get("blob_id"), getattr(listed.get("lfs"), "sha256", None)
             return file.hub_etag in digests
-        now = self._system.info(self.path(key), refresh=True)  # as for a bucket, with no commits
+        # A bucket or a mirror may give no digest with a file. Unexpanded, this would have none too.
+        now = self._system.info(self.path(key), refresh=True, expand_info=True)
         return all(now.get(name) == listed.get(name) for name in ("size", "blob_id", "xet_hash"))
