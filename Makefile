@@ -9,7 +9,7 @@ demo: setup
 PYTEST := OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests" PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
 # What the releases gave and stored, and the faster tests of most packages.
-QUICK := pinned test_manual.py config/test_loading.py readers stats selection report \
+QUICK := pinned test_manual.py config/test_loading.py readers slurm stats selection report \
 	download/test_schedule.py download/test_network.py images/test_colour_models.py \
 	images/test_dicom.py kernels/test_resize.py store/test_damage.py loader/cpu loader/plan \
 	writer/test_accounting.py writer/test_options.py writer/test_sampling.py writer/test_storage.py \

@@ -40,7 +40,7 @@ from edits import files_in, fill, opened
 _SOURCES = ("flickr8k", "ecssd", "imagenet")
 _PILE = 120
 _PILES = 100
-_HARD_CLASSES = ("n03000684", "n03394916")  # a chain saw and a French horn, both mostly held
+_HARD_CLASSES = ("dog", "horse")  # as cartoons, which the model has not learnt
 Pairs = set[tuple[str, str]]
 
 
@@ -60,7 +60,7 @@ def _peers_pairs(sides: list[list[Path]], _root: Path) -> Pairs:
 
 
 def leaks(args: argparse.Namespace, work: Path) -> list[list[str]]:
-    """Count the planted and the real pairs that are found, and the images that are paired falsely."""
+    """Count the planted and the real pairs that are found, and the falsely paired images."""
     rng = np.random.default_rng(0)
     photos = files_in(args.photos / "flickr8k", 280)
     planted = [
@@ -169,7 +169,7 @@ def repairs(args: argparse.Namespace, work: Path) -> list[list[str]]:
     for case, (edit, most) in cases.items():
         top = work / case
         for label, name in enumerate(_HARD_CLASSES):
-            paths = files_in(args.imagenette / "train" / name, 300)
+            paths = files_in(args.pacs / "cartoon" / name, 300)
             split = 300 - most if label else most
             for site, own, change in (
                 ("north", paths[:split], edits.unchanged),

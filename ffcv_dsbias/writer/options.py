@@ -160,7 +160,8 @@ class WriteOptions:
     per_host: int = _download_option(
         Network.per_host,
         Int(1, 4096),
-        "Make at most this many requests at once to one host (default: {default}).",
+        "Make at most this many requests at once to one host of a list of URLs (default: "
+        "{default}).",
         metavar="N",
     )
     timeout: int = _download_option(

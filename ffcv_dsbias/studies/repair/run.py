@@ -14,6 +14,8 @@ from ...loader.device import find_device
 from ...readers.locate import is_dataset
 from ...report.notebook import WithReport
 from ...report.write import PAGE
+from ..compare.rungs.layout import LAYOUT
+from ..compare.rungs.rung import Context
 from ..labels.balance import Balance
 from ..related.copies import find_pairs
 from ..related.groups import groups_of, patients_of
@@ -74,8 +76,9 @@ def repair(
     plan = make_plan(sample.labels, sample.classes, pairs.rows[pairs.is_copy], groups)
     is_kept = plan.actions == KEPT
     scored = np.isin(plan.actions, [KEPT, "surplus"])
-    before = measure(sample, features, groups, sample.classes != "", scored)
-    after = measure(sample, features, groups, is_kept, scored)
+    layout = LAYOUT.features(Context(sample, root, pretrained))
+    before = measure(sample, features, layout, groups, sample.classes != "", scored)
+    after = measure(sample, features, layout, groups, is_kept, scored)
     results = Workspace(root).repairs / folder_name(sample.sides, model, str(out))
     content = Repair(
         sources=sample.names,

@@ -14,6 +14,7 @@ from ...common.errors import DamagedFileError, DsbError, did_you_mean
 from ...common.files import in_turn, write_text
 from ...common.workspace import StrPath, Workspace
 from ...config.storage import Storage
+from ...download.network import Network
 from ...readers.locate import is_dataset, stamp_of_files
 from ...readers.places.paths import is_remote, open_location
 from ...store.manifest import MANIFEST, SPLITS
@@ -202,7 +203,7 @@ def _sampled(path: str, root: Path, n: int | None, storage: Storage, own_split: 
     name = f"{stem}-{hashlib.sha256(request).hexdigest()[:10]}"
     folder = Workspace(root).source(name)
     with in_turn(folder.with_name(f".{name}.study.lock")):
-        stamp = None if is_remote(path) else str(stamp_of_files(root, name, path, classes=True))
+        stamp = None if is_remote(path) else str(stamp_of_files(root, name, path, True, Network()))
         record = folder / _STAMP
         if not (record.exists() and record.read_text() == stamp and _is_whole(folder)):
             record.unlink(missing_ok=True)

@@ -73,7 +73,7 @@ def difference_map(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return _excess(standardised(features), contrasts_of(labels[:, None]))[..., 0]
 
 
-def _hottest_columns(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def hottest_columns(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Choose the cells that differ most, since the others' noise would drown a small mark."""
     excess = difference_map(features, labels)
     heat = (excess + _windows(excess[..., None])[..., 0]).ravel()
@@ -101,7 +101,7 @@ LAYOUT = Rung(
     name="layout",
     wording="what lies where in the frame",
     features=_features,
-    classify=Linear(_STRENGTH, _hottest_columns),
+    classify=Linear(_STRENGTH, hottest_columns),
     statistics=(_hottest_window,),
     cause="content",
     remarks=_remarks,
