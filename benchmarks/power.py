@@ -35,7 +35,7 @@ from ffcv_dsbias.studies.compare.ladder import Ladder, classifiers_of
 from ffcv_dsbias.studies.compare.rungs.rung import Context
 from ffcv_dsbias.studies.compare.rungs.table import RUNGS
 from ffcv_dsbias.studies.related.copies import find_pairs
-from ffcv_dsbias.studies.related.groups import renumbered, with_look_alikes
+from ffcv_dsbias.studies.related.groups import FEWEST_GROUPS, renumbered
 from ffcv_dsbias.studies.sides.embeddings import DEFAULT_MODEL, Model
 from ffcv_dsbias.studies.sides.inputs import open_sides
 from ffcv_dsbias.studies.sides.sample import gather
@@ -59,6 +59,7 @@ _SHIFTS: list[tuple[str | int, float, int]] = [
 _DRAWS = 20
 _HALVES = {20: 250, 50: 250, 100: 200, 300: 100}
 _DEALS = 100
+_FEW_FILMS = 45
 _CLEAN = 1000
 Named = Iterable[tuple[str, Image.Image]]
 
@@ -79,11 +80,10 @@ class Pool:
     def differs(self, rows: np.ndarray, labels: np.ndarray) -> bool:
         """Return whether `dsb compare` would give these images any cause but `none`."""
         known = renumbered(self._known[rows])
-        groups = with_look_alikes(self._likeness[rows], labels, known)
         chosen = {
             name: Classifier(c.classify, c.features[rows]) for name, c in self.classifiers.items()
         }
-        finding = Judge(Ladder(labels, groups, chosen), known, None).finding
+        finding = Judge(Ladder(labels, known, chosen), known, self._likeness[rows]).finding
         return min(finding.p_values.values()) <= LEVEL
 
 
@@ -217,6 +217,13 @@ def related(args: argparse.Namespace, work: Path) -> list[list[str]]:
         origins = renumbered(pool.origins)
         deals = (rng.permutation(origins.max() + 1)[origins] % 2 for _ in range(_DEALS))
         alarms = [pool.differs(np.arange(len(origins)), labels) for labels in deals]
+        if "patients" in kind:
+            few = (rng.permutation(len(origins))[:_FEW_FILMS] for _ in range(_DEALS))
+            dealt = ((rows, rng.permutation(origins.max() + 1)[origins[rows]] % 2) for rows in few)
+            small = [
+                pool.differs(*deal) for deal in dealt if min(np.bincount(deal[1])) >= FEWEST_GROUPS
+            ]
+            table.append([kind, str(_FEW_FILMS), str(len(small)), f"{100 * np.mean(small):.0f}"])
         table.append([kind, str(len(origins)), str(_DEALS), f"{100 * np.mean(alarms):.0f}"])
     return table
 

@@ -11,7 +11,7 @@ import torch
 os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # before its import
 
 from ffcv_dsbias import write
-from ffcv_dsbias.common.errors import say_once
+from ffcv_dsbias.common.errors import WeightsUnavailable, say_once
 from ffcv_dsbias.studies.sweep import local, worker
 
 from kept_workers import forget_work, keep_workers
@@ -177,3 +177,20 @@ def trained(monkeypatch):
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr("ffcv_dsbias.report.runs.plots.plots_of", lambda _: [])
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """No weights can be had, which also spares these tests the model's time."""
+
+    def refuse(name, *_):
+        raise WeightsUnavailable(name, ConnectionError("no network"))
+
+    monkeypatch.setattr("ffcv_dsbias.models.load_backbone.pretrained_timm", refuse)
+    monkeypatch.setattr("ffcv_dsbias.models.hugging_face.pretrained_transformer", refuse)
+
+
+@pytest.fixture
+def no_study_plots(monkeypatch):
+    for study in ("compare", "audit"):
+        monkeypatch.setattr(f"ffcv_dsbias.studies.{study}.section._plots", lambda _: [])

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ffcv_dsbias import Loader, train, write
 from ffcv_dsbias.cli.main import main
@@ -278,3 +278,29 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def with_model(result):
+    """Where a model cannot be downloaded the test is skipped, or in CI fails."""
+    if result["missing"]:
+        lacking_data(" ".join(result["missing"].values()))
+    return result
+
+
+def photographs(relative, count, side):
+    """Some real photographs as squares, in a random order that is always the same."""
+    paths = sorted(path for path in real(relative).rglob("*") if path.is_file())
+    images = [
+        Image.open(paths[n]) for n in np.random.default_rng(0).permutation(len(paths))[:count]
+    ]
+    for image in images:
+        image.draft("RGB", (side, side))
+    return [ImageOps.fit(image.convert("RGB"), (side, side)) for image in images]
+
+
+def saved_as(folder, images):
+    """Save a mapping from names to images."""
+    for name, image in images.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(folder / name, compress_level=1)
+    return folder

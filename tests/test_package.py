@@ -14,7 +14,7 @@ from support import REPOSITORY, python
 
 
 def test_the_public_surface():
-    functions = ["audit", "compare", "derive", "load_run", "sweep", "train", "write"]
+    functions = ["audit", "compare", "derive", "load_run", "repair", "sweep", "train", "write"]
     assert ffcv_dsbias.__all__ == ["Dataset", "DsbError", "Loader", "__version__", *functions]
     assert all(getattr(ffcv_dsbias, name) for name in ffcv_dsbias.__all__)
 

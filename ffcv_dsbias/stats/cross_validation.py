@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.utils.class_weight import compute_sample_weight
 
-_FOLDS = 5
+FOLDS = 5
 _USUAL_WEIGHT = 0.5
 _LEAST_WEIGHT = 1e-3  # so that logits are never all equal
 Classify = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -38,7 +38,7 @@ class Folds:
 
     def __init__(self, labels: np.ndarray, groups: np.ndarray) -> None:
         self._labels = labels
-        self._masks = deal_folds(labels, groups, _FOLDS)
+        self._masks = deal_folds(labels, groups, FOLDS)
 
     def logits(self, classify: Classify, features: np.ndarray) -> np.ndarray:
         """Return images x classes, where each fold's rows come from a fit on the other folds."""
@@ -53,7 +53,7 @@ class Folds:
         A fold's weights are fitted on the two folds beside it. Their logits come from further
         fits that leave that fold out too, so its own labels have no part in its result.
         """
-        pairs = [mask | self._masks[(at + 1) % _FOLDS] for at, mask in enumerate(self._masks)]
+        pairs = [mask | self._masks[(at + 1) % FOLDS] for at, mask in enumerate(self._masks)]
         inner = [
             np.stack([self._logits_without(pair, *classifier) for classifier in classifiers])
             for pair in pairs

@@ -221,7 +221,7 @@ REPORTS = {
         "The source alone predicts the label: a guess from the source has a balanced accuracy of "
         "75.0% (95% interval 52.3% to 89.1%), where a guess without it has 33.3% (p < 0.0001, on "
         "144 images of 60 patients).",
-        1,
+        6,
         [
             "a has no fluid.",
             "Metadata alone tells these sources apart",
@@ -238,7 +238,7 @@ REPORTS = {
     "audits/a+d": (
         "Metadata does not tell these sources apart: size, shape, format and compression give "
         "45.0% (95% interval 25.0% to 65.8%), where chance is 50.0%.",
-        1,
+        6,
         ["Only a has labels", "aspect ratio 60.0 35.0 to 85.0 40.0 80.0"],
     ),
     "games/a+b+c": (

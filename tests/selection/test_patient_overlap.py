@@ -12,6 +12,7 @@ from ffcv_dsbias.studies.reports import write_report
 
 from support import rows
 
+pytestmark = pytest.mark.usefixtures("no_study_plots")
 UNRECORDED = object()
 # Source a has 20 training and 7 validation images, and b has 13 and 5.
 PATIENTS_OF_A = list(range(1, 28))
@@ -43,7 +44,7 @@ def test_the_audit_the_run_and_its_report_name_shared_patients(own_root, tiny, t
     give_patients(own_root / "beton/a", [f"{number:03}" for number in PATIENTS_OF_A], "one")
     give_patients(own_root / "beton/b", [f"{number}.0" for number in PATIENTS_OF_B], "one")
     words = "are in both the training split of a and the validation split of b"
-    content = audit(["a", "b"], root=own_root, out=tmp_path / "audit")
+    content = audit(["a", "b"], root=own_root, out=tmp_path / "audit", model="none")
     assert content["patient_overlap"] == [OVERLAP]
     assert f"3 patients {words}" in content["verdict"]
 
@@ -77,6 +78,6 @@ def test_without_a_recorded_table_distinctive_ids_are_evidence_of_one(own_root):
 def test_without_a_recorded_table_one_file_of_one_patient_is_evidence_of_one(own_root, tmp_path):
     give_patients(own_root / "beton/a", PATIENTS_OF_A, UNRECORDED, first_sha256="same")
     give_patients(own_root / "beton/b", [1, *PATIENTS_OF_B[1:]], "one", first_sha256="same")
-    content = audit(["a", "b"], root=own_root, out=tmp_path / "audit")
+    content = audit(["a", "b"], root=own_root, out=tmp_path / "audit", model="none")
     assert content["patient_overlap"] == [OVERLAP | {"certain": False}]
     assert "If both sources come from one table" in content["verdict"]

@@ -15,13 +15,15 @@ from ffcv_dsbias.studies.audit.run import audit
 
 from support import picture, real, rows
 
+pytestmark = pytest.mark.usefixtures("no_study_plots")
+
 
 def source(root, name, images, n_val=40):
     """Write a source from pairs of an image and a JPEG quality."""
     (root / "raw" / name).mkdir(parents=True)
     for number, (image, quality) in enumerate(images):
         image.save(root / "raw" / name / f"{number}.jpg", quality=quality)
-    write(name, root=root, n_val=n_val, workers=1)
+    write(name, root=root, n_val=n_val, workers=1, ungrouped=True)
 
 
 def pictures(start, count=120, scale=1.0):
@@ -41,7 +43,7 @@ def pictures(start, count=120, scale=1.0):
 def test_a_planted_difference_is_named_and_two_halves_are_at_chance(tmp_path, other, field):
     source(tmp_path, "a", ((image, 90) for image in pictures(0)))
     source(tmp_path, "b", other())
-    content = audit(["a", "b"], root=tmp_path, out=tmp_path / "out")
+    content = audit(["a", "b"], root=tmp_path, out=tmp_path / "out", model="none")
     assert (content["field"], content["metadata_separates"]) == (field, bool(field))
     twins = content["duplicate_counts"]["across_sources"]
     if field is None:
@@ -64,7 +66,18 @@ def test_the_known_pairs_are_found_shown_and_can_be_left_out(tmp_path, tiny, cap
     for name in ("bsds500", "ecssd"):
         write(name, path=real(f"photos/{name}"), root=tmp_path, short_side=64)
     out = tmp_path / "audit"
-    assert main(["audit", "--sources=bsds500,ecssd", f"--root={tmp_path}", f"--out={out}"]) == 0
+    assert (
+        main(
+            [
+                "audit",
+                "--sources=bsds500,ecssd",
+                f"--root={tmp_path}",
+                f"--out={out}",
+                "--model=none",
+            ]
+        )
+        == 0
+    )
     content = json.loads((out / "audit.json").read_text())
     pairs = {tuple(f"{s['source']}/{s['key']}" for s in pair) for pair in content["duplicates"]}
     assert known <= pairs and len(pairs) == 21
@@ -105,7 +118,7 @@ def test_matching_takes_metadata_to_chance_and_keeps_prefixes_matched(tmp_path, 
         source(
             tmp_path, name, ((picture([rare, i], 40, 40), q) for i, q in enumerate(qualities)), 80
         )
-    content = audit(["a", "b"], root=tmp_path, out=tmp_path / "out")
+    content = audit(["a", "b"], root=tmp_path, out=tmp_path / "out", model="none")
     matched = content["matched"]
     assert content["field"] == "jpeg_quality" and matched["metadata_ci95"][0] < 0.5
     assert (
@@ -143,8 +156,10 @@ def test_all_the_pairs_among_many_copies_of_one_picture_are_counted(tmp_path):
             Image.fromarray(original).save(
                 tmp_path / "raw" / name / f"{number}.jpg", comment=str(number)
             )
-        write(name, root=tmp_path, n_val=10, workers=1)
-    assert audit(["a", "b"], root=tmp_path, out=tmp_path / "out")["duplicate_counts"] == {
+        write(name, root=tmp_path, n_val=10, workers=1, ungrouped=True)
+    assert audit(["a", "b"], root=tmp_path, out=tmp_path / "out", model="none")[
+        "duplicate_counts"
+    ] == {
         "exact": 60,
         "near": 120 * 119 // 2 - 60,
         "across_sources": 60 * 60,

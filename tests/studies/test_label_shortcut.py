@@ -2,11 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from ffcv_dsbias.studies.audit.shortcut import link_test
 
 from ffcv_dsbias import DsbError, audit
-from ffcv_dsbias.report.parts.drawing import Plot, new_figure
 from ffcv_dsbias.selection.class_matching import match_names
+from ffcv_dsbias.studies.labels.link import link_test
 
 from support import dsb, pictures, put, write_small
 
@@ -61,17 +60,14 @@ def hospital(root, name, patients_by_class):
     write_small(folder, root, name, table=table, n_val=8, **columns)
 
 
-def test_the_audit_matches_classes_by_name_and_tells_of_the_link(own_root, capsys, monkeypatch):
-    monkeypatch.setattr(
-        "ffcv_dsbias.studies.audit.section._plot", lambda _: Plot("audit", "", new_figure(1))
-    )
+def test_the_audit_matches_classes_by_name_and_tells_of_the_link(own_root, capsys, no_study_plots):
     hospital(own_root, "x", {"ill": 18, "well": 2})
     hospital(own_root, "y", {"Cyst": 1, "Ill": 2, "Well": 18})  # whose labels have other numbers
-    assert dsb("audit", "--sources", "x,y,a", "--root", own_root) == 0
-    out = own_root / "audits/x+y+a"
+    assert dsb("audit", "--sources", "x,y,a", "--root", own_root, "--model", "none") == 0
+    (out,) = own_root.glob("audits/x+y+a-*")
     labels = json.loads((out / "audit.json").read_text())["labels"]
-    assert labels["classes"] == ["ill", "well", "Cyst"]
-    assert labels["counts"] == {"x": [36, 4, 0], "y": [4, 36, 2]}
+    assert labels["classes"] == ["Cyst", "ill", "well"]
+    assert labels["counts"] == {"x": [0, 36, 4], "y": [2, 4, 36]}
     assert (labels["accuracy"], labels["linked"]) == (pytest.approx(0.9), True)
     assert (labels["images"], labels["patients"]) == (80, 40)
     for text in (capsys.readouterr().out, (out / "report.html").read_text()):
@@ -79,7 +75,6 @@ def test_the_audit_matches_classes_by_name_and_tells_of_the_link(own_root, capsy
         assert "The source alone predicts the label: " in text and "90.0 (36)" in text
         assert "x has no Cyst" in text and "too rare: Cyst" in text and "of labels: a" in text
 
-    monkeypatch.setattr("ffcv_dsbias.studies.audit.run.write_report", lambda _: None)
-    assert "Only x has labels" in audit("x,a", root=str(own_root))["verdict"]
+    assert "Only x has labels" in audit("x,a", root=str(own_root), model="none")["verdict"]
     with pytest.raises(DsbError, match="view must be"):
         audit(["x", "y"], view="crop", root=own_root)

@@ -1,5 +1,6 @@
 import argparse
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from ffcv_dsbias import audit, compare, write
 from ffcv_dsbias.cli import audit as audit_command
 from ffcv_dsbias.stats.significance import LEVEL, detectable_accuracy
 from ffcv_dsbias.studies.audit.section import AUDIT_FILE
-from ffcv_dsbias.studies.audit.verdict import verdict
-from ffcv_dsbias.studies.compare.rungs.table import SURE_LEVEL
+from ffcv_dsbias.studies.audit.verdict import findings, verdict
+from ffcv_dsbias.studies.metadata import SURE_LEVEL
 
 from support import picture
 
@@ -34,14 +35,13 @@ def workspace(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _no_pages(monkeypatch):
-    monkeypatch.setattr("ffcv_dsbias.studies.audit.run.write_report", lambda _: None)
-    monkeypatch.setattr("ffcv_dsbias.studies.compare.section._plots", lambda _: [])
+def _no_plots(no_study_plots):
+    pass
 
 
 def test_the_audit_and_compare_give_the_same_figures_for_metadata(workspace):
     """With 60 images a source, both must take all of training and the same part of validation."""
-    audited = audit("a,b", n=60, root=workspace)
+    audited = audit("a,b", n=60, root=workspace, model="random:test_resnet")
     compared = compare(["a", "b"], n=60, root=workspace, model="random:test_resnet")
     rung = compared["rungs"]["metadata"]
     assert audited["metadata_images"] == compared["images"] == {"a": 60, "b": 60}
@@ -54,13 +54,13 @@ def test_the_audit_and_compare_give_the_same_figures_for_metadata(workspace):
     assert "on 120 of the 144 images" in audited["verdict"]
 
     doubtful = audited | {"metadata_separates": False, "metadata_p_value": 0.03}
-    assert verdict(doubtful).answer.startswith("Metadata may tell")
+    assert findings(doubtful)["Metadata"].answer.startswith("Metadata may tell")
     assert "`dsb compare a b --n 60`" in verdict(doubtful).text
     assert "Raise --n" in verdict(doubtful).text
 
     only_one_field = audited | {"metadata_separates": False, "metadata_p_value": 0.3}
-    assert verdict(only_one_field).answer.startswith("Metadata may tell")
-    assert "The JPEG quality alone gives" in verdict(only_one_field).grounds
+    assert findings(only_one_field)["Metadata"].answer.startswith("Metadata may tell")
+    assert "The JPEG quality alone gives" in findings(only_one_field)["Metadata"].grounds
 
 
 def test_by_default_the_audit_takes_more_images_than_compare():
@@ -73,10 +73,10 @@ def test_by_default_the_audit_takes_more_images_than_compare():
 
 
 def test_too_few_patients_give_no_accuracy(workspace, tmp_path):
-    audited = audit("a,b", n=10, root=workspace, out=tmp_path)
+    audited = audit("a,b", n=10, root=workspace, model="none", out=tmp_path)
     assert (audited["metadata_accuracy"], audited["metadata_separates"]) == (None, False)
     section = AUDIT_FILE.section(tmp_path)
-    assert "was not tested" in section.answer and "Raise --n" in section.paragraphs[0]
+    assert re.search("was not tested.*Raise --n", audited["verdict"])
     assert section.score is None
     one_is_tiny = audited | {"images": {"a": 72, "b": 8}, "metadata_images": {"a": 10, "b": 8}}
-    assert "Write larger sources" in verdict(one_is_tiny).grounds
+    assert "Write larger sources" in verdict(one_is_tiny).text

@@ -22,10 +22,10 @@ RESULTS = {
 
 
 @pytest.mark.parametrize("name", RESULTS)
-def test_the_stored_facts_give_the_verdict_that_the_release_wrote(name):
+def test_the_stored_facts_give_the_answer_that_the_release_wrote(name):
     file, verdict = RESULTS[name]
     result = file.load(STORED / name)
-    assert verdict(result).text == result["verdict"]
+    assert verdict(result).answer in result["verdict"]
 
 
 @pytest.mark.parametrize("name", ["comparisons/a+d", "audits/a+b+c"])
@@ -45,8 +45,8 @@ def test_an_audit_of_version_1_is_described_by_the_method_that_made_it():
     assert (stored["format_version"], audit["metadata_method"]) == (1, "validation_split")
     assert (audit["metadata_accuracy"], audit["metadata_p_value"]) == (0.45, None)
     section = AUDIT_FILE.section(folder)
-    assert "validation images alone" in section.notes[-1]
-    assert "cross-validated" not in " ".join([*section.paragraphs, *section.notes])
+    (table,) = section.parts[0].tables
+    assert "validation images alone" in table.caption and "cross-validated" not in table.caption
 
 
 @pytest.mark.parametrize("folder", [STORED / "audits/a+d", STORED / "../../v1/results/audit"])

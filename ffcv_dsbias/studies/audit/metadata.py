@@ -60,7 +60,10 @@ class MetadataAudit:
         images = dict(zip(self._names, map(len, parts), strict=True))
         rows = np.concatenate(parts)
         labels = self._originals.source[rows]
-        groups = renumbered(self._groups[rows])
+        _, first_rows, groups = np.unique(
+            self._groups[rows], return_index=True, return_inverse=True
+        )
+        groups = renumbered(first_rows[groups])  # as compare numbers them, so the folds agree
         fewest = min(len(np.unique(self._groups[part])) for part in parts)
         if len(parts) < 2 or fewest < FEWEST_GROUPS or _is_untestable(labels, groups):
             return Findings(images, overall=None, fields={}, separates=False, field=None)

@@ -26,8 +26,8 @@ class Judge:
 
     Args:
         ladder: The classifiers.
-        groups: The images that are known to be related. The ladder's may join look-alikes too.
-        likeness: The features by which a pair's look-alikes are found, or None to look for none.
+        groups: A number that an image shares with those that are known to be related to it.
+        likeness: The features by which look-alikes are found, or None to look for none.
         strata: Each image's class as a number, if the class is held fixed.
     """
 
@@ -44,7 +44,7 @@ class Judge:
         self._strata = strata
         self._evidence_of_pair = functools.cache(self._test_pair)
         self._everyone = tuple(range(ladder.labels.max() + 1))
-        self.finding = self._permute(slice(None), ladder.groups, DEALS)
+        self.finding = self._permute(slice(None), DEALS)
 
     def judge(self, among: Sequence[int]) -> Judgement:
         """Return whether those sources differ, and why.
@@ -91,27 +91,27 @@ class Judge:
         tested = []
         for pair in tqdm(pairs, desc="testing", unit="pair", leave=False, delay=2):
             rows = np.flatnonzero(np.isin(self._ladder.labels, pair))
-            groups = renumbered(self._groups[rows])
-            if self._likeness is not None:
-                labels = renumbered(self._ladder.labels[rows])
-                groups = with_look_alikes(self._likeness[rows], labels, groups)
             count = max(DEALS, _DEALS_FOR_EACH_PAIR * len(pairs))
-            tested.append(self._permute(rows, groups, count).p_values)
+            tested.append(self._permute(rows, count).p_values)
         least = [min(p_values.values()) for p_values in tested]
         return {
             pair: {name: min(p_value * adjusted / own, 1.0) for name, p_value in p_values.items()}
             for pair, p_values, own, adjusted in zip(pairs, tested, least, holm(least), strict=True)
         }
 
-    def _permute(self, rows: np.ndarray | slice, groups: np.ndarray, count: int) -> Finding:
+    def _permute(self, rows: np.ndarray | slice, count: int) -> Finding:
         ladder = self._ladder
+        labels = renumbered(ladder.labels[rows])
+        groups = renumbered(self._groups[rows])
+        if self._likeness is not None:
+            groups = with_look_alikes(self._likeness[rows], labels, groups)
         blocks = {
             rung.name: Block(ladder.classifiers[rung.name].features[rows], rung.statistics)
             for rung in ladder.rungs
             if rung.statistics
         }
         strata = None if self._strata is None else self._strata[rows]
-        return permutation_test(blocks, renumbered(ladder.labels[rows]), groups, strata, count)
+        return permutation_test(blocks, labels, groups, strata, count)
 
     def _evidence(self, cause: Cause, among: Sequence[int]) -> list[Evidence]:
         """Test pair by pair, since one odd source among many moves their joint accuracy little."""

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.errors import DsbError
+from ...stats.cross_validation import FOLDS
 from ..related.copies import find_pairs
 from ..related.groups import FEWEST_GROUPS, fewest_groups, groups_of, patients_of, with_look_alikes
 from ..sides.sample import Sample
-
-_FEWEST_WITH_LOOK_ALIKES = 5  # one for each fold
 
 
 @dataclass(frozen=True)
@@ -20,12 +19,14 @@ class Related:
     Attributes:
         known: A number that an image shares with its patient's images and those of its scene.
         groups: The same, with look-alikes joined if the sample seems to have related ones.
+        for_folds: Those, unless they are too few to be dealt into folds.
         shared_images: How many of the images show a scene that another side has too.
         shared_patients: How many patients' ids are found on several sides.
     """
 
     known: np.ndarray
     groups: np.ndarray
+    for_folds: np.ndarray
     shared_images: int
     shared_patients: int
 
@@ -38,18 +39,12 @@ class Related:
         known = groups_of(patients, pairs)
         require_enough(sample, known)
         groups = known if independent else with_look_alikes(likeness, labels, known)
-        label, count = fewest_groups(labels, groups)
-        if count < _FEWEST_WITH_LOOK_ALIKES:
-            raise DsbError(
-                f"The images of {sample.names[label]} form only {count} sets of look-alikes, as "
-                "one patient's or one slide's would, so no verdict can be given. Add images, or "
-                "give --independent if you know that they are unrelated."
-            )
         places = set(zip(patients.tolist(), labels.tolist(), strict=True))
         sides_of_patient = Counter(patient for patient, _ in places if patient is not None)
         return cls(
             known,
             groups,
+            for_folds=groups if fewest_groups(labels, groups)[1] >= FOLDS else known,
             shared_images=len(np.unique(pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]])),
             shared_patients=sum(count > 1 for count in sides_of_patient.values()),
         )

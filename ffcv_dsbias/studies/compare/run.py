@@ -158,7 +158,7 @@ def compare(
 
     # These fits are so small that waking BLAS threads for each product makes them far slower.
     with threadpool_limits(1):
-        ladder = Ladder(sample.labels, related.groups, classifiers)
+        ladder = Ladder(sample.labels, related.for_folds, classifiers)
         strata = renumbered(sample.classes) if within_class else None
         judge = Judge(ladder, related.known, None if independent else likeness, strata)
         labels = _link(whole, None if within_class else related.known)
@@ -287,7 +287,7 @@ def _comparison(
         chance=chance,
         headline=headline,
         accuracy=rungs[headline]["accuracy"],
-        detectable_accuracy=detectable_accuracy(sample.labels, ladder.groups, SURE_LEVEL),
+        detectable_accuracy=detectable_accuracy(sample.labels, related.groups, SURE_LEVEL),
         content_side=sample.small_side if has_model else None,
         pairs=_subsets(judge, names, 2),
         triples=_subsets(judge, names, 3),

@@ -11,10 +11,9 @@ FEWEST_GROUPS = 10
 """A test needs so many groups from each source."""
 
 _NEAR = 3  # the neighbours that may be look-alikes
-_FAR = 15  # those from there up to here say how the sources differ as wholes
-# As shares of the way from chance to always.
-_OFTEN = 0.3
-_NEARLY_ALWAYS = 0.6
+_FAR = 20  # those from half as far up to here say how the sources differ as wholes
+_OFTEN = 0.24  # as a share of the way from chance to always
+_FADING = 0.7  # of the nearest neighbours' lead over chance, which the far ones stay under
 _MUTUAL_VARIANCE = 1.6  # many nearest neighbours are each other's, and so count twice
 
 
@@ -55,8 +54,8 @@ def with_look_alikes(features: np.ndarray, labels: np.ndarray, groups: np.ndarra
     shared = groups[labels != labels[leaders][groups]]  # which are tested as pairs
     leaders = leaders[~np.isin(groups[leaders], shared)]
     own = labels[leaders]
-    far = min(_FAR, np.bincount(own, minlength=labels.max() + 1).min() // 2)
-    if far <= _NEAR:
+    far = min(_FAR, len(own) // 3)
+    if far < 2 * _NEAR or np.bincount(own, minlength=labels.max() + 1).min() < FEWEST_GROUPS:
         return groups
     neighbours, _ = nearest(unit_rows(standardised(features[leaders])), far)
     agrees = own[neighbours] == own[:, None]
@@ -73,8 +72,8 @@ def with_look_alikes(features: np.ndarray, labels: np.ndarray, groups: np.ndarra
 def _seem_related(agrees: np.ndarray, chance: float) -> bool:
     """Judge from whether each image's neighbours, the nearest first, are of its own source."""
     nearest_lead = agrees[:, 0].mean() - chance
-    far_lead = agrees[:, _NEAR:].mean() - chance
+    far_lead = agrees[:, agrees.shape[1] // 2 :].mean() - chance
     error = np.sqrt(_MUTUAL_VARIANCE * chance * (1 - chance) / len(agrees))
-    is_often = nearest_lead >= max(_OFTEN * (1 - chance), 2 * error)
-    is_local = nearest_lead - far_lead >= 3 * error
-    return bool(is_local or (is_often and far_lead < _NEARLY_ALWAYS * (1 - chance)))
+    is_often = nearest_lead >= _OFTEN * (1 - chance)
+    is_sure = nearest_lead - far_lead >= 3 * error
+    return bool(is_sure or (is_often and far_lead < _FADING * nearest_lead))

@@ -1,54 +1,68 @@
 """Measures the shortcut in a set of images, and the harm that it does to a label probe."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ...stats.cross_validation import deal_folds
-from ...stats.linear import Linear
-from ..compare.rungs.layout import hottest_columns
+from ...stats.cross_validation import deal_folds, fit_weights
+from ...stats.held_out import Classifier
+from ..compare.rungs.rung import Context
+from ..compare.rungs.table import RUNGS
 from ..labels.link import counts_of
 from ..related.groups import renumbered
 from ..sides.sample import Sample
 from .section import Cell, State
 
-_STRENGTH = 0.01
+# A model's features alone hardly see a small mark, a tint or a JPEG quality, as a network would.
+_RUNGS = ("pixels", "layout", "appearance", "traces")
 _FOLDS = 5
 _MOST_FITTED = 20_000
+_NEVER = -1e3  # the logit of a class that a fit has no image of
+
+
+def probe_of(context: Context) -> list[Classifier]:
+    """Return the parts of the label probe, which are rungs of `compare`."""
+    return [Classifier(RUNGS[name].classify, RUNGS[name].features(context)) for name in _RUNGS]
+
+
+def _held_out_preds(
+    probe: Sequence[Classifier], labels: np.ndarray, folds: list[np.ndarray], used: np.ndarray
+) -> np.ndarray:
+    """Return each image's class by a weighted sum of the parts, fitted on other folds' `used`."""
+    logits = np.full((len(probe), len(labels), labels.max() + 1), _NEVER)
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    fitted = [shuffled[(used & ~fold)[shuffled]][:_MOST_FITTED] for fold in folds]
+    for fold, rows in zip(folds, fitted, strict=True):
+        known, targets = np.unique(labels[rows], return_inverse=True)
+        if len(known) > 1 and fold.any():
+            for part, (classify, features) in zip(logits, probe, strict=True):
+                part[np.ix_(fold, known)] = classify(features[rows], targets, features[fold])
+    preds = np.zeros(len(labels), int)
+    for fold, rows in zip(folds, fitted, strict=True):
+        rows = rows[logits[0, rows, labels[rows]] > _NEVER]
+        if len(rows):
+            weights = fit_weights(logits[:, rows], labels[rows])
+            preds[fold] = np.tensordot(weights, logits[:, fold], axes=1).argmax(axis=1)
+    return preds
 
 
 @threadpool_limits.wrap(1)
 def measure(
     sample: Sample,
-    features: np.ndarray,
-    layout: np.ndarray,
+    probe: Sequence[Classifier],
     groups: np.ndarray,
     used: np.ndarray,
     scored: np.ndarray,
 ) -> State:
     """Describe the images of the mask `used`, and score a probe that is trained on them.
 
-    It is scored on all the images of the mask `scored`, each by a fit without its group. The
-    probe reads a model's `features` and the `layout`, since those alone hardly see a small mark
-    that a network would learn.
+    It is scored on all the images of the mask `scored`, each by a fit without its group.
     """
-    both = np.hstack([layout, features])
-
-    def columns(train: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        width = layout.shape[1]
-        return np.append(hottest_columns(train[:, :width], labels), np.arange(width, both.shape[1]))
-
-    probe = Linear(_STRENGTH, columns)
     names, labels = np.unique(sample.classes.astype(str), return_inverse=True)
     sources = sample.labels
-    cells = renumbered(sources * len(names) + labels)
-    is_right = np.zeros(len(sample), bool)
-    shuffled = np.random.default_rng(0).permutation(len(sample))
-    for held_out in deal_folds(cells, groups, _FOLDS):
-        rows = shuffled[(used & ~held_out)[shuffled]][:_MOST_FITTED]
-        known, targets = np.unique(labels[rows], return_inverse=True)
-        if len(known) > 1:
-            preds = known[probe(both[rows], targets, both[held_out]).argmax(axis=1)]
-            is_right[held_out] = preds == labels[held_out]
+    folds = deal_folds(renumbered(sources * len(names) + labels), groups, _FOLDS)
+    is_right = _held_out_preds(probe, labels, folds, used) == labels
     counts = counts_of(sources[used], labels[used], len(sample.names), len(names))
     present = counts[:, counts.any(axis=0)]
     return State(

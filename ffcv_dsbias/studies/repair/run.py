@@ -14,7 +14,6 @@ from ...loader.device import find_device
 from ...readers.locate import is_dataset
 from ...report.notebook import WithReport
 from ...report.write import PAGE
-from ..compare.rungs.layout import LAYOUT
 from ..compare.rungs.rung import Context
 from ..labels.balance import Balance
 from ..related.copies import find_pairs
@@ -25,7 +24,7 @@ from ..sides.inputs import Several, each_given, folder_name, open_sides
 from ..sides.sample import gather
 from .folder import copy_originals, require_files, require_free, targets_of, write_table
 from .plan import KEPT, make_plan
-from .proof import measure
+from .proof import measure, probe_of
 from .section import REPAIR_FILE, Repair, worst_cell
 
 
@@ -70,15 +69,14 @@ def repair(
     require_files(sample)
     Balance(sample.labels, sample.classes).require_classes(2, "A repair")
 
-    features = pretrained.usual_view(sample)
-    pairs = find_pairs(sample, features)
+    pairs = find_pairs(sample, pretrained.usual_view(sample))
     groups = groups_of(patients_of(sample.originals)[sample.rows], pairs.rows)
     plan = make_plan(sample.labels, sample.classes, pairs.rows[pairs.is_copy], groups)
     is_kept = plan.actions == KEPT
     scored = np.isin(plan.actions, [KEPT, "surplus"])
-    layout = LAYOUT.features(Context(sample, root, pretrained))
-    before = measure(sample, features, layout, groups, sample.classes != "", scored)
-    after = measure(sample, features, layout, groups, is_kept, scored)
+    probe = probe_of(Context(sample, root, pretrained))
+    before = measure(sample, probe, groups, sample.classes != "", scored)
+    after = measure(sample, probe, groups, is_kept, scored)
     results = Workspace(root).repairs / folder_name(sample.sides, model, str(out))
     content = Repair(
         sources=sample.names,

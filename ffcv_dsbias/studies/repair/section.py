@@ -142,8 +142,8 @@ def _make_section(repair: Repair, _folder: Path, _show_samples: bool) -> Section
         lines.append([f"{before['source']}, {before['label']}", *counts, *accuracies])
     scored = sum(cell["scored"] for cell in repair["after"]["cells"])
     caption = (
-        f"Accuracy in percent of a linear probe of {repair['model']} and the layout that names "
-        "the class, the "
+        f"Accuracy in percent of a linear probe that names the class from {repair['model']}'s "
+        "features, the layout, the appearance and the traces, with the "
         f"worst first. Before and after, it is scored on the same n = {scored:,} images, each by "
         "a fit that has seen nothing of its group."
     )

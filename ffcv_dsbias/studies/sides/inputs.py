@@ -62,6 +62,11 @@ class Side:
         """Whether its images were made from another source's."""
         return bool(self.source.manifest and self.source.manifest.view)
 
+    @property
+    def has_files(self) -> bool:
+        """Whether its originals are known to be files, and not only pixels in Python."""
+        return not self.listed or Path(self.listed[0]).is_absolute()
+
     def whole_paths(self, keys: Iterable[str]) -> list[str]:
         """Return where some of its images lie, or their keys if that is not known."""
         if self.listed:

@@ -1,40 +1,22 @@
 import io
 import json
-import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
 from ffcv_dsbias import DsbError, compare, write
-from ffcv_dsbias.common.errors import WeightsUnavailable
 from ffcv_dsbias.studies.compare import run
 from ffcv_dsbias.studies.compare.result import Comparison
 from ffcv_dsbias.studies.compare.rungs.appearance import PROPERTIES, appearance
 from ffcv_dsbias.studies.compare.rungs.forensics import traces
 
-from support import dsb, fill_folder, jpeg_of, lacking_data, picture, real
+from support import dsb, fill_folder, jpeg_of, picture, real, with_model
 
-RUNGS = ["metadata", "appearance", "traces", "content", "pixels"]
-
-
-@pytest.fixture
-def offline(monkeypatch):
-    """No weights can be had, which also spares these tests the model's time."""
-
-    def refuse(name, *_):
-        raise WeightsUnavailable(name, ConnectionError("no network"))
-
-    monkeypatch.setattr("ffcv_dsbias.models.load_backbone.pretrained_timm", refuse)
-    monkeypatch.setattr("ffcv_dsbias.models.hugging_face.pretrained_transformer", refuse)
-
-
-def with_model(result):
-    """Where a model cannot be downloaded the test is skipped, or in CI fails."""
-    if result["missing"]:
-        lacking_data(" ".join(result["missing"].values()))
-    return result
+pytestmark = pytest.mark.usefixtures("no_study_plots")
+RUNGS = ["metadata", "appearance", "traces", "layout", "content", "pixels"]
 
 
 def saved(folder, images, suffix="png", **options):
@@ -50,7 +32,7 @@ def osie_halves(count=40):
     return images[::2], images[1::2]
 
 
-def test_history_that_the_metadata_cannot_see_is_found_and_the_commands_remove_it(tmp_path, capsys):
+def test_history_that_the_metadata_cannot_see_is_found(tmp_path, capsys):
     folders = [
         saved(
             tmp_path / f"quality <{quality}>",
@@ -70,54 +52,44 @@ def test_history_that_the_metadata_cannot_see_is_found_and_the_commands_remove_i
     )
     page = (out / "report.html").read_text()
     assert "<50>" not in page and page.index("differ in how") < page.index("<table")
-    assert page.count("data:image/jpeg") == 16 and (out / "plots/sizes.png").exists()
+    assert page.count("data:image/jpeg") == 16
     assert dsb("report", out, "--no-images") == 0
     page = (out / "report.html").read_text()
     assert "data:image/jpeg" not in page and "commands" not in page and str(tmp_path) not in page
-
-    *writes, again = map(shlex.split, result["commands"])
-    assert [dsb("write", *words[1:]) for words in writes] == [0, 0]
-    assert dsb(*again[1:], "--out", out) == 0
-    assert json.loads((out / "compare.json").read_text())["rungs"]["traces"]["accuracy"] < 0.75
+    assert "or in fine texture" in result["verdict"] and "dsb-write" not in str(result["commands"])
 
 
-def test_enlarged_thumbnails_are_history_that_no_command_removes(tmp_path):
+def test_enlarged_thumbnails_are_history(tmp_path):
     whole, other = osie_halves()
     enlarged = [image.resize((32, 24)).resize(image.size) for image in other]
     folders = saved(tmp_path / "whole", whole), saved(tmp_path / "enlarged", enlarged)
     result = compare(folders, root=tmp_path, model="random:test_resnet")
     assert result["evidence"]["history"] == ["traces_over_content"]
-    assert result["commands"] == [] and "would not remove it" in result["verdict"]
 
 
 @pytest.mark.usefixtures("offline")
-def test_fixed_sizes_of_two_shapes_are_history_and_the_commands_keep_a_sources_flags(tmp_path):
-    sizes = {"wide": (240, 200), "square": (200, 200)}
-    for half, (name, size) in zip(osie_halves(20), sizes.items(), strict=True):
-        saved(tmp_path / name, [image.crop((0, 0, *size)) for image in half])
-    write("mine", path=tmp_path / "wide", root=tmp_path, n=16, n_val=4, seed=7)
-    result = compare(["mine", tmp_path / "square"], root=tmp_path)
-    assert "size" in result["evidence"]["history"]
-    assert "their content" not in result["verdict"]  # which no model has looked at
-    assert "--path IMAGE_FOLDER" in result["commands"][0] and "--table" in result["commands_note"]
-    assert result["commands"][0].endswith("--seed 7 --n 16 --n-val 4")
+def test_metadata_that_the_stored_pixels_lack_is_only_a_note(tmp_path):
+    for half, name in zip(osie_halves(20), ("png", "bmp"), strict=True):
+        saved(tmp_path / name, half, name)
+    result = compare([tmp_path / "png", tmp_path / "bmp"], root=tmp_path)
+    assert (result["cause"], result["field"]) == ("none", "format")
+    assert "The original files do differ" in result["verdict"]
 
 
 @pytest.mark.usefixtures("offline")
-def test_sources_that_no_classifier_could_prove_different_are_refused(tmp_path):
-    """Both have the same ten patient ids, so there are ten independent groups in all."""
+def test_the_patients_of_both_sources_are_tested_as_pairs_and_too_few_give_no_verdict(tmp_path):
     for name, level in (("dark", 0.3), ("light", 1)):
         images = [picture([len(name), i]).point(lambda v, k=level: v * k) for i in range(30)]
         folder = saved(tmp_path / name, images)
-        for root, patients in ((tmp_path / "ten", 10), (tmp_path / "thirty", 30)):
+        for root, patients in ((tmp_path / "nine", 9), (tmp_path / "twelve", 12)):
             table = tmp_path / f"{name}{patients}.csv"
             table.write_text("file,who\n" + "".join(f"{i}.png,{i % patients}\n" for i in range(30)))
             columns = {"table": table, "file_column": "file", "patient_column": "who"}
             write(name, path=folder, root=root, n_val=0, **columns)
-    with pytest.raises(DsbError, match="60 images are of 10 pictures or patients"):
-        compare(["dark", "light"], root=tmp_path / "ten")
-    result = compare(["dark", "light"], root=tmp_path / "thirty")
-    assert result["cause"] != "none" and "in more than one source: 30" in result["verdict"]
+    with pytest.raises(DsbError, match=r"only 9 different patients or pictures, so no verdict"):
+        compare(["dark", "light"], root=tmp_path / "nine")
+    result = compare(["dark", "light"], root=tmp_path / "twelve")
+    assert result["cause"] != "none" and "in more than one source: 12" in result["verdict"]
 
 
 def test_disjoint_classes_differ_in_content_and_are_described(tmp_path, monkeypatch):
@@ -128,7 +100,7 @@ def test_disjoint_classes_differ_in_content_and_are_described(tmp_path, monkeypa
     folders = [real("imagenette/train") / name for name in ("n03028079", "n03888257")]
     result = with_model(compare(folders, n=16, phrases=tmp_path / "mine.txt", root=tmp_path))
     assert result["cause"] == "content" and result["rungs"]["content"]["accuracy"] > 0.85
-    assert result["commands"] == [] and result["phrases_tried"] == 4
+    assert result["phrases_tried"] == 4
     described = {(item["phrase"], item["source"]) for item in result["phrases"][:2]}
     assert described == {("a church", "n03028079"), ("a parachute", "n03888257")}
     assert result["phrases"][0]["auroc"] > 0.95
@@ -136,17 +108,17 @@ def test_disjoint_classes_differ_in_content_and_are_described(tmp_path, monkeypa
 
 
 @pytest.mark.usefixtures("offline")
-def test_without_a_network_three_rungs_name_a_blur_and_the_verdict_says_what_is_missing(tmp_path):
+def test_without_a_network_four_rungs_name_a_blur_and_the_verdict_says_what_is_missing(tmp_path):
     sharp, other = osie_halves()
     soft = [image.filter(ImageFilter.GaussianBlur(0.7)) for image in other]
     folders = saved(tmp_path / "sharp", sharp), saved(tmp_path / "soft", soft)
     result = compare(folders, root=tmp_path, describe=True)
-    assert list(result["rungs"]) == RUNGS[:3] and result["cause"] == "history"
+    assert list(result["rungs"]) == RUNGS[:4] and result["cause"] == "history"
     assert "sharpness (sharp is sharper)" in result["verdict"]
     assert result["properties"][0]["property"] == "sharpness"
     assert "The content and pixels rungs are missing" in result["verdict"]
     assert "The phrases are missing" in result["verdict"]
-    assert json.loads((tmp_path / "comparisons/sharp+soft/compare.json").read_text()) == result
+    assert json.loads(Path(result["out"], "compare.json").read_text()) == result
     with pytest.raises(DsbError, match="resnet50 cannot be had"):
         compare(folders, root=tmp_path, model="resnet50")
 
@@ -172,6 +144,7 @@ def test_three_sources_give_each_pair_and_only_the_odd_one_differs(tmp_path):
     causes = {"+".join(pair["sources"]): pair["cause"] for pair in result["pairs"]}
     assert causes == {"a+b": "none", "a+c": "history", "b+c": "history"}
     assert (result["cause"], result["field"]) == ("history", "jpeg_quality")
+    assert "The most alike pair is a and b" in result["verdict"]
     assert [triple["rungs"] for triple in result["triples"]] == [result["rungs"]]
 
 
@@ -190,8 +163,8 @@ def test_related_images_are_never_on_both_sides_of_a_fold(tmp_path, known_by, ca
         table.write_text("file,who\n" + "".join(f"{i}.png,{name}{i // 5}\n" for i in range(70)))
         columns = {"table": table, "file_column": "file", "patient_column": "who", "n_val": 10}
         write(name, path=saved(tmp_path / name, images), root=tmp_path, **columns)
-    assert dsb("compare", "a", "b", "--root", tmp_path, "--fail-if-different") == 0
-    result = json.loads((tmp_path / "comparisons/a+b/compare.json").read_text())
+    assert dsb("compare", "a", "b", "--root", tmp_path, "--fail-if-different") == 2  # no model
+    result = json.loads(next(tmp_path.glob("comparisons/a+b-*/compare.json")).read_text())
     assert (result["cause"], result["groups"], result["images"]) == ("none", 28, {"a": 70, "b": 70})
     assert "could have been missed" in " ".join(capsys.readouterr().out.split())
 
@@ -225,9 +198,12 @@ def test_work_is_kept_and_resumed_until_a_file_changes(tmp_path, monkeypatch):
     first = compare(folders, root=tmp_path)
     assert len(seen) == interrupted + 12  # the first folder's were kept
     assert compare(folders, root=tmp_path) == first and len(seen) == interrupted + 12
+    part = min(tmp_path.glob("features/*/appearance-*"))
+    part.write_bytes(part.read_bytes()[:200] + bytes(99) + part.read_bytes()[299:])
+    assert compare(folders, root=tmp_path) == first and len(seen) == interrupted + 24
     picture(99).save(folders[1] / "part0/000.jpg")
-    compare(folders, root=tmp_path)
-    assert len(seen) == interrupted + 24
+    assert compare(folders, root=tmp_path)["out"] != first["out"]
+    assert len(seen) == interrupted + 36
 
 
 @pytest.mark.usefixtures("offline")
@@ -256,7 +232,9 @@ def test_bad_input_is_named(tmp_path):
         ([more, tmp_path / "bare"], {}, "bare has 0 images. A source may be a folder"),
         ([few, more], {"model": "trained"}, "is a run, which may have been trained on"),
         ([more, "nowhere"], {}, "neither a source in .* nor a path"),
-        ([few, more], {"out": more / "report"}, "--out lies inside"),
+        ([more, 7], {}, "has a length and can be indexed"),
+        (np.zeros((30, 8, 8, 3), np.uint8), {}, "two or more"),
+        ([more, few], {"within_class": True, "n": 10}, "no verdict can be given"),
         ([few, more], {"n": 5}, "--n must be"),
         ([few, more], {"phrases": tmp_path / "empty.txt"}, "has no phrases"),
         ([few, more], {"phrases": tmp_path / "latin.txt"}, "line 2, .*is not UTF-8"),

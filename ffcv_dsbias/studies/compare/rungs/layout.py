@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from ....stats.held_out import HeldOut
 from ....stats.linear import Linear
 from ....stats.neighbours import standardised
 from ....stats.permutation import contrasts_of
@@ -13,7 +14,7 @@ from ....stats.shifts import Statistic
 from ....stats.significance import LEVEL
 from ...sides.cache import of_each_image
 from ..result import Comparison
-from .rung import Context, Rung
+from .rung import Context, Pair, Rung
 
 SIDE = 48
 CELLS = 16
@@ -73,13 +74,27 @@ def difference_map(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return _excess(standardised(features), contrasts_of(labels[:, None]))[..., 0]
 
 
-def hottest_columns(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _hottest_columns(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Choose the cells that differ most, since the others' noise would drown a small mark."""
     excess = difference_map(features, labels)
     heat = (excess + _windows(excess[..., None])[..., 0]).ravel()
     cells = np.argsort(-heat, kind="stable")[:_MOST_CHOSEN_CELLS]
     cells = cells[heat[cells] >= min(heat.max() / 3, heat.max())]
     return np.arange(features.shape[1]).reshape(CELLS**2, -1)[cells].ravel()
+
+
+def _is_local(excess: np.ndarray) -> bool:
+    heat = _windows(excess[..., None])
+    return bool((heat > heat.max() / 4).mean() <= _LOCAL_SHARE)
+
+
+def has_mark(held_out: HeldOut, pair: Pair) -> bool:
+    """Return whether a pair of sources is told apart by one small part of the frame."""
+    if held_out.test("layout", pair)["p_value"] > LEVEL:
+        return False
+    rows = np.isin(held_out.labels, pair)
+    labels = np.searchsorted(pair, held_out.labels[rows])
+    return _is_local(difference_map(held_out.classifiers["layout"].features[rows], labels))
 
 
 def _remarks(comparison: Comparison) -> Iterator[str]:
@@ -91,7 +106,7 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     place = f"{_ROWS[3 * row // CELLS]} {_COLUMNS[3 * column // CELLS]}".replace("middle c", "c")
     text = f"Layout: what lies where in the frame gives {scores['accuracy']:.1%}"
-    if (heat > heat.max() / 4).mean() <= _LOCAL_SHARE:
+    if _is_local(excess):
         yield f"{text}. The difference is at the {place}, so look there for a mark."
     else:
         yield f"{text}, and differs over much of the frame."
@@ -101,7 +116,7 @@ LAYOUT = Rung(
     name="layout",
     wording="what lies where in the frame",
     features=_features,
-    classify=Linear(_STRENGTH, hottest_columns),
+    classify=Linear(_STRENGTH, _hottest_columns),
     statistics=(_hottest_window,),
     cause="content",
     remarks=_remarks,

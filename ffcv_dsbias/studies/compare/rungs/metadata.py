@@ -18,7 +18,12 @@ from .rung import Context, Evidence, Pair, Rung
 
 
 def _fields(context: Context) -> Fields:
-    return metadata_fields(context.sample.originals, context.sample.rows)
+    """Return the fields. Those of a file say nothing if some side has only pixels."""
+    sample = context.sample
+    fields = metadata_fields(sample.originals, sample.rows)
+    if all(side.has_files for side in sample.sides):
+        return fields
+    return {name: values * (name in ("size", "aspect")) for name, values in fields.items()}
 
 
 def _evidence(held_out: HeldOut, pair: Pair) -> list[Evidence]:

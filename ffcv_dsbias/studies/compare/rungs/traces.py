@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ....stats.held_out import Classifier, HeldOut
 from ....stats.significance import LEVEL
 from ..result import Comparison
+from .layout import has_mark
 from .measurements import measure
 from .metadata import on_the_field
 from .rung import LINEAR, Context, Evidence, Pair, Rung
@@ -23,8 +24,9 @@ def _helpers(context: Context) -> dict[str, Classifier]:
 def _evidence(held_out: HeldOut, pair: Pair) -> list[Evidence]:
     """Test for traces that the subject cannot explain."""
     drop = held_out.test_drop("traces", "shrunk_traces", pair)
-    # A visible mark leaves traces too.
-    is_visible = held_out.test_drop("traces", "layout", pair)["drop"] <= 0
+    # A visible mark leaves traces too, so beside one they must tell much more than it does.
+    lead_over_layout = held_out.test_drop("traces", "layout", pair)["drop"]
+    is_visible = lead_over_layout < _LEAST_LEAD_OVER_CONTENT and has_mark(held_out, pair)
     is_large = drop["drop"] >= _LEAST_DROP and not is_visible
     evidence = [Evidence("traces", drop["p_value"], is_large)]
     if "content" in held_out.classifiers:  # enlarged thumbnails keep their traces when shrunk
