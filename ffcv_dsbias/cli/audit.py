@@ -1,6 +1,7 @@
 """Find the leaks between datasets or splits, and what else could inflate an accuracy."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 from ..common.errors import DsbError
@@ -62,8 +63,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
     options = vars(parser.parse_intermixed_args(words))
     datasets, names, fail_if_found = map(options.pop, ("datasets", "sources", "fail_if_found"))
 
+    from ..report.parts.output import PAGE
     from ..report.terminal.text import describe_section
-    from ..report.write import PAGE
     from ..store.source import open_sources
     from ..studies.audit.run import audit
     from ..studies.audit.section import AUDIT_FILE
@@ -73,7 +74,9 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
         datasets += [one.folder if options["view"] == "plain" else one.name for one in written]
     found = audit(datasets, **options)
     folder = Path(found["out"])
-    text = describe_section(AUDIT_FILE.section(folder, show_samples=False))
+    section = AUDIT_FILE.section(folder)
+    parts = [dataclasses.replace(part, long_tables=[]) for part in section.parts]
+    text = describe_section(dataclasses.replace(section, parts=parts))
     print(f"{text}\nThe report is {folder / PAGE}, beside duplicates.csv and drop.txt.")
     if not fail_if_found:
         return 0

@@ -71,8 +71,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
     options = vars(parser.parse_intermixed_args(words))
     fail_if_different = options.pop("fail_if_different")
 
+    from ..report.parts.output import PAGE
     from ..report.terminal.text import describe_section
-    from ..report.write import PAGE
     from ..studies.compare.run import compare
     from ..studies.compare.section import COMPARE_FILE
 

@@ -67,8 +67,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
 
 def _attribute(args: argparse.Namespace) -> None:
+    from ..report.parts.output import PAGE
     from ..report.terminal.text import describe_section
-    from ..report.write import PAGE
     from ..studies.compare.attribution.run import attribute
     from ..studies.compare.attribution.section import ATTRIBUTION_FILE
 
@@ -82,8 +82,10 @@ def _attribute(args: argparse.Namespace) -> None:
         print(json.dumps(results if len(results) > 1 else results[0], indent=2))
         return
     for folder in (Path(result["out"]) for result in results):
-        text = describe_section(ATTRIBUTION_FILE.section(folder))
-        print(f"{text}\nThe report is {folder / PAGE}, and tables/files.csv has every file.")
+        text = describe_section(
+            ATTRIBUTION_FILE.section(folder, not ATTRIBUTION_FILE.has_patients(folder))
+        )
+        print(f"{text}\nThe report is {folder / PAGE}, and attribution.json has every file.")
 
 
 def _evaluate_on_sources(args: argparse.Namespace) -> None:

@@ -42,9 +42,10 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         "runs used).",
     )
     parser.add_argument(
-        "--no-images",
-        action="store_true",
-        help="Show no images, file names or participants (default: show them).",
+        "--images",
+        action=argparse.BooleanOptionalAction,
+        help="Show images, file names and participants, or none of them and no absolute path "
+        "(default: show them unless a source has patients).",
     )
 
 
@@ -61,6 +62,5 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
         name = "+".join(folder.resolve().name for folder in args.folders)
         reports = Workspace(resolve_root(args.root)).reports
         out = reports / os.fsdecode(os.fsencode(name)[:_LONGEST_NAME])
-    images = not args.no_images
-    page = write_report(first, out, args.root, images, also=args.also, beside=others)
+    page = write_report(first, out, args.root, args.images, also=args.also, beside=others)
     print(f"The report is {page}")

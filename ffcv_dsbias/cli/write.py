@@ -77,7 +77,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     from ..store.manifest import Manifest
     from ..writer.like.template import Template
     from ..writer.options import KEYS, refuse_with_like
-    from ..writer.request import AlreadyWritten
+    from ..writer.request import AlreadyWritten, with_notes
     from ..writer.write import write_source
 
     # A bad value is reported once, and not for each source.
@@ -108,7 +108,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
             continue
         if options.get("dry_run"):
             continue
-        manifest = Manifest.load(folder)
+        manifest = with_notes(Manifest.load(folder), folder)
         lines = [f"Wrote {folder}: {describe_counts(manifest)}.", *describe_origin(manifest)]
         print("\n  ".join(lines), flush=True)
     if failures:

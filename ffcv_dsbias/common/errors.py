@@ -7,9 +7,14 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
+from .privacy import without_secrets
+
 
 class DsbError(Exception):
     """A fault in the input or the set-up. The message names the cause and the remedy."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_secrets(message))
 
 
 class DamagedFileError(DsbError):
@@ -36,14 +41,15 @@ class Unusable(Exception):
 
 
 def printable(text: str) -> str:
-    """Escape control characters, so that a name from an archive cannot drive the terminal."""
+    """Return text for a terminal, without a URL's secrets or a name's control characters."""
+    text = without_secrets(text)
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 @functools.cache
 def say_once(message: str) -> None:
     """Log a warning, unless this process has already logged the same one."""
-    logging.getLogger("ffcv_dsbias").warning(message)
+    logging.getLogger("ffcv_dsbias").warning(without_secrets(message))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from .files import atomic_path, in_turn
+from .progress import tqdm
 
 
 def cached_features(

@@ -44,12 +44,6 @@ def loader_threads(cores: int) -> int:
     return cores - 1 if cores > _FEWEST_LOADER_THREADS else cores
 
 
-def seconds_between_progress() -> float:
-    """Return how often to redraw a long job's bar: seldom in a log, where each takes a line."""
-    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return 0.2 if is_watched else 10
-
-
 def child_environment(variables: dict[str, str]) -> dict[str, str]:
     """Return the environment for a Python process that must import what this one does."""
     return {

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..common.errors import DsbError, Unusable
 from ..common.host import in_threads, worker_count
+from ..common.progress import tqdm
 from ..config.storage import Storage
 from ..images.encode import prepare
 from ..images.worker import Sample

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..common.errors import DsbError, Unusable, say_once
+from ..common.privacy import public_url
 from ..images.clean import LFS_POINTER
 from . import names
 from .classes import class_path
@@ -203,7 +204,7 @@ class Contents:
             return None
         rules = self.classes, self.columns.label, bool(self.patients), self.limits.nesting
         of_dicom = self.reads_headers, self.keeps_companions
-        where = self.location.path(file)
+        where = public_url(self.location.path(file))
         return KeptListing(self.listings, file, (where, rules, of_dicom), version)
 
     def _list(self, file: str, kind: str, cursor: int) -> Listing:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..common.errors import DsbError
+from ..common.privacy import patient_id
 from . import names
 from .items import EITHER_SPLIT, Columns, Item, LeftOut
 from .labels import as_value
@@ -32,12 +33,6 @@ class _Row(NamedTuple):
     objection: str = ""  # the value that a filter rules out
     label: str = ""
     split: str = ""
-
-
-def patient_id(text: str) -> str:
-    """Return one form for the ways in which a spreadsheet may write an id: 007, 7 and 7.0."""
-    number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text)
-    return number[1] if number else text.casefold()
 
 
 def _path(text: str) -> str:

@@ -1,16 +1,19 @@
 """Reads some folders, and makes the sections of their report."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..common.errors import DsbError
+from ..common.privacy import without_folders
 from ..runs.sweep_file import SWEEP
 from .overview import Overview
 from .parts.section import Section, SectionFile
 from .runs.cross_accuracy import cross_notes
 from .runs.section import section_of
 from .runs.study import Study, holds_study, read_study
+
+_WHY_FAILED = "a report with --images gives the cause."
 
 
 class Contents:
@@ -20,10 +23,12 @@ class Contents:
         section_files: The other studies' files, in the order of their sections.
         folders: The folders of runs, sweeps and other studies. One given twice counts once.
         root: The workspace, if it has moved since the runs.
-        show_samples: Whether images, file names and participants may be shown.
+        show_samples: Whether images, file names and participants may be shown. With None they are,
+            unless some source has patients.
 
     Attributes:
         studies: The results of each run and sweep, by its folder.
+        withheld: Whether samples are left out because of patients.
         overview: The section with the table of all the folders, if several have results for it.
         sections: Every section, in the page's order.
     """
@@ -33,14 +38,28 @@ class Contents:
         section_files: Sequence[SectionFile],
         folders: Sequence[Path],
         root: Path | None,
-        show_samples: bool,
+        show_samples: bool | None,
     ) -> None:
         self._files = section_files
         self._root = root
-        self._show_samples = show_samples
         folders = list(dict.fromkeys(folder.resolve() for folder in folders))
-        self.studies = {folder: read_study(folder) for folder in folders if holds_study(folder)}
-        found = self._find_sections(folders)
+        studies = {folder: read_study(folder) for folder in folders if holds_study(folder)}
+        rows = [row for study in studies.values() for row in study.rows]
+        places = self._places(folders, studies)
+        self.withheld = show_samples is None and (
+            any(row.has_patients for row in rows)
+            or any(file.has_patients(place) for place, file in places)
+        )
+        self._show_samples = show_samples is not False and not self.withheld
+        workspaces = [row.record.config.data.workspace for row in rows if row.record]
+        self._known_paths = {
+            *folders,
+            *(row.run.path for row in rows),
+            *workspaces,
+            Path.home() / "_",
+        }
+        self.studies = {folder: self.as_shown(study) for folder, study in studies.items()}
+        found = [(place, file.section(place, self._show_samples)) for place, file in places]
         self._names = _short_names([*folders, *(place for place, _ in found)])
         scores = [(self._names[place], section.score) for place, section in found if section.score]
 
@@ -60,17 +79,33 @@ class Contents:
                     section, title=f"{section.title} ({self._names[place]})"
                 )
             self.sections.append(section)
+        if not self._show_samples:
+            self.sections = [section.mapped(self.as_shown_text) for section in self.sections]
+            self.overview = self.overview and self.sections[0]
+
+    def as_shown(self, study: Study) -> Study:
+        """Return a study without the causes of its failures, if those may not name a file."""
+        if self._show_samples:
+            return study
+        rows = [dataclasses.replace(row, problem=row.problem and _WHY_FAILED) for row in study.rows]
+        return dataclasses.replace(study, rows=rows)
+
+    def as_shown_text(self, text: str) -> str:
+        """Return a text without its absolute paths, if those may not be shown."""
+        return text if self._show_samples else without_folders(text, self._known_paths)
 
     @property
     def title(self) -> str:
         """The page's title, which is that of its first section."""
         return self.sections[0].title
 
-    def _find_sections(self, folders: Sequence[Path]) -> list[tuple[Path, Section]]:
-        """Return the sections in the folders and in their runs' folders, each with its folder."""
+    def _places(
+        self, folders: Sequence[Path], studies: Mapping[Path, Study]
+    ) -> list[tuple[Path, SectionFile]]:
+        """Return the studies' files in the folders and in their runs', each with its folder."""
         places = []
         for folder in folders:
-            study = self.studies.get(folder)
+            study = studies.get(folder)
             if not study and not any((folder / file.name).is_file() for file in self._files):
                 raise DsbError(
                     f"{folder} has neither run.json nor sweep.json, nor any of "
@@ -79,7 +114,7 @@ class Contents:
                 )
             places += [folder, *(row.run.path.resolve() for row in (study.rows if study else ()))]
         return [
-            (place, file.section(place, self._show_samples))
+            (place, file)
             for place in dict.fromkeys(places)
             for file in self._files
             if (place / file.name).is_file()

@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..common.files import exclusive, write_bytes, write_text
-from ..common.workspace import OUTPUT_MARKER
 from .contents import Contents
+from .parts.output import PAGE, OutputFolder
 from .parts.section import SectionFile
 from .runs.study import holds_study, read_study
 from .runs.tables import RESULTS, tables_of
@@ -17,9 +16,7 @@ from .runs.tables import RESULTS, tables_of
 if TYPE_CHECKING:
     from .parts.drawing import Plot
 
-PAGE = "report.html"
 _PLOT_FORMATS = ("png", "pdf")
-_LOCK_WAIT_SECONDS = 60
 _LONGEST_PREFIX = 50
 
 
@@ -28,7 +25,7 @@ def write_report(
     folder: Path,
     out: Path | None = None,
     root: Path | None = None,
-    images: bool = True,
+    images: bool | None = None,
     tables_only: bool = False,
     also: Sequence[Path] = (),
     beside: Sequence[Path] = (),
@@ -40,7 +37,8 @@ def write_report(
         folder: A run's, a sweep's or another study's folder.
         out: Where to write, if not in `folder`.
         root: The workspace, if it has moved since the runs.
-        images: Whether the page may show images, file names and participants.
+        images: Whether the page may show images, file names and participants. By default it
+            does unless some source has patients.
         tables_only: Write only a run's or a sweep's results.csv, .md and .tex, which is quick.
         also: Further folders, which are added to the page and to its table. An audit or a
             comparison that is added in this way to one run or sweep stays out of results.csv.
@@ -58,21 +56,14 @@ def write_report(
         f"plots/{one.name}.{kind}": one.render(kind) for one in plots for kind in _PLOT_FORMATS
     }
 
-    for name in [*texts, *pictures]:
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-    busy = f"Another report is being written to {out}."
-    with exclusive(out / ".report.lock", busy, wait=_LOCK_WAIT_SECONDS):
-        for name, text in texts.items():
-            write_text(out / name, text)
-        for name, content in pictures.items():
-            write_bytes(out / name, content)
-            (out / name).with_name(OUTPUT_MARKER).touch()
+    files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+    OutputFolder(out, PAGE).write(files | pictures, removes_others=not tables_only)
     return out / PAGE
 
 
 def page_of(section_files: Sequence[SectionFile], folder: Path, root: Path | None = None) -> str:
     """Return the HTML of a folder's report, and write nothing. See `write_report`."""
-    page, _ = _render_page(Contents(section_files, [folder], root, show_samples=True))
+    page, _ = _render_page(Contents(section_files, [folder], root, show_samples=None))
     return page
 
 
@@ -84,7 +75,7 @@ def _results_files(contents: Contents, out: Path, has_peers: bool) -> dict[str, 
     elif holds_study(out):
         own = read_study(out)
     if own:
-        return tables_of(own)[0].files()
+        return tables_of(contents.as_shown(own))[0].mapped(contents.as_shown_text).files()
     return contents.overview.tables[0].files(RESULTS) if contents.overview else {}
 
 
@@ -123,5 +114,5 @@ def _render_page(contents: Contents) -> tuple[str, list["Plot"]]:
                 taken[name] += 1
                 plots[number] = replace(plot, name=name + f"-{taken[name]}" * (taken[name] > 1))
             drawn.append((section, plots))
-    page = render("report.html", title=contents.title, sections=drawn)
+    page = render("report.html", title=contents.title, sections=drawn, withheld=contents.withheld)
     return page, [plot for _, plots in drawn for plot in plots]

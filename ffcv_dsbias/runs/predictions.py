@@ -59,6 +59,16 @@ def load_predictions(path: Path) -> dict[str, np.ndarray]:
         ) from None
 
 
+def has_patients(path: Path) -> bool:
+    """Return whether any image in the file has a patient. One that cannot be read shows none."""
+    try:
+        with path.open("rb") as file:
+            groups = pq.ParquetFile(file).read(["group"], use_threads=False)["group"]
+    except (OSError, KeyError, ValueError):
+        return False
+    return groups.null_count < len(groups)
+
+
 def probabilities_of(logits: np.ndarray) -> np.ndarray:
     """Return the softmax of each row, in float32."""
     unnormalised = np.exp(logits - logits.max(axis=1, keepdims=True))

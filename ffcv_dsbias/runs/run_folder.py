@@ -1,6 +1,7 @@
 """A run's folder, and the record that ties it to one experiment on one set of data."""
 
 import dataclasses
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -156,7 +157,8 @@ class RunFolder:
             )
         if not self.result.is_file():
             raise DsbError(
-                f"{self.path} is not finished. Resume it: dsb-train --config {self.config}"
+                f"{self.path} is not finished. Resume it: dsb-train --config "
+                f"{shlex.quote(str(self.config))}"
             )
 
     def is_busy(self) -> bool:

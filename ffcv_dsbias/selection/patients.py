@@ -7,14 +7,13 @@ their images and ids.
 
 import functools
 import itertools
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Final
 
 import numpy as np
 
-from ..readers.patients import patient_id
+from ..common.privacy import id_span
 from ..runs.patient_overlap import PatientOverlap
 from ..store.manifest import DICOM_HEADERS, SPLITS
 from ..store.source import Source
@@ -23,7 +22,6 @@ from .classes import Classes
 _TABLE: Final = "patient_table"
 _FEWEST_SHARED_IDS = 3
 _MARGIN = 10  # how many times a sign must exceed what counting or chance would give
-_DIGITS_COMPARED = 30
 
 
 def overlaps_of_run(train: Classes, val: Classes) -> list[PatientOverlap]:
@@ -117,8 +115,15 @@ class _Side:
     @functools.cached_property
     def ids(self) -> dict[str, np.ndarray]:
         """Each split's patient ids in their one form, with "" for an image that has none."""
-        in_one_form = np.frompyfunc(functools.cache(lambda text: patient_id(text or "")), 1, 1)
-        return {split: in_one_form(self._source.column(split, "group")) for split in SPLITS}
+        return {split: self._source.patients(split) for split in SPLITS}
+
+    @property
+    def span(self) -> int:
+        """How widely the numbers in its patients' own ids spread, at least."""
+        if "patient_span" in self.origin:
+            return 10 ** self.origin["patient_span"]
+        ids = itertools.chain(*(self._source.column(split, "group") for split in SPLITS))
+        return 10 ** id_span(set(filter(None, ids)))
 
     def images_by_patient(self, split: str) -> Counter[str]:
         """Count each patient's images that are in use in a split."""
@@ -180,14 +185,13 @@ def _are_of_one_register(first: _Side, second: _Side) -> bool:
 
 
 def _share_distinctive_ids(first: _Side, second: _Side) -> bool:
-    """Say whether the shared ids lie too far apart for a count, and are too many for chance."""
+    """Say whether the ids lie too far apart for a count, and too many are shared for chance."""
     first_patients = first.patients()
     second_patients = second.patients()
-    digits = (re.sub(r"\D", "", patient) for patient in first_patients & second_patients)
-    numbers = [int(text[-_DIGITS_COMPARED:]) for text in digits if text]
-    if len(numbers) < _FEWEST_SHARED_IDS:
+    shared = len(first_patients & second_patients)
+    if shared < _FEWEST_SHARED_IDS:
         return False
-    span = max(numbers) - min(numbers) + 1
+    span = min(first.span, second.span)
     could_be_counted = span < _MARGIN * max(first.images_listed(), second.images_listed())
     shared_by_chance = len(first_patients) * len(second_patients) / span
-    return not could_be_counted and len(numbers) > _MARGIN * shared_by_chance
+    return not could_be_counted and shared > _MARGIN * shared_by_chance

@@ -8,9 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from ..common.errors import DsbError, import_extra
+from ..common.progress import tqdm
 from .environment import submitting
 from .job import ENDED, UNLISTED, Job
 from .queue import Status, cancel, read_queue

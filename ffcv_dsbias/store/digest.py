@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
+from ..common.progress import tqdm
 from .manifest import FileChecksums
 
 _CHUNK_BYTES = 1 << 20

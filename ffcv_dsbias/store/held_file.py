@@ -8,9 +8,8 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from ..common.files import Positioned
+from ..common.progress import tqdm
 
 _CHUNK_BYTES = 1 << 20
 

@@ -4,10 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
 from ..common.errors import DamagedFileError, DsbError
 from ..common.files import exclusive, sync
+from ..common.progress import tqdm
 from ..common.workspace import Workspace
 from .digest import sha256_of
 from .held_file import HeldFile
@@ -39,7 +38,9 @@ def local_copy(source: Source, scratch: Path) -> Source:
         for name, file in missing.items():
             recorded = source.manifest.checksums.get(name) if source.manifest else None
             _copy(file, folder / name, recorded["sha256"] if recorded else file.sha256())
-    return Source(root, source.name, f"It is a copy: delete {root}, and it is made again.")
+    copy = Source(root, source.name, f"It is a copy: delete {root}, and it is made again.")
+    copy.patient_key = source.patient_key
+    return copy
 
 
 def _size(path: Path) -> int:

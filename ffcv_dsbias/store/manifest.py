@@ -115,6 +115,7 @@ class Origin(TypedDict, total=False):
     examples: dict[str, list[str]]
     hosts: list[HostLoss]
     patient_table: str | None
+    patient_span: int  # the `id_span` of the patients' own ids
     top_repeats: list[Repeat]
     grey_levels: list[int]
     caveats: dict[str, int]  # the images of each kind in `caveats.py`

@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
-from tqdm.auto import tqdm
 
 from ..common.errors import DamagedFileError, DsbError, did_you_mean
+from ..common.privacy import patient_id, pseudonym
+from ..common.progress import tqdm
 from ..common.workspace import VIEWS, Workspace
 from .caveats import Correction
 from .held_file import HeldFile
 from .manifest import MANIFEST, SAMPLES, SPLITS, Manifest, pixel_marks
+from .patient_key import PATIENT_KEY
 from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import damaged_table, read_column, read_table
 from .snapshot import take_snapshot
@@ -33,6 +35,7 @@ class Source:
     Attributes:
         name: The source's name.
         folder: Where it was opened.
+        patient_key: The file of the key with which its workspace makes pseudonyms.
         files: Those of its files that were there, by name.
         manifest: None for files from FFCV's DatasetWriter, which so have no checksums.
     """
@@ -43,6 +46,7 @@ class Source:
         self.name = name
         self._remedy = remedy
         self.folder = folder or Workspace(root).source(name)
+        self.patient_key = self.folder.resolve().with_name(PATIENT_KEY)
         self.files, self.manifest = take_snapshot(self.folder)
         if SAMPLES in self.files and not self.manifest:
             raise DamagedFileError(
@@ -92,6 +96,18 @@ class Source:
     def column(self, split: str, name: str) -> np.ndarray:
         """Return a column of the samples table for one split."""
         return read_column(self._table_file(), split, name)
+
+    def patients(self, split: str) -> np.ndarray:
+        """Return each image's patient, or "", in a form that its workspace's sources share.
+
+        A source of release 0.1.0 has the ids themselves, and a later one their pseudonyms.
+        """
+        ids = [text or "" for text in self.column(split, "group")]
+        forms = {text: patient_id(text) for text in set(ids)}
+        if any(forms) and self.patient_key.exists():
+            key = self.patient_key.read_bytes()
+            forms = {text: pseudonym(text, key) for text in forms}
+        return np.array([forms[text] for text in ids], object)
 
     def table(self) -> pa.Table:
         """Return the whole samples table."""

@@ -8,7 +8,6 @@ from typing import TypedDict
 
 from PIL import Image, ImageOps
 
-from ..common.files import atomic_path
 from ..report.parts.section import Picture
 
 _SIDE = 112
@@ -21,13 +20,15 @@ class Example(TypedDict):
     picture: int
 
 
-def save_pictures(path: Path, image: Callable[[int], Image.Image], numbers: Iterable[int]) -> None:
-    """Save a zip with a small whole copy of each numbered image."""
-    with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+def zip_of_pictures(image: Callable[[int], Image.Image], numbers: Iterable[int]) -> bytes:
+    """Return a zip with a small whole copy of each numbered image."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
         for number in sorted(set(numbers)):
             file = io.BytesIO()
             ImageOps.pad(image(number), (_SIDE,) * 2, color="#eee").save(file, "JPEG", quality=85)
             archive.writestr(zipfile.ZipInfo(f"{number}.jpg"), file.getvalue())
+    return content.getvalue()
 
 
 def load_pictures(path: Path, examples: Iterable[Example]) -> list[Picture]:

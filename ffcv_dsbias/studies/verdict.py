@@ -1,8 +1,10 @@
 """A study's findings in plain words."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..config.write_keys import as_flag
 from ..report.parts.cells import p_text
 
 SLIGHT_LEAD = 0.2
@@ -55,6 +57,15 @@ def on_skipped(skipped: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     ]
     if parts:
         yield f"Some files were skipped: {'; '.join(parts)}."
+
+
+def command(verb: str, given: Sequence[str], options: Mapping[str, object]) -> str:
+    """Return a `dsb` command, quoted for a shell. An option that is None or false is left out."""
+    words = ["dsb", verb, *given]
+    for name, value in options.items():
+        if value:
+            words += [as_flag(name)] if value is True else [as_flag(name), str(value)]
+    return shlex.join(words)
 
 
 def in_words(items: Sequence[str]) -> str:

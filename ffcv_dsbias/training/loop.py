@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
-from ..common.host import seconds_between_progress
+from ..common.progress import tqdm
 from ..common.signals import Dropped, StopRequest
 from ..config.schedule import learning_rate, stages
 from ..config.schema import Config
@@ -88,7 +87,6 @@ class Loop:
             initial=self.step,
             total=self._config.training.total_steps,
             unit="step",
-            mininterval=seconds_between_progress(),
             disable=not self._world.is_main,
         )
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from ..common.errors import DsbError
+from ..common.progress import tqdm
 from ..loader.stream import Stream
 from ..models.numerics.precision import Precision
 from ..runs.metrics_file import Metrics

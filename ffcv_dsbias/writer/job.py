@@ -20,6 +20,7 @@ from ..readers.items import EITHER_SPLIT
 from ..store.manifest import SAMPLES, SPLITS, Manifest
 from ..store.stored import RAW
 from .assemble.assembly import Assembly, SegmentsGone
+from .assemble.notes import Notes
 from .assemble.origin import describe_origin
 from .assemble.table import save_table
 from .fetch.draw import Draw, Drawn, RankingTooShort
@@ -59,7 +60,7 @@ class WriteJob:
     means: Means
     class_depth: int | None = None
 
-    def run(self, work: Path, partial: Path) -> None:
+    def run(self, work: Path, partial: Path) -> Notes:
         """Write the source's files into `partial`. `work` holds what an earlier call got done."""
         folder = claim_journal_folder(
             work, partial, self.contents, self.seed, self.storage, self.means.network.allow_private
@@ -103,6 +104,9 @@ class WriteJob:
         checksums = assembly.write(labels)
         stored_raw = sum(int((rows["mode"] == RAW).sum()) for rows in records.values())
         found = scan.progress.found.total()
+        origin, notes = describe_origin(
+            scan, drawn, records, items, found_classes.warnings, storage
+        )
         Manifest(
             name=self.name,
             label_kind="class" if classes else "source",
@@ -124,9 +128,10 @@ class WriteJob:
                 "not_drawn": found - drawn.written - drawn.skips.total(),
             },
             skips=dict(sorted(drawn.skips.items())),
-            origin=describe_origin(scan, drawn, records, items, found_classes.warnings, storage),
+            origin=origin,
             checksums={**checksums, SAMPLES: save_table(partial, records, items, classes, labels)},
         ).save(partial)
+        return notes
 
     def _draw(
         self, scan: Scan, journal: Journal, fetcher: Fetcher, folders: list[Path]

@@ -4,6 +4,7 @@ A manifest has no paths, so that it is the same wherever the images lie. The req
 source is therefore kept beside its folder, in .NAME.request.
 """
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Callable
@@ -16,8 +17,10 @@ import pyarrow.parquet as pq
 
 from ..common.errors import DsbError, say_once
 from ..common.files import read_json, write_json
+from ..common.privacy import public_url
 from ..config.write_keys import as_flag
 from ..store.manifest import FILES, MANIFEST, SAMPLES, Kind, Manifest
+from .assemble.notes import Notes
 from .options import KEYS, options_in_manifest
 
 _FORMAT_VERSION = 1
@@ -30,6 +33,7 @@ class _Record(TypedDict):
     files: str  # the SHA-256 of the manifest that the request gave
     options: dict[str, Any]
     originals: NotRequired[int | None]  # their `stamp_of_files`
+    notes: NotRequired[Notes]
 
 
 class AlreadyWritten(DsbError):
@@ -47,13 +51,14 @@ class Request:
     options: dict[str, Any]
     originals: Callable[[], int | None]
 
-    def save(self, folder: Path, partial: Path) -> None:
+    def save(self, folder: Path, partial: Path, notes: Notes) -> None:
         """Record that the files in `partial`, which is to become `folder`, answer this request."""
         record = _Record(
             format_version=_FORMAT_VERSION,
             files=_identity(partial),
             options=self.options,
             originals=self.originals(),
+            notes=notes,
         )
         write_json(_record_of(folder), dict(record))
 
@@ -74,6 +79,7 @@ class Request:
         else:
             # An option that is newer than the record had its default.
             made_with = _as_stored({name: key.default for name, key in KEYS.items()}) | recorded
+            made_with["path"] = public_url(made_with["path"])
             asked = _as_stored(self.options)
             differences = [name for name in asked if made_with.get(name) != asked[name]]
         if differences:
@@ -110,6 +116,14 @@ class Request:
         if manifest.kind is not Kind.SAMPLED or _is_from_elsewhere(folder, Path(asked["path"])):
             names.append("path")
         return names
+
+
+def with_notes(manifest: Manifest, folder: Path) -> Manifest:
+    """Return a source's manifest with the files' names that only its owner is shown."""
+    record = _record_in(folder)
+    if not record or "notes" not in record:
+        return manifest
+    return dataclasses.replace(manifest, origin={**manifest.origin, **record["notes"]})
 
 
 def path_of_originals(folder: Path) -> str | None:

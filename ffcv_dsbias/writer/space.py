@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..common.errors import DsbError
-from ..common.host import seconds_between_progress
+from ..common.progress import tqdm
 from .fetch import journal
 from .fetch.journal import USABLE
 
@@ -36,9 +35,7 @@ class Watch:
         self._count = 0
         self._bytes = 0
         self._checked = False
-        self._bar = tqdm(
-            total=wanted, desc=name, unit="image", mininterval=seconds_between_progress()
-        )
+        self._bar = tqdm(total=wanted, desc=name, unit="image")
 
     def resume(self, records: np.ndarray) -> None:
         """Start from an earlier process's records, which do not count towards the bar's rate."""

@@ -15,10 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from ..common.errors import DsbError, say_once
 from ..common.files import exclusive, is_locked, write_bytes, write_text
+from ..common.progress import tqdm
 from ..config.keys import Spell
 from ..slurm.cluster import Cluster
 from ..slurm.job import ENDED, Job

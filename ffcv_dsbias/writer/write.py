@@ -12,6 +12,7 @@ from typing import Any
 
 from ..common.errors import DsbError, printable
 from ..common.host import worker_count
+from ..common.privacy import public_url
 from ..common.workspace import Workspace, resolve_root
 from ..config.keys import Spell
 from ..download.network import Network
@@ -157,10 +158,10 @@ def _request_of(
 ) -> Request:
     place = _place_of(root, source, options.path)
     if template:  # which names its images by their content
-        return Request({"path": place, "like": template.identity}, lambda: None)
+        return Request({"path": public_url(place), "like": template.identity}, lambda: None)
     table = _table_identity(os.fspath(options.table)) if options.table else None
     rules = [recipe.id, recipe.split, recipe.leave_out, recipe.patients]
-    asked = options.remembered() | {"path": place, "table": table, "recipe": rules}
+    asked = options.remembered() | {"path": public_url(place), "table": table, "recipe": rules}
     if is_dataset(options.path):  # whose place is its fingerprint
         return Request(asked, lambda: None)
     network = _network_of(options, recipe)
@@ -178,7 +179,7 @@ def _table_identity(table: str) -> str:
     """Return a table's place, and a local file's digest, as editing it makes another request."""
     place = _absolute(table)
     if not Path(place).is_file() or not os.access(place, os.R_OK):
-        return place
+        return public_url(place)
     with Path(place).open("rb") as file:
         return f"{place} {hashlib.file_digest(file, 'sha256').hexdigest()}"
 
@@ -194,11 +195,11 @@ def run_job(
     with staged(folder, overwrite) as (work, partial):
         if request:
             request.originals()  # as they are before any is read
-        job.run(work, partial)
+        notes = job.run(work, partial)
         if request:
-            request.save(folder, partial)
+            request.save(folder, partial, notes)
     manifest = Manifest.load(folder)
-    warnings = [f"{job.name}: {warning}" for warning in manifest.origin["warnings"]]
+    warnings = [f"{job.name}: {warning}" for warning in notes["warnings"]]
     caveats = manifest.caveats if request else []  # a study has them in its report
     for sentence in (*warnings, *caveats):
         logging.getLogger("ffcv_dsbias").warning(printable(sentence))

@@ -10,6 +10,7 @@ from typing import Any
 from braceexpand import braceexpand
 
 from ...common.errors import DsbError
+from ...common.privacy import public_url
 from ...download.network import Network
 from ..names import is_hidden
 from .local import FolderEntry, Local
@@ -67,6 +68,12 @@ def _open_remote(url: str, network: Network) -> Remote | None:
     protocol = url.partition("://")[0]
     system = fsspec.filesystem(protocol, **options_for(protocol, network.timeout))
     system.invalidate_cache()  # fsspec keeps its instances, and what they have listed
+    address, mark, query = url.partition("?")
+    if query and public_url(mark + query) != mark + query:  # which no key may hold
+        location = _open_remote(address, network)
+        if location:
+            location.query = mark + query
+        return location
     literal = not re.search(r"[*\[{]", url)
     if literal and (url.endswith("/") or is_remote_folder(system, url)):
         return _remote(system, url.rstrip("/"), [("", True)], network)

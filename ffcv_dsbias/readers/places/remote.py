@@ -80,6 +80,7 @@ class Remote(Local):
     """Files that an fsspec file system reaches."""
 
     remote = True
+    query = ""  # the signature that each request needs
 
     def __init__(
         self, system: Any, base: str, roots: Sequence[FolderEntry], network: Network
@@ -91,6 +92,9 @@ class Remote(Local):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_infos": {}}  # a task may start much later, and asks for itself
+
+    def path(self, key: str) -> str:
+        return super().path(key) + self.query
 
     def is_folder(self, key: str) -> bool:
         with reaching(self.path(key)):

@@ -8,7 +8,8 @@ from typing import Any
 
 from .cells import ReportTable
 
-_SPREADSHEET_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Where a cell may begin, whichever of the usual separators a spreadsheet splits at.
+_SPREADSHEET_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])|^(?=[\t\r])')
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$!#:@])")
 _NEGATIVE_NUMBER = re.compile(r"-\d+\.\d+")
 
@@ -40,8 +41,8 @@ def to_markdown(tables: Sequence[ReportTable], notes: Sequence[str]) -> str:
 
 def _escape_formula(value: Any) -> Any:
     """Put a quote before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and _SPREADSHEET_FORMULA.match(value):
-        return value if _NEGATIVE_NUMBER.fullmatch(value) else f"'{value}"
+    if isinstance(value, str) and not _NEGATIVE_NUMBER.fullmatch(value):
+        return _SPREADSHEET_FORMULA.sub(lambda match: f"{match[0]}'", value)
     return value
 
 

@@ -41,10 +41,15 @@ _GAP = 2
 _LONGEST_UNBROKEN = 16
 _LONGEST_HEADING_WORD = 12
 _MOST_LINES = 40  # in the larger font, which leaves a page room for the caption
+_LINES_ON_A_PAGE = 52  # in the smaller font
+_MOST_FLOATS_WAITING = 10
 
 
 def to_latex(table: ReportTable, caption: str) -> str:
-    """Return a booktabs table under its caption. One too wide for a column spans the page."""
+    """Return a booktabs table under its caption, in as many floats as it needs pages.
+
+    One too wide for a column spans the page. Floats, unlike longtable, work in two columns too.
+    """
     header, *body = table
     widths = [_width(column) for column in zip(*table, strict=True)]
     is_wide = sum(widths) + _GAP * len(widths) > _COLUMN_WIDTH
@@ -61,23 +66,43 @@ def to_latex(table: ReportTable, caption: str) -> str:
         _cell(text, share) if share else _heading(text, width, side)
         for text, width, share, side in zip(header, widths, shares, alignment, strict=True)
     ]
-    lines = [
-        rf"\begin{{{environment}}}[t]",
-        r"\centering",
-        rf"\caption{{{_breakable(caption)}}}",
-        r"\smallskip",
-        rf"\{font}",
-        r"\setlength{\tabcolsep}{4pt}",
-        rf"\begin{{tabular}}{{{''.join(alignment)}}}",
-        r"\toprule",
-        " & ".join(headings) + r" \\",
-        r"\midrule",
-        *(" & ".join(map(_cell, line, shares)) + r" \\" for line in body),
-        r"\bottomrule",
-        r"\end{tabular}",
-        rf"\end{{{environment}}}",
-    ]
+    lines = []
+    for number, rows in enumerate(_pages(body, widths, _PAGE_WIDTHS[font])):
+        if number and not number % _MOST_FLOATS_WAITING:
+            lines.append(r"\clearpage")
+        lines += [
+            rf"\begin{{{environment}}}[tp]",
+            r"\centering",
+            r"\addtocounter{table}{-1}\caption[]{Continued.}"
+            if number
+            else rf"\caption{{{_breakable(caption)}}}",
+            r"\smallskip",
+            rf"\{font}",
+            r"\setlength{\tabcolsep}{4pt}",
+            rf"\begin{{tabular}}{{{''.join(alignment)}}}",
+            r"\toprule",
+            " & ".join(headings) + r" \\",
+            r"\midrule",
+            *(" & ".join(map(_cell, line, shares)) + r" \\" for line in rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            rf"\end{{{environment}}}",
+        ]
     return "\n".join(lines) + "\n"
+
+
+def _pages(body: ReportTable, widths: list[int], page_width: int) -> list[ReportTable]:
+    """Divide the rows into runs that each fit a page."""
+    pages: list[ReportTable] = [[]]
+    used = 0
+    for row in body:
+        lines = _count_lines([row], widths, page_width)
+        if pages[-1] and used + lines > _LINES_ON_A_PAGE:
+            pages.append([])
+            used = 0
+        pages[-1].append(row)
+        used += lines
+    return pages
 
 
 def _width(column: tuple[str, ...]) -> int:

@@ -1,12 +1,14 @@
 """A section of a report, and the file that it is made from."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from ...common.errors import DamagedFileError
-from ...common.files import read_json, write_json
+from ...common.files import read_json
+from .output import PAGE, OutputFolder
 from .table import Table
 
 if TYPE_CHECKING:
@@ -97,6 +99,24 @@ class Section:
     parts: list["Section"] = field(default_factory=list)
     answer: str = field(kw_only=True)
 
+    def mapped(self, change: Callable[[str], str]) -> "Section":
+        """Return the section with all its sentences and tables passed through a function."""
+        return replace(
+            self,
+            title=change(self.title),
+            answer=change(self.answer),
+            paragraphs=list(map(change, self.paragraphs)),
+            notes=list(map(change, self.notes)),
+            failures=list(map(change, self.failures)),
+            tables=[table.mapped(change) for table in self.tables],
+            long_tables=[table.mapped(change) for table in self.long_tables],
+            runs=[
+                replace(run, heading=change(run.heading), description=change(run.description))
+                for run in self.runs
+            ],
+            parts=[part.mapped(change) for part in self.parts],
+        )
+
     def with_parts(self) -> list["Section"]:
         """Return the section and then its parts."""
         return [self, *self.parts]
@@ -121,9 +141,22 @@ class SectionFile(Generic[Content]):
     format_version: int = 1
     upgraded: Callable[[dict[str, Any]], Any] = dict
 
-    def save(self, folder: Path, content: Content) -> None:
-        """Write the file into `folder`, with its format version."""
-        write_json(folder / self.name, {"format_version": self.format_version, **content})
+    def save(
+        self, folder: Path, content: Content, beside: Mapping[str, bytes] | None = None
+    ) -> None:
+        """Write the file into `folder`, with its format version, and some files that go with it."""
+        versioned = {"format_version": self.format_version, **content}
+        text = json.dumps(versioned, indent=2, allow_nan=False) + "\n"
+        OutputFolder(folder, self.name).write({**(beside or {}), self.name: text.encode()})
+
+    def require_free(self, folder: Path, beside: Iterable[str] = ()) -> None:
+        """Raise DsbError now if saving it, or its report, would later replace another's file."""
+        OutputFolder(folder, self.name).require_free([self.name, *beside])
+        OutputFolder(folder, PAGE).require_free([PAGE])
+
+    def has_patients(self, folder: Path) -> bool:
+        """Return whether the study in `folder` is of images with patients."""
+        return bool(self.load(folder).get("has_patients"))
 
     def load(self, folder: Path) -> Content:
         """Return the content of the file in `folder`."""

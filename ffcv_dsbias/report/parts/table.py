@@ -1,10 +1,13 @@
 """A table with all that it needs to stand alone in a file."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from .cells import ReportTable
 from .export import to_csv, to_markdown
 from .latex import to_latex
+
+_MOST_TYPESET = 2000  # rows. A longer table is only a CSV.
 
 
 class Table(list[list[str]]):
@@ -40,12 +43,26 @@ class Table(list[list[str]]):
         self._caveats = caveats
         self._fuller = fuller
 
+    def mapped(self, change: Callable[[str], str]) -> "Table":
+        """Return the table with all its text passed through a function."""
+        return Table(
+            [list(map(change, line)) for line in self._lines],
+            self.name,
+            change(self.caption),
+            list(map(change, self._caveats)),
+            heading=self.heading,
+            shown=len(self) - 1,
+            **{kind: change(text) for kind, text in self._fuller.items()},
+        )
+
+    @functools.cached_property
+    def _texts(self) -> dict[str, str]:
+        texts = {"csv": to_csv(self._lines)}
+        if len(self._lines) <= _MOST_TYPESET:
+            texts["md"] = to_markdown([self._lines], [self.caption, *self._caveats])
+            texts["tex"] = to_latex(self._lines, " ".join([self.caption, *self._caveats]))
+        return texts | self._fuller
+
     def files(self, name: str | None = None) -> dict[str, str]:
         """Return the text of each of its files by the file's name, or under another `name`."""
-        texts = {
-            "csv": to_csv(self._lines),
-            "md": to_markdown([self._lines], [self.caption, *self._caveats]),
-            "tex": to_latex(self._lines, " ".join([self.caption, *self._caveats])),
-        }
-        texts |= self._fuller
-        return {f"{name or self.name}.{suffix}": text for suffix, text in texts.items()}
+        return {f"{name or self.name}.{suffix}": text for suffix, text in self._texts.items()}

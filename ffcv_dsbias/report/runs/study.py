@@ -9,7 +9,7 @@ import numpy as np
 
 from ...common.errors import DsbError
 from ...runs.metrics_file import MetricsLine, Phase, read_metrics
-from ...runs.predictions import load_predictions
+from ...runs.predictions import has_patients, load_predictions
 from ...runs.result import ClassifierResult, PretrainingResult, RunResult
 from ...runs.run_folder import RunFolder, RunRecord
 from ...runs.sweep_file import ESTIMATE, SWEEP, TRAINED, PaperFigure, load_sweep
@@ -137,6 +137,11 @@ class ResultRow:
         if self.problem:
             return FAILED
         return STARTED if self.run.metrics.exists() else PENDING
+
+    @property
+    def has_patients(self) -> bool:
+        """Whether any of its validation images is of a known patient."""
+        return has_patients(self.run.predictions)
 
     def metrics(self, split: Phase) -> list[MetricsLine]:
         """Return the records that its run has logged for a split."""

@@ -103,6 +103,14 @@ def headline(result: RunResult) -> str:
     return f"{result['accuracy']:.1%}" if "accuracy" in result else f"loss {result['loss']:.3f}"
 
 
+_HEADINGS = {
+    "cross": "Each model on every source",
+    "f1": "F1",
+    "loss": "Each model's loss on every source",
+    "seeds": "Over the seeds",
+}
+
+
 def tables_of(study: Study) -> list[Table]:
     """Return every table that the study has results for, the main one first."""
     rows = study.rows
@@ -118,7 +126,9 @@ def tables_of(study: Study) -> list[Table]:
         (_seed_table(rows), "seeds", "Accuracy in percent over the seeds."),
     ]
     others = [
-        Table(lines, name, f"{what} {setting}", notes) for lines, name, what in kinds if lines
+        Table(lines, name, f"{what} {setting}", notes, heading=_HEADINGS[name])
+        for lines, name, what in kinds
+        if lines
     ]
     lines = _main_table(rows)
     what = "Validation accuracy in percent, as the mean over the sources or classes."

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DsbError, printable
+from ...common.privacy import without_secrets
 from ...common.workspace import Workspace
 from ...download.host_loss import describe_hosts
 from ...readers.recipe import load_recipe, recipe_names
@@ -12,6 +13,7 @@ from ...store.manifest import SPLITS, Kind, Manifest
 from ...store.reader import BetonFile
 from ...store.source import Source
 from ...store.stored import RAW
+from ...writer.request import with_notes
 
 
 def _list_counts(counts: dict[str, int]) -> str:
@@ -67,7 +69,7 @@ def describe_origin(manifest: Manifest) -> list[str]:
             for repeat in origin["top_repeats"]
         )
         lines.append(f"most repeated: {repeats}")
-    return lines
+    return list(map(without_secrets, lines))
 
 
 def describe_workspace(root: Path) -> str:
@@ -106,7 +108,7 @@ def describe_source(source: Source) -> str:
     """Describe a source's sample, settings, origin and files, as `dsb inspect` prints them."""
     lines = [f"source: {source.name}, in {source.folder}"]
     if source.manifest:
-        lines += _describe_manifest(source, source.manifest)
+        lines += _describe_manifest(source, with_notes(source.manifest, source.folder))
     else:
         lines.append("settings and checksums: none recorded, as it has no manifest")
     for split in SPLITS:

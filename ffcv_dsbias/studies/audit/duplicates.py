@@ -1,15 +1,13 @@
 """The images that are one picture: found, counted and listed, with the leaks among them."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...common.files import write_bytes, write_text
 from ...report.parts.export import to_csv
 from ...store.groups import connected
-from ..pictures import Example, save_pictures
+from ..pictures import Example, zip_of_pictures
 from ..related.leaks import leaked
 from ..sides.sample import Sample
 from .result import Duplicate, DuplicateCounts, Leaks, Likeness
@@ -130,19 +128,19 @@ class Duplicates:
             ],
         )
 
-    def save(self, folder: Path, shown: Iterable[Example]) -> None:
-        """Write duplicates.csv, drop.txt and the pictures that the report shows."""
+    def files(self, shown: Iterable[Example]) -> dict[str, bytes]:
+        """Return duplicates.csv, drop.txt and the pictures that the report shows."""
         sample = self._sample
         header = [f"{fact}_{side}" for side in "ab" for fact in ("source", "split", "path")]
         lines: list[list[object]] = [[*header, *Likeness.__annotations__]]
         for pair, likeness in zip(self.rows, self.likenesses(None), strict=True):
             lines.append([*self._described(pair[0]), *self._described(pair[1]), *likeness.values()])
-        write_text(folder / DUPLICATES, to_csv(lines))
         paths = sorted(sample.paths[self._dropped]) if self._dropped.any() else []
-        write_bytes(
-            folder / DROP, "".join(f"{path}\n" for path in paths).encode(errors="surrogateescape")
-        )
-        save_pictures(folder / PICTURES, sample.image, (example["picture"] for example in shown))
+        return {
+            DUPLICATES: to_csv(lines).encode(errors="surrogateescape"),
+            DROP: "".join(f"{path}\n" for path in paths).encode(errors="surrogateescape"),
+            PICTURES: zip_of_pictures(sample.image, (example["picture"] for example in shown)),
+        }
 
     def _described(self, row: int) -> list[str]:
         """Return an image's source, its split if the source is a written one, and its path."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from tqdm.auto import tqdm
 
+from ...common.progress import tqdm
 from ...images.clean import sample_levels
 from ...selection.originals import Originals
 from ...store.phash import LEVEL_BINS, count_levels

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
+from ...common.progress import tqdm
 from ...selection.originals import Originals
 from ...stats.held_out import Classifier, HeldOut
 from ...stats.significance import accuracy_test

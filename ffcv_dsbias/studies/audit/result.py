@@ -133,6 +133,8 @@ class Audit(TypedDict):
         view: The view of them that was audited.
         images: The number of images of each.
         synthetic: Whether any source's images are made up.
+        has_patients: Whether any image is of a known patient.
+        commands: The command that compares these sources' pixels, if there is one.
         chance: The accuracy of a guess.
         metadata_method: How the metadata was tested: by compare's "cross_validation", or in format
             version 1 by one fit that was scored on the "validation_split".
@@ -165,6 +167,8 @@ class Audit(TypedDict):
     view: str
     images: dict[str, int]
     synthetic: bool
+    has_patients: bool
+    commands: list[str]
     chance: float
     metadata_method: Literal["cross_validation", "validation_split"]
     metadata_images: dict[str, int]
@@ -203,4 +207,10 @@ def upgraded(stored: dict[str, Any], out: str) -> Audit:
         stored["metadata_images"] = stored["images"]
         stored["metadata_p_value"] = None
         stored["format_version"] = 2
-    return cast(Audit, {"likenesses": [], "leaks": None, "skipped": {}, "written": True} | stored)
+    if "leaks" not in stored:
+        labels = stored["labels"] or {"patients": 0, "images": 0}
+        stored["has_patients"] = (
+            bool(stored["patient_overlap"]) or labels["patients"] < labels["images"]
+        )
+        stored |= {"likenesses": [], "leaks": None, "skipped": {}, "written": True, "commands": []}
+    return cast(Audit, stored)

@@ -15,6 +15,7 @@ from ...selection.patients import overlaps_of_sources, patient_numbers
 from ...selection.subsets import matched
 from ...store.caveats import describe_caveats
 from ...store.source import open_sources, settings_mismatch
+from ...writer.assemble.notes import without_names
 from ..labels.link import label_link
 from ..metadata import IMAGES_AUDITED
 from ..related.groups import FEWEST_GROUPS, groups_of, patients_of
@@ -29,12 +30,13 @@ from ..sides.inputs import (
     written_source,
 )
 from ..sides.sample import Sample, gather
-from .duplicates import Duplicates
+from ..verdict import command
+from .duplicates import DROP, DUPLICATES, Duplicates
 from .histograms import histograms
 from .metadata import MetadataAudit
 from .result import FORMAT_VERSION, Audit, Leaks, Matched
-from .section import AUDIT_FILE
-from .verdict import verdict
+from .section import AUDIT_FILE, PICTURES
+from .verdict import images_to_compare, verdict
 
 if TYPE_CHECKING:
     from ..related.copies import Pairs
@@ -85,6 +87,7 @@ def audit(
     sample = gather(_open(sources, view, root))
     name = folder_name(sample.sides, n, model)
     folder = Path(out).expanduser().absolute() if out else Workspace(root).audits / name
+    AUDIT_FILE.require_free(folder, [DUPLICATES, DROP, PICTURES])
     folder.mkdir(parents=True, exist_ok=True)
     searched, pairs, missing = _search(sample, n, model, root, device)
     duplicates = Duplicates(sample, searched, pairs)
@@ -94,10 +97,18 @@ def audit(
         related = np.concatenate([related, np.flatnonzero(searched)[pairs.rows]])
     content = _findings(sample, duplicates, leaks, sample.rows[related], n)
     content.update({"view": view, "out": str(folder)})
+    if len(sample.given_as) > 1:
+        options = {
+            "root": root,
+            "model": model != NO_MODEL and model,
+            "device": device != "auto" and device,
+        }
+        content["commands"] = [
+            command("compare", sample.given_as, options | {"n": images_to_compare(content)})
+        ]
     content["verdict"] = verdict(content).text
     with in_turn(folder / ".audit.lock"):
-        duplicates.save(folder, leaks["examples"])
-        AUDIT_FILE.save(folder, content)
+        AUDIT_FILE.save(folder, content, duplicates.files(leaks["examples"]))
         return cast(Audit, WithReport(AUDIT_FILE.load(folder), write_report(folder)))
 
 
@@ -158,7 +169,9 @@ def _findings(
     image_counts = {}
     for name, source in zip(names, sources, strict=True):
         assert source.manifest  # Originals has checked it
-        warnings += [f"{name}: {text}" for text in source.manifest.origin["warnings"]]
+        warnings += [
+            f"{name}: {text}" for text in without_names(source.manifest.origin)[0]["warnings"]
+        ]
         warnings += describe_caveats(name, sample.caveats[name])
         image_counts[name] = source.manifest.counts["train"] + source.manifest.counts["val"]
 
@@ -170,6 +183,8 @@ def _findings(
         view="plain",
         images=image_counts,
         synthetic=sample.is_synthetic,
+        has_patients=sample.has_patients,
+        commands=[],
         chance=1 / len(names),
         metadata_method="cross_validation",
         metadata_images=found.images,

@@ -62,6 +62,8 @@ def _make_section(audit: Audit, folder: Path, show_samples: bool) -> Section:
     labels = audit["labels"]
     if labels and len(labels["counts"]) > 1:
         parts[LABELS].tables.append(class_table(labels, "audit-classes", caveats))
+    if show_samples and METADATA in parts:  # they hold the user's paths
+        parts[METADATA].commands.extend(audit["commands"])
     overall = _overall_scores(audit)
     if overall:
         method = _METHODS[audit["metadata_method"]]
@@ -72,9 +74,9 @@ def _make_section(audit: Audit, folder: Path, show_samples: bool) -> Section:
         )
         lines = _score_table(audit, overall)
         parts[METADATA].tables.append(Table(lines, "audit", caption, caveats, heading="Each field"))
-    files = Section(
-        "The files", notes=audit["warnings"], draw_plots=lambda: _plots(audit), answer=""
-    )
+    # The warnings in an older audit may name files.
+    warnings = audit["warnings"] if show_samples or audit["leaks"] else []
+    files = Section("The files", notes=warnings, draw_plots=lambda: _plots(audit), answer="")
     heading, main = next(iter(found.items()))
     parts[heading].paragraphs[:] = main.paragraphs
     return Section(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ...common.workspace import view_name
 from ...runs.patient_overlap import describe_overlap
 from ...stats.significance import LEVEL
 from ..labels.wording import on_labels
@@ -112,7 +111,7 @@ def _on_metadata(audit: Audit) -> Verdict:
         "may come from how the files were made and not from what they show."
     )
     next_step = (
-        f"`{_compare_command(audit, is_faint=is_slight)}` tells how much of this shows in the "
+        "`dsb compare` tells how much of this shows in the "
         "pixels and whether the content differs too."
     )
     return Verdict(
@@ -136,14 +135,13 @@ def _on_no_sure_difference(audit: Audit, figures: str) -> Verdict:
         return Verdict(
             "Metadata may tell these sources apart, but the sample is too small to be sure: "
             f"{finding}",
-            f"{clear_fields}`{_compare_command(audit, is_faint=True)}` tests whether "
-            f"the pixels differ.{more}",
+            f"{clear_fields}`dsb compare` tests whether the pixels differ.{more}",
         )
     return Verdict(
         f"Metadata does not tell these sources apart: {finding}",
         "If a network does much better, it is using something else, such as content, colour or "
         "earlier processing that the files do not record. "
-        f"`{_compare_command(audit, is_faint=False)}` tests for those.{more}",
+        f"`dsb compare` tests for those.{more}",
     )
 
 
@@ -156,15 +154,16 @@ def _on_clear_fields(audit: Audit) -> Iterator[str]:
             yield f"The {FIELD_NAMES[name]} alone gives {figures}. "
 
 
-def _compare_command(audit: Audit, is_faint: bool) -> str:
-    """Return the command for these sources. A faint difference needs the audit's own images."""
-    names = [view_name(name, audit["view"]) for name in audit["sources"]]
-    words = ["dsb compare", *(names if audit["written"] else [])]
+def images_to_compare(audit: Audit) -> int | None:
+    """Return compare's --n where a faint difference needs the audit's own images, or else None."""
+    accuracy, p_value = audit["metadata_accuracy"], audit["metadata_p_value"]
+    if accuracy is None or p_value is None or p_value > LEVEL:
+        return None
+    is_faint = not audit["metadata_separates"] or accuracy - audit["chance"] < SLIGHT_LEAD * (
+        1 - audit["chance"]
+    )
     most = max(audit["metadata_images"].values())
-    by_default = min(max(audit["images"].values()), IMAGES_COMPARED)
-    if is_faint and audit["metadata_method"] == "cross_validation" and most != by_default:
-        words.append(f"--n {most}")
-    return " ".join(words)
+    return most if is_faint and most > IMAGES_COMPARED else None
 
 
 def _on_matching(audit: Audit) -> str:

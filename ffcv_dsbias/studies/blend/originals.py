@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...common.host import in_threads
+from ...common.progress import tqdm
 from ...common.workspace import Workspace
 from ...store.manifest import SPLITS
 from ...store.reader import BetonFile

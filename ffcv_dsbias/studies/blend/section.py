@@ -77,7 +77,7 @@ def _make_section(content: BlendScores, _folder: Path, _show_samples: bool) -> S
     for name, scores in models.items():
         n = sum(point["images"] for point in scores["alphas"])
         caption = f"What the model {name} names, in percent of n = {n:,} blends."
-        tables.append(Table(_table(name, scores), "blend", caption, notes))
+        tables.append(Table(_table(name, scores), "blend", caption, notes, heading=name))
     return Section("Blends", [text], tables, notes, lambda: [_plot(models)], answer=_answer(models))
 
 

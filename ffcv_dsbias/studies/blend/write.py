@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from PIL import Image
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...common.host import in_threads
+from ...common.progress import tqdm
 from ...common.stable_names import WORK_FORMAT, spelled_as
 from ...config.storage import Storage
 from ...images.encode import encode

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from tqdm.auto import tqdm
 
+from ...common.progress import tqdm
 from ...stats.permutation import DEALS, Block, Finding, permutation_test
 from ...stats.significance import LEVEL, holm
 from ..metadata import SURE_LEVEL

@@ -40,7 +40,7 @@ class Related:
         require_enough(sample, known)
         groups = known if independent else with_look_alikes(likeness, labels, known)
         places = set(zip(patients.tolist(), labels.tolist(), strict=True))
-        sides_of_patient = Counter(patient for patient, _ in places if patient is not None)
+        sides_of_patient = Counter(patient for patient, _ in places if patient)
         return cls(
             known,
             groups,

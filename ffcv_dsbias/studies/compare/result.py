@@ -123,6 +123,7 @@ class Comparison(Judgement, _WhenDescribed):
         shared_images: How many images have a duplicate in another source.
         shared_patients: How many patients' ids are in several sources.
         synthetic: Whether any source's images are made up.
+        has_patients: Whether any image is of a known patient.
         caveats: The counts in each source's manifest.
         chance: The accuracy of a guess.
         headline: The rung whose accuracy is quoted first.
@@ -159,6 +160,7 @@ class Comparison(Judgement, _WhenDescribed):
     shared_images: int
     shared_patients: int
     synthetic: bool
+    has_patients: bool
     caveats: dict[str, dict[str, int]]
     chance: float
     headline: str
@@ -187,6 +189,7 @@ def upgraded(stored: dict[str, Any]) -> Comparison:
     if stored["format_version"] == 1:
         lacking = {"look_alikes": False, "within_class": False, "labels": None, "p_value": None}
         stored = {**lacking, "skipped": {}, "caveats": {}, "layout_map": [], **stored}
+        stored["has_patients"] = bool(stored["shared_patients"])
         for subset in [*stored["pairs"], *stored["triples"]]:
             subset["p_value"] = None
         stored["format_version"] = 2

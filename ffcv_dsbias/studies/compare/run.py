@@ -1,7 +1,6 @@
 """`compare`: from names and paths to compare.json and its report."""
 
 import itertools
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from ..labels.balance import Balance
 from ..labels.link import label_link
 from ..labels.result import Labels
 from ..metadata import FIELD_NAMES, IMAGES_COMPARED, SURE_LEVEL, most_telling_field
-from ..pictures import save_pictures
+from ..pictures import zip_of_pictures
 from ..related.copies import colours
 from ..related.groups import FEWEST_GROUPS, groups_of, patients_of, renumbered
 from ..reports import write_report
@@ -31,11 +30,12 @@ from ..sides.inputs import Images, Several, each_given, folder_name, open_sides,
 from ..sides.sample import Sample, gather
 from ..verdict import in_words
 from . import siglip
-from .attribution.classifier import KeptClassifier
+from .attribution.classifier import CLASSIFIER, KeptClassifier
 from .attribution.run import attribute
 from .cause import Judge
 from .findings import examples_of, telling_properties, typical_images
 from .ladder import Ladder, classifiers_of
+from .next_step import next_step
 from .phrases import VOCABULARY, confirmed_phrases, read_phrases
 from .related import Related, require_enough
 from .result import Comparison, Judgement, Phrase, SizePoint, Subset, Typical
@@ -46,7 +46,7 @@ from .rungs.metadata import METADATA
 from .rungs.rung import Context
 from .rungs.table import MODEL_RUNGS, PIXELS, RUNGS
 from .rungs.traces import TRACES
-from .scores import save_images
+from .scores import IMAGES, as_parquet, images_table
 from .section import COMPARE_FILE, PICTURES
 from .verdict import verdict
 
@@ -142,6 +142,7 @@ def compare(
     whole = gather(sides)
     sample = _balanced(whole) if within_class else whole
     require_enough(sample, np.arange(len(sample)))
+    COMPARE_FILE.require_free(folder, [CLASSIFIER, IMAGES, PICTURES])
     folder.mkdir(parents=True, exist_ok=True)
     context = Context(sample, root, pretrained)
     missing: dict[str, str] = {}
@@ -165,12 +166,25 @@ def compare(
         comparison = _comparison(context, ladder, judge, related, labels, description)
         kept = KeptClassifier.fit(context, ladder)
     comparison.update({"within_class": within_class, "missing": missing, "out": str(folder)})
-    comparison.update(_next_step(comparison, sample, root))
+    shared = {"root": root, "model": model, "device": None if device == "auto" else device}
+    own = {
+        "n": n != IMAGES_COMPARED and n,
+        "independent": independent,
+        "within_class": within_class,
+    }
+    comparison["commands"], comparison["commands_note"] = next_step(
+        comparison, sample.given_as, shared, own
+    )
     comparison["verdict"] = verdict(comparison).text
     with in_turn(folder / ".compare.lock"):
-        kept.save(folder)
-        images = save_images(folder, sample, ladder)
-        page = _save(comparison, sample, folder)
+        images = images_table(sample, ladder)
+        beside = {
+            CLASSIFIER: kept.as_file(),
+            IMAGES: as_parquet(images),
+            PICTURES: _pictures(comparison, sample),
+        }
+        COMPARE_FILE.save(folder, comparison, beside)
+        page = write_report(folder)
         return ComparisonResult(COMPARE_FILE.load(folder), page, images, root, device)
 
 
@@ -212,30 +226,6 @@ def _link(sample: Sample, groups: np.ndarray | None) -> Labels | None:
     if groups is None:
         groups = groups_of(patients_of(sample.originals), sample.originals.twins())[sample.rows]
     return label_link(sample.names, sample.labels, sample.classes, groups)
-
-
-def _next_step(comparison: Comparison, sample: Sample, root: Path) -> Any:
-    """Return a comparison's `commands` and `commands_note`."""
-    places = [str(side.source.folder) if side.is_written else side.path for side in sample.sides]
-    if comparison["cause"] == "none" or not all(places):
-        return {}
-    given = [*map(str, places), "--root", str(root)]
-    labels = comparison["labels"]
-    if labels and labels["linked"]:
-        commands = [["dsb", "repair", *given, "--out", "repaired"]]
-        note = "This writes a copy in which the source no longer predicts the label."
-        if not comparison["within_class"]:
-            commands.append(["dsb", "compare", *given, "--within-class"])
-            note += " The second command tests the sources with the class held fixed."
-    elif comparison["cause"] != "history" and comparison["phrases"] is None:
-        commands = [["dsb", "compare", *given, "--describe"]]
-        note = "This says in words what each source shows more of."
-    else:
-        commands = [["dsb", "audit", *given]]
-        note = (
-            "This looks for leaks among all the images, and plots the files' sizes and qualities."
-        )
-    return {"commands": list(map(shlex.join, commands)), "commands_note": note}
 
 
 def _comparison(
@@ -283,6 +273,7 @@ def _comparison(
         shared_images=related.shared_images,
         shared_patients=related.shared_patients,
         synthetic=sample.is_synthetic,
+        has_patients=sample.has_patients,
         caveats=sample.caveats,
         chance=chance,
         headline=headline,
@@ -353,11 +344,8 @@ def _describe(
     return _Description(phrases, len(tried))
 
 
-def _save(comparison: Comparison, sample: Sample, folder: Path) -> Path:
-    """Write the pictures, compare.json and the report, and return the report's path."""
+def _pictures(comparison: Comparison, sample: Sample) -> bytes:
+    """Return the zip of the images that the report shows."""
     strips = list(comparison["typical"].get("images", {}).values())
     strips += [item["examples"] for item in comparison["phrases"] or ()]
-    rows = (entry["picture"] for strip in strips for entry in strip)
-    save_pictures(folder / PICTURES, sample.image, rows)
-    COMPARE_FILE.save(folder, comparison)
-    return write_report(folder)
+    return zip_of_pictures(sample.image, (entry["picture"] for strip in strips for entry in strip))

@@ -1,13 +1,12 @@
 """images.parquet: each compared image, with what every rung made of it."""
 
-from pathlib import Path
+import io
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import softmax
 
 from ...common.errors import printable
-from ...common.files import atomic_path
 from ..sides.sample import Sample
 from .ladder import Ladder
 
@@ -15,8 +14,8 @@ IMAGES = "images.parquet"
 FORMAT_VERSION = 1
 
 
-def save_images(folder: Path, sample: Sample, ladder: Ladder) -> pa.Table:
-    """Save a row for each image, with its held-out probability of each source by each rung."""
+def images_table(sample: Sample, ladder: Ladder) -> pa.Table:
+    """Return a row for each image, with its held-out probability of each source by each rung."""
     columns = {
         "source": [printable(sample.names[label]) for label in sample.labels],
         "path": [path.encode(errors="backslashreplace").decode() for path in sample.paths],
@@ -27,7 +26,10 @@ def save_images(folder: Path, sample: Sample, ladder: Ladder) -> pa.Table:
         probabilities = softmax(ladder.logits(rung.name), axis=1).astype("f4")
         for name, column in zip(sample.names, probabilities.T, strict=True):
             columns[f"{rung.name}:{printable(name)}"] = column
-    table = pa.table(columns, metadata={"format_version": str(FORMAT_VERSION)})
-    with atomic_path(folder / IMAGES) as partial, partial.open("wb") as file:
-        pq.write_table(table, file)
-    return table
+    return pa.table(columns, metadata={"format_version": str(FORMAT_VERSION)})
+
+
+def as_parquet(table: pa.Table) -> bytes:
+    """Return the content of a table's file."""
+    pq.write_table(table, file := io.BytesIO())
+    return file.getvalue()

@@ -62,8 +62,8 @@ def _make_section(comparison: Comparison, folder: Path, show_samples: bool) -> S
             "of the images and tested on the other half, at a false discovery rate of 5%. The "
             f"shipped vocabulary is model-written. {_AUROC}"
         )
-        lines = _phrase_table(comparison["phrases"])
-        tables.append(Table(lines, "phrases", caption, caveats, heading="In words"))
+        lines, shown = _phrase_table(comparison["phrases"])
+        tables.append(Table(lines, "phrases", caption, caveats, heading="In words", shown=shown))
     long_tables = []
     for kind, subsets in (("pair", comparison["pairs"]), ("triple", comparison["triples"])):
         if len(subsets) > 1:
@@ -80,6 +80,8 @@ def _make_section(comparison: Comparison, folder: Path, show_samples: bool) -> S
     commands = comparison["commands"] if show_samples else []  # they hold the user's paths
     if commands and comparison["commands_note"]:
         paragraphs.append(comparison["commands_note"])
+    elif comparison["cause"] == "content":
+        paragraphs.append("`dsb compare --describe` says in words what each source shows more of.")
     return Section(
         f"Comparison of {', '.join(comparison['sources'])}",
         paragraphs,
@@ -129,12 +131,15 @@ def _property_table(properties: list[TellingProperty]) -> ReportTable:
     return [["property", "AUROC"], *rows]
 
 
-def _phrase_table(phrases: list[Phrase]) -> ReportTable:
-    rows = []
+def _phrase_table(phrases: list[Phrase]) -> tuple[ReportTable, int]:
+    """Return all the phrases with each source's clearest first, and the number of those."""
+    best, rest = [], []
     for source in dict.fromkeys(item["source"] for item in phrases):
-        best = [item for item in phrases if item["source"] == source][:_PHRASES_IN_THE_TABLE]
-        rows += [[item["phrase"], source, f"{item['auroc']:.2f}"] for item in best]
-    return [["phrase", "fits better", "AUROC"], *rows]
+        own = (item for item in phrases if item["source"] == source)
+        rows = [[item["phrase"], source, f"{item['auroc']:.2f}"] for item in own]
+        best += rows[:_PHRASES_IN_THE_TABLE]
+        rest += rows[_PHRASES_IN_THE_TABLE:]
+    return [["phrase", "fits better", "AUROC"], *best, *rest], len(best)
 
 
 def _subset_table(heading: str, subsets: list[Subset], headline: str) -> ReportTable:

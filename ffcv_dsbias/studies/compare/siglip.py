@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from ...common.errors import import_extra
 from ...common.feature_cache import cached_features
+from ...common.progress import tqdm
 from ...common.workspace import Workspace
 from ...models.numerics.precision import Precision
 from ..sides.cache import cache_name, features_of

@@ -1,16 +1,16 @@
 """`dsb explain`: Grad-CAM on a finished classifier or probe, through TorchCAM."""
 
 import dataclasses
+import io
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, import_extra
-from ...common.files import atomic_path
+from ...common.progress import tqdm
 from ...inference.trained_run import TrainedRun
 from ...loader.transforms.pictures import as_pictures
 from ...models.layers import MapLayers, map_layers
@@ -134,8 +134,8 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
                 counts[label] += 1
             bar.update(len(images))
 
-    with atomic_path(run.folder.path / MAPS) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, mean_last=mean_last, mean_average=mean_average, **shown_arrays)
+    file = io.BytesIO()
+    np.savez_compressed(file, mean_last=mean_last, mean_average=mean_average, **shown_arrays)
     content: Explanation = {
         "arch": config.network,
         "sources": list(names),
@@ -143,4 +143,4 @@ def explain(run: TrainedRun, n_shown: int, n_averaged: int) -> None:
         "averaged": dict(zip(names, counts, strict=True)),
         "images": shown_images,
     }
-    GRADCAM_FILE.save(run.folder.path, content)
+    GRADCAM_FILE.save(run.folder.path, content, {MAPS: file.getvalue()})

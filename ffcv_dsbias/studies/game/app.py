@@ -6,6 +6,7 @@ import secrets
 import threading
 import time
 import zlib
+from collections.abc import Sequence
 from typing import Any, Literal, NoReturn
 from urllib.parse import urlsplit
 
@@ -58,6 +59,7 @@ class Game:
         loaders = [PackageLoader(str(package)) for package in (__package__, page.__package__)]
         app.jinja_env.loader = ChoiceLoader(loaders)
         app.jinja_env.filters["data_uri"] = page.data_uri
+        app.jinja_env.filters["with_code"] = page.with_code
         app.jinja_env.filters["digest"] = digest
         app.jinja_env.globals |= {
             "version": VERSION,
@@ -155,15 +157,21 @@ class Game:
     def answer(self) -> Any:
         """Store the answer to the current question.
 
-        An answer to an earlier one, as from a second click or another tab, changes nothing.
+        Another answer to an earlier one, as from a stale tab, is refused.
         """
         player = self._sender()
         source = request.form.get("source", "")
         if source not in self._pictures.names:
             abort(400)
-        if player and player["position"] and _form_text("position") == str(player["position"]):
-            self._refuse_unseen(player, player["position"])
-            self._file.answer(player["id"], player["position"], source)
+        if not player:
+            _refuse("left", None)
+        position = request.form.get("position", 0, int)
+        if position and position == player["position"]:
+            self._refuse_unseen(player, position)
+            self._file.answer(player["id"], position, source)
+        is_asked = 0 < position <= len(self._images)
+        if not is_asked or self._file.question(player["id"], position)["answer"] != source:
+            _refuse("answered", player)
         return redirect("/", 303)
 
     def _refuse_unseen(self, player: CurrentPlayer, position: int) -> None:
@@ -178,8 +186,13 @@ class Game:
     def finish(self) -> Any:
         """Store the answers to the closing questions, once the player has named every image."""
         player = self._sender()
+        form = _closing_form(self._pictures.names)
         if player and player["position"] is None:
-            self._file.save_closing(player["id"], _closing_form(self._pictures.names))
+            self._file.save_closing(player["id"], form)
+            player = self._player()
+        if not player or player["closing"] != form:
+            typed = filter(None, [*form["patterns"].values(), form["comments"]])
+            _refuse("closed" if player else "left", player, list(typed))
         return redirect("/", 303)
 
     def leave(self) -> Any:
@@ -235,9 +248,10 @@ class Game:
             )
 
 
-def _refuse(reason: str, player: CurrentPlayer | None) -> NoReturn:
-    """End the request with a page that says why the form was not stored."""
-    abort(flask.Response(flask.render_template("refused.html", reason=reason, player=player), 409))
+def _refuse(reason: str, player: CurrentPlayer | None, typed: Sequence[str] = ()) -> NoReturn:
+    """End the request with a page that says why the form was not stored, and what was `typed`."""
+    text = flask.render_template("refused.html", reason=reason, player=player, typed=typed)
+    abort(flask.Response(text, 409))
 
 
 def _closing_form(sources: list[str]) -> ClosingForm:

@@ -121,11 +121,12 @@ class Tally(Player):
 
 
 class Question(TypedDict):
-    """A question's `source`, the index of its `image`, and when that was last `shown`."""
+    """A question's `source`, its `image`'s index, when that was last `shown`, and its `answer`."""
 
     source: str
     image: int
     shown: float | None
+    answer: str | None
 
 
 class GameFile:
@@ -196,7 +197,8 @@ class GameFile:
     def question(self, player: int, position: int) -> Question:
         """Return the question at a position in a player's order."""
         with self._open() as database:
-            query = "select source, image, shown from questions where player = ? and position = ?"
+            columns = "source, image, shown, answer"
+            query = f"select {columns} from questions where player = ? and position = ?"
             return cast(Question, dict(database.execute(query, [player, position]).fetchone()))
 
     def mark_shown(self, player: int, position: int) -> None:

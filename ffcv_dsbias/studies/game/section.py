@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...report.parts.cells import ReportTable, percent
+from ...report.parts.export import to_csv
 from ...report.parts.section import Section, SectionFile
 from ...report.parts.table import Table
 from .game_file import GAME, ClosingForm, GameFile, RunScore, Setup, Tally
@@ -52,11 +53,26 @@ def _make_section(game: Answers, _folder: Path, show_samples: bool) -> Section:
     if finished and show_samples:
         paragraphs += _remarks(finished)
         caption = f"Each participant's accuracy in percent at {task}."
-        tables.append(Table(_participant_table(finished), "participants", caption, caveats))
+        lines = _participant_table(finished)
+        whole = _with_remarks(lines, finished, game["sources"])
+        tables.append(
+            Table(
+                lines,
+                "participants",
+                caption,
+                caveats,
+                heading="Each participant",
+                csv=to_csv(whole),
+            )
+        )
     uncounted = list(filter(_why_not_counted, players))
     if uncounted and show_samples:
         caption = f"The players who are not counted, at {task}."
-        tables.append(Table(_uncounted_table(uncounted), "not-counted", caption, caveats))
+        tables.append(
+            Table(
+                _uncounted_table(uncounted), "not-counted", caption, caveats, heading="Not counted"
+            )
+        )
 
     notes = _notes(game, len(people), finished)
     caption = f"Accuracy in percent at {task}."
@@ -66,7 +82,15 @@ def _make_section(game: Answers, _folder: Path, show_samples: bool) -> Section:
         tables,
         notes,
         lambda: [_plot(accuracies, baselines, game["run"])],
-        long_tables=[Table(_score_table(game, accuracies, baselines), "game", caption, notes)],
+        long_tables=[
+            Table(
+                _score_table(game, accuracies, baselines),
+                "game",
+                caption,
+                notes,
+                heading="People and baselines",
+            )
+        ],
         answer=_answer(game, accuracies, chance),
     )
 
@@ -156,14 +180,24 @@ def _remarks(players: list[_Player]) -> list[str]:
 
 
 def _participant_table(players: list[_Player]) -> ReportTable:
-    header = ["participant", "accuracy", "vision research", "expects of a network"]
+    header = ["participant", "accuracy", "vision research", "expects of a network", "found it"]
     table = [[*header, "number", "started, UTC"]]
     for player in players:
         accuracy = percent(_accuracy(player))
         experience = player["form"].get("experience", "")
-        expected = player["form"]["expected"]
-        table.append([player["label"], accuracy, experience, expected, *_number_and_start(player)])
+        said = [experience, player["form"]["expected"], player["form"].get("difficulty", "")]
+        table.append([player["label"], accuracy, *said, *_number_and_start(player)])
     return table
+
+
+def _with_remarks(table: ReportTable, players: list[_Player], sources: list[str]) -> ReportTable:
+    """Return the participants' table with a column for each thing that they could remark on."""
+    header, *lines = table
+    whole = [[*header, *(f"on {name}" for name in sources), "comments"]]
+    for line, player in zip(lines, players, strict=True):
+        patterns = (player["form"]["patterns"].get(name, "") for name in sources)
+        whole.append([*line, *patterns, player["form"]["comments"]])
+    return whole
 
 
 def _uncounted_table(players: list[_Player]) -> ReportTable:

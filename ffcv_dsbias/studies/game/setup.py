@@ -38,7 +38,8 @@ def open_game(
     changes = changed_data(record.fingerprints, fingerprints) if record else []
     if changes:
         raise DsbError(f"Since that run, {' and '.join(changes)}. Give the --root that it used.")
-    folder = out or Workspace(root).games / "+".join(config.data.stored)[:_MAX_FOLDER_NAME]
+    folder = out or _default_folder(Workspace(root).games, config.data.stored)
+    pictures.names = _in_the_games_order(pictures.names, GameFile(folder))
     images = _choose_images(pictures, GameFile(folder), count, seed)
 
     task: Task = {
@@ -62,6 +63,26 @@ def open_game(
         setup["run"] = _score_run(RunFolder(run), pictures, images)
     file.replace_setup(setup)
     return file, pictures
+
+
+def _default_folder(games: Path, sources: Sequence[str]) -> Path:
+    """Return the folder of these sources' game, in whichever order they were first given."""
+    parts = sorted("+".join(sources).split("+"))
+    begun = (
+        folder for folder in sorted(games.glob("*")) if sorted(folder.name.split("+")) == parts
+    )
+    given = games / "+".join(sources)[:_MAX_FOLDER_NAME]
+    return (
+        given
+        if given.exists()
+        else next(begun, games / "+".join(sorted(sources))[:_MAX_FOLDER_NAME])
+    )
+
+
+def _in_the_games_order(names: list[str], file: GameFile) -> list[str]:
+    """Return the classes as a game that has begun has them, and else sorted."""
+    stored = file.read_setup()["sources"] if file.has_players() else []
+    return stored if sorted(stored) == sorted(names) else sorted(names)
 
 
 def _choose_images(
@@ -123,9 +144,8 @@ def _score_run(run: RunFolder, pictures: Pictures, images: list[tuple[str, int]]
     """Return the name of a run's network, and its accuracy on the game's images that it scored."""
     columns = load_predictions(run.predictions)
     files = pictures.splits["val"].files
+    classes = list(files)
     asked = {(source, files[source].numbers[position]) for source, position in images}
     rows = zip(columns["source"], columns["index"], columns["logits"].argmax(axis=1), strict=True)
-    is_right = [
-        pictures.names[pred] == source for source, index, pred in rows if (source, index) in asked
-    ]
+    is_right = [classes[pred] == source for source, index, pred in rows if (source, index) in asked]
     return {"network": run.read_result()["network"], "accuracy": float(np.mean(is_right))}

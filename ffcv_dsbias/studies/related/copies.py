@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from tqdm.auto import tqdm
 
+from ...common.progress import tqdm
 from ...stats.neighbours import nearest, standardised, unit_rows
 from ...store.groups import duplicate_pairs
 from ..sides.sample import Sample

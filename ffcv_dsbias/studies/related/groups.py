@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ...readers.patients import patient_id
 from ...selection.originals import Originals
 from ...stats.neighbours import nearest, standardised, unit_rows
 from ...store.groups import connected, equal_neighbours
@@ -18,8 +17,9 @@ _MUTUAL_VARIANCE = 1.6  # many nearest neighbours are each other's, and so count
 
 
 def patients_of(originals: Originals) -> np.ndarray:
-    """Return each row's patient id in its one form, or None."""
-    return np.array([patient_id(text) if text else None for text in originals["group"]], object)
+    """Return each row's patient, or ""."""
+    sources = originals.sources
+    return np.concatenate([one.patients(split) for split in ("val", "train") for one in sources])
 
 
 def groups_of(patients: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -27,7 +27,7 @@ def groups_of(patients: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
     Equal ids in two sources are joined too, since both may have come from one table.
     """
-    known = np.flatnonzero([patient is not None for patient in patients])
+    known = np.flatnonzero(patients != "")
     same_patient = known[equal_neighbours(patients[known].astype(str))]
     return connected(len(patients), np.concatenate([pairs, same_patient]))
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...common.files import write_text
+from ...common.progress import tqdm
 from ...readers import names
 from ...readers.places.paths import open_location
 from ...readers.walk import Walk

@@ -13,7 +13,7 @@ from ...common.workspace import StrPath, Workspace, resolve_root
 from ...loader.device import find_device
 from ...readers.locate import is_dataset
 from ...report.notebook import WithReport
-from ...report.write import PAGE
+from ...report.parts.output import PAGE
 from ..compare.rungs.rung import Context
 from ..labels.balance import Balance
 from ..related.copies import find_pairs

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from ...common.feature_cache import cached_features
 from ...common.host import allowed_cores, in_threads
+from ...common.progress import tqdm
 from ...common.workspace import Workspace
 from ...store.reader import BetonFile
 from ...store.source import fingerprint

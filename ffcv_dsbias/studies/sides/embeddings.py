@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, WeightsUnavailable, say_once
+from ...common.progress import tqdm
 from ...config.input_spec import InputSpec
 from ...config.loading import config_from
 from ...runs.backbone_runs import find_backbone_run

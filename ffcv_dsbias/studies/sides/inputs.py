@@ -12,6 +12,7 @@ import numpy as np
 
 from ...common.errors import DamagedFileError, DsbError, did_you_mean
 from ...common.files import in_turn, write_text
+from ...common.privacy import public_url, without_secrets
 from ...common.workspace import StrPath, Workspace
 from ...config.storage import Storage
 from ...download.network import Network
@@ -71,6 +72,8 @@ class Side:
         """Return where some of its images lie, or their keys if that is not known."""
         if self.listed:
             return [self.listed[int(key.rpartition("/")[2])] for key in keys]
+        if self.path and is_remote(self.path):
+            return [key if "://" in key else f"{public_url(self.path)}/{key}" for key in keys]
         location = open_location(self.path) if self.path else None
         return [location.path(key) if location and "://" not in key else key for key in keys]
 
@@ -109,7 +112,12 @@ def open_sides(
     if manifest := next(manifests, None):
         storage = Storage.from_settings(manifest.settings)
     storage = storage or Storage.parse()
-    names = _short_names([place or f"set {number + 1}" for number, place in enumerate(places)])
+    names = _short_names(
+        [
+            public_url(place) if place and is_remote(place) else place or f"set {number + 1}"
+            for number, place in enumerate(places)
+        ]
+    )
     sides = []
     for (name, images), source, place, short in zip(given, written, places, names, strict=True):
         if source:
@@ -148,7 +156,10 @@ def require_one_storage(sides: Sequence[Side]) -> None:
 
 def folder_name(sides: Sequence[Side], *options: object) -> str:
     """Return a name for a result that changes with the sides' places and images, or the options."""
-    inputs = [(side.name, side.path, [*map(fingerprint, side.files.values())]) for side in sides]
+    inputs = [
+        (side.name, without_secrets(side.path or ""), [*map(fingerprint, side.files.values())])
+        for side in sides
+    ]
     digest = hashlib.sha256(ascii([inputs, options]).encode()).hexdigest()
     names = re.sub(r"[^\w.+-]+", "_", "+".join(side.name for side in sides)).lstrip(".")
     return f"{names.encode()[:_LONGEST_NAMES].decode(errors='ignore')}-{digest[:8]}"
@@ -203,8 +214,9 @@ def _refuse_repeats(arguments: Sequence[Images], places: Sequence[str | None]) -
 
 def _sampled(path: str, root: Path, n: int | None, storage: Storage, own_split: str = "") -> Source:
     """Return a sample of a path. An earlier one will do if it is whole and no file has changed."""
-    request = ascii([path, n, storage, own_split]).encode()
-    stem = re.sub(r"[^\w.+-]+", "_", Path(path).name).strip("._+-")[:_LONGEST_STEM] or "images"
+    public = public_url(path) if is_remote(path) else path
+    request = ascii([public, n, storage, own_split]).encode()
+    stem = re.sub(r"[^\w.+-]+", "_", Path(public).name).strip("._+-")[:_LONGEST_STEM] or "images"
     name = f"{stem}-{hashlib.sha256(request).hexdigest()[:10]}"
     folder = Workspace(root).source(name)
     with in_turn(folder.with_name(f".{name}.study.lock")):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from ...common.privacy import without_secrets
 from ...selection.class_matching import match_names
 from ...selection.originals import Originals
 from ...store.labels import class_names
@@ -122,6 +123,21 @@ class Sample:
             for own in counts:
                 del own["resized"]
         return dict(zip(self.names, counts, strict=True))
+
+    @property
+    def has_patients(self) -> bool:
+        """Whether any image is of a known patient."""
+        return any(self["group"])
+
+    @property
+    def given_as(self) -> list[str]:
+        """The words that give a command these sides, or none if some are objects in Python."""
+        places = [str(side.source.folder) if side.is_written else side.path for side in self.sides]
+        return (
+            list(dict.fromkeys(without_secrets(place) for place in places if place))
+            if all(places)
+            else []
+        )
 
     @property
     def is_synthetic(self) -> bool:

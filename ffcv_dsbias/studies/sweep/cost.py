@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
+from ...common.progress import tqdm
 from ...common.workspace import view_name
 from ...config.schedule import stages
 from ...config.schema import KEYS, Config

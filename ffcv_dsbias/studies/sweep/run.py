@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,7 +91,8 @@ def run_sweep(settings: Settings, estimate: bool, launcher: str) -> Path:
             run.collect()
             ended.append(run)
             _say(f"[{len(ended)}/{len(due)}] {_outcome(run)}")
-            write_report(folder, tables_only=True)
+            with suppress(DsbError):  # an edited table must not stop the runs. The end names it.
+                write_report(folder, tables_only=True)
 
         if due and cluster:
             run_on_slurm(due, cluster, report)

@@ -71,7 +71,7 @@ def _make_section(anatomy: Anatomy, _folder: Path, _show_samples: bool) -> Secti
     caption = (
         f"Percentage of an image in each class, by {anatomy['masks']}, on n = {n} images a source."
     )
-    tables = [Table(table, "anatomy", caption, notes)]
+    tables = [Table(table, "anatomy", caption, notes, heading="The shares of the image")]
     return Section(
         "Anatomy", [text], tables, notes, lambda: [_plot(shares)], answer=_answer(shares)
     )

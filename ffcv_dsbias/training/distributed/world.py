@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError, say_once
+from ...common.progress import tqdm
 from ...config.schema import Config
 from ...loader.device import find_device, resolve_auto
 from ...loader.ranks import shard

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from sklearn.metrics import balanced_accuracy_score
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from ...common.errors import DsbError
 from ...common.feature_cache import cached_features
 from ...common.files import atomic_path
+from ...common.progress import tqdm
 from ...loader.stream import Stream
 from ...models.probe_heads import ProbeHeads
 from ...runs.result import ClassifierScores, Head, Work

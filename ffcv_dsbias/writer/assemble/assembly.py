@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ...common.errors import say_once
 from ...common.files import start_sync, write_text
 from ...common.host import in_threads
+from ...common.progress import tqdm
 from ...store.digest import Digest
 from ...store.manifest import SPLITS, FileChecksums
 from ...store.writer import BetonWriter, first_place, next_place

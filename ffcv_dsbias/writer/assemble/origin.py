@@ -1,11 +1,13 @@
 """The manifest's `origin`: what was found in a source, apart from where it lay."""
 
+import itertools
 import os
 from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 
+from ...common.privacy import id_span
 from ...config.storage import Storage
 from ...download.host_loss import host_loss
 from ...readers.containers import CONTAINERS
@@ -19,6 +21,8 @@ from ..scan.progress import FOLDER, URLS
 from ..scan.reading import rows_without_file, split_warnings, table_warnings
 from ..scan.scanner import Scan
 from .caveats import count_caveats
+from .notes import Notes, without_names
+from .table import public_form
 
 _KEYS_FOR_VARIANT = 5000  # from each end of the ranking
 _TOP_REPEATS = 5
@@ -31,8 +35,8 @@ def describe_origin(
     items: dict[str, pa.Table],
     class_warnings: list[str],
     storage: Storage,
-) -> Origin:
-    """Return the manifest's `origin`. `records` and `items` are those of the drawn images."""
+) -> tuple[Origin, Notes]:
+    """Return the manifest's `origin` and the notes. `records` and `items` are of the draw."""
     contents = scan.contents
     progress = scan.progress
     all_records = np.concatenate(list(records.values()))
@@ -52,7 +56,12 @@ def describe_origin(
         *_loss_warnings(scan, drawn, examples),
         *host_warnings,
     ]
-    return {
+    patients = {
+        os.fsdecode(name)
+        for table in items.values()
+        for name in table["group"].unique().to_pylist()
+    }
+    origin: Origin = {
         "layouts": sorted(map(_layout_name, progress.layouts)),
         "variant": contents.recipe.variant_of(keys),
         "split_by": _split_by(scan, items),
@@ -68,6 +77,10 @@ def describe_origin(
         "caveats": count_caveats(all_records, storage.as_encoded),
         "warnings": warnings,
     }
+    if any(patients):
+        origin["patient_span"] = id_span(patients)
+    shards = (key for key, unit in progress.units.items() if unit.kind != FOLDER)
+    return without_names(origin, [*shards, *itertools.chain(*progress.examples.values())])
 
 
 def _hosts(scan: Scan, drawn: Drawn) -> tuple[list[HostLoss], list[str]]:
@@ -129,5 +142,7 @@ def _top_repeats(
             for index in np.flatnonzero(records[split]["sha256"] == np.void(digest)).tolist():
                 key = items[split]["key"][index].as_py().decode(errors="backslashreplace")
                 copies = drawn.repeats[digest]
-                repeats.append(Repeat(key=key, sha256=digest.hex(), copies_skipped=copies))
+                repeats.append(
+                    Repeat(key=public_form(key), sha256=digest.hex(), copies_skipped=copies)
+                )
     return repeats

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...common.privacy import pseudonym, public_url
 from ...store.manifest import SAMPLES, SPLITS, FileChecksums
+from ...store.patient_key import PATIENT_KEY, patient_key
 from ...store.samples import SCHEMA, save_samples
 
 LABEL = pa.field("label", pa.string())
@@ -28,7 +30,9 @@ def save_table(
         for split in SPLITS:
             for start in range(0, len(records[split]), _ROWS_AT_ONCE):
                 rows = records[split][start : start + _ROWS_AT_ONCE]
-                columns = _columns(split, start, rows, items[split].slice(start, len(rows)))
+                part = items[split].slice(start, len(rows))
+                columns = _columns(split, start, rows)
+                columns |= public_columns(_as_text(part["key"]), _as_text(part["group"]), partial)
                 if classes:
                     numbers = labels[split][start : start + len(rows)]
                     columns[LABEL.name] = [classes[number] for number in numbers]
@@ -37,12 +41,24 @@ def save_table(
     return save_samples(partial / SAMPLES, parts(), SCHEMA.append(LABEL) if classes else SCHEMA)
 
 
-def _columns(split: str, start: int, records: np.ndarray, items: pa.Table) -> dict[str, Any]:
-    groups = items["group"].to_pylist()
+def public_form(key: str) -> str:
+    """Return a key as a samples table has it."""
+    return public_url(key) if "://" in key else key
+
+
+def public_columns(keys: list[str], patients: list[str], partial: Path) -> dict[str, list[Any]]:
+    """Return the columns `key` and `group` as they may be shared, for the source in `partial`."""
+    groups: list[str | None] = [None] * len(patients)
+    if any(patients):
+        secret = patient_key(partial.with_name(PATIENT_KEY))
+        groups = [pseudonym(patient, secret) or None for patient in patients]
+    return {"key": list(map(public_form, keys)), "group": groups}
+
+
+def _columns(split: str, start: int, records: np.ndarray) -> dict[str, Any]:
     return {
         "split": [split] * len(records),
         "index": np.arange(start, start + len(records)),
-        "key": _as_text(items["key"]),
         "sha256": [digest.hex() for digest in records["sha256"].tolist()],
         "width": records["width"].astype(np.int64),
         "height": records["height"].astype(np.int64),
@@ -51,13 +67,9 @@ def _columns(split: str, start: int, records: np.ndarray, items: pa.Table) -> di
         "phash": records["phash"].tolist(),
         "format": records["format"].astype(str),
         "jpeg_quality": [quality or None for quality in records["jpeg_quality"].tolist()],
-        "group": [group.decode(errors="backslashreplace") or None for group in groups],
     }
 
 
-def _as_text(names: pa.ChunkedArray) -> Any:
+def _as_text(names: pa.ChunkedArray) -> list[str]:
     """Decode a column of names. Bytes that are no UTF-8 are shown as escapes."""
-    try:
-        return names.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return [name.decode(errors="backslashreplace") for name in names.to_pylist()]
+    return [name.decode(errors="backslashreplace") for name in names.to_pylist()]

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ...readers.patients import patient_id
+from ...common.privacy import patient_id
 from ...store.phash import HashIndex
 from ..scan.progress import Examples
 from ..scan.ranking import Ranking

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...common.errors import DsbError
-from ...readers.patients import patient_id
+from ...common.privacy import patient_id
 from ...store.groups import connected, equal_neighbours
 from ...store.phash import HashIndex, near_pairs
 from ..scan.ranking import End, rank_of

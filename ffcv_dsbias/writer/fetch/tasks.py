@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from tqdm.auto import tqdm
 
-from ...common.host import allowed_cores, seconds_between_progress
+from ...common.host import allowed_cores
+from ...common.progress import tqdm
 from ...config.storage import Storage
 from ...download.network import Network
 from ...download.schedule import limited_as
@@ -141,6 +141,5 @@ class _FetchPart:
         ):
             due = journal.unknown(self.candidates)
             if len(due):
-                interval = seconds_between_progress()
-                with tqdm(total=len(due), unit="image", mininterval=interval) as bar:
+                with tqdm(total=len(due), unit="image") as bar:
                     fetcher.fetch(due, None, lambda records: bar.update(len(records)))

@@ -22,7 +22,8 @@ from ...store.manifest import SAMPLES, FileChecksums, Likeness, Origin
 from ...store.samples import save_samples
 from ...store.stored import RAW
 from ..assemble.assembly import Assembly, SegmentsGone
-from ..assemble.table import LABEL
+from ..assemble.notes import Notes, without_names
+from ..assemble.table import LABEL, public_columns
 from ..fetch.journal import NO_RECORD, USABLE, Journal
 from ..means import Means
 from ..scan.scanner import ScanSpec
@@ -70,7 +71,7 @@ class LikeJob:
         """How the template's images are stored."""
         return Storage.from_settings(self.template.manifest.settings)
 
-    def run(self, work: Path, partial: Path) -> None:
+    def run(self, work: Path, partial: Path) -> Notes:
         """Write the source's files into `partial`. `work` holds what an earlier call got done."""
         template = self.template
         labels = template.labels()
@@ -90,14 +91,16 @@ class LikeJob:
         differing = int((records["crc"] != template.samples["crc"].to_numpy()).sum())
         self._check_labels(checksums, differing)
         manifest = template.manifest
+        origin, notes = without_names(self._origin(found_by, differing))
         dataclasses.replace(
             manifest,
             name=self.name,
             counts=manifest.counts | {"stored_raw": int((records["mode"] == RAW).sum())},
-            origin=self._origin(found_by, differing),
+            origin=origin,
             checksums={**checksums, SAMPLES: self._save_table(partial, records, labels)},
         ).save(partial)
         self.missing_file.unlink(missing_ok=True)
+        return notes
 
     def _find(self, journal: Journal, partial: Path) -> tuple[np.ndarray, Counter[str]]:
         """Return the record of each of the template's rows, and how many each search found."""
@@ -192,5 +195,7 @@ class LikeJob:
         classes = self.template.manifest.classes
         if classes and LABEL.name not in samples.column_names:
             samples = samples.append_column(LABEL, pa.array(classes).take(labels))
-        parts = [dict(zip(samples.column_names, samples.columns, strict=True))]
+        columns = dict(zip(samples.column_names, samples.columns, strict=True))
+        keys, patients = (columns[name].to_pylist() for name in ("key", "group"))
+        parts = [columns | public_columns(keys, patients, partial)]
         return save_samples(partial / SAMPLES, parts, samples.schema)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from ...readers.contents import Contents
 from ...readers.items import Item
 from ...readers.names import endings
+from ..assemble.table import public_form
 
 _UNKNOWN_SIZE = 0
 _NO_FILE = -1
@@ -22,7 +23,8 @@ class ByKey:
     found_by = "key"
 
     def __init__(self, wanted: pa.Table) -> None:
-        keys, sizes = wanted["key"].to_pylist(), wanted["bytes"].to_pylist()
+        keys = list(map(public_form, wanted["key"].to_pylist()))
+        sizes = wanted["bytes"].to_pylist()
         self._pairs = set(zip(keys, sizes, strict=True))
         self._keys = set(keys)
 
@@ -30,7 +32,7 @@ class ByKey:
         return _as_candidates([item for item in items if self._fits(contents, item)])
 
     def _fits(self, contents: Contents, item: Item) -> bool:
-        for ending in endings(item.key) if item.file else [item.key]:
+        for ending in endings(item.key) if item.file else [public_form(item.key)]:
             if ending in self._keys:
                 size = _size_of(contents, item)
                 if size == _UNKNOWN_SIZE or (ending, size) in self._pairs:

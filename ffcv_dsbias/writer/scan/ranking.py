@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from ...common.privacy import patient_id, public_url
 from ...readers.items import EITHER_SPLIT, Item
-from ...readers.patients import patient_id
 from ...store.manifest import SPLITS
 
 # Names are bytes, since a file's need not be Unicode.
@@ -29,6 +29,11 @@ def rank_of(seed: int, key: str) -> int:
     text = f"{seed}/{key if key.isascii() else unicodedata.normalize('NFC', key)}"
     digest = hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=12).digest()
     return int.from_bytes(digest[:8])
+
+
+def public_key(item: Item) -> str:
+    """Return an item's key as it is stored, which for a URL is without its secrets."""
+    return item.key if item.file else public_url(item.key)
 
 
 def items_of(table: pa.Table) -> list[Item]:
@@ -101,7 +106,7 @@ class Ranking:
         """Rank some items, and give each split those that are near enough to its end."""
         seed = self._seed
         names = (
-            patient_id(item.group) if item.group and self._by_patient else item.key
+            patient_id(item.group) if item.group and self._by_patient else public_key(item)
             for item in items
         )
         ranks = np.fromiter((rank_of(seed, name) for name in names), np.uint64, len(items))

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
-from ...common.host import seconds_between_progress, until_one_fails
+from ...common.host import until_one_fails
+from ...common.progress import tqdm
 from ...readers import names
 from ...readers.containers import ARCHIVE, ARRAYS, CONTAINERS, PARQUET, TABLE
 from ...readers.contents import Contents
@@ -133,7 +132,6 @@ class Scan:
             unit_scale=True,
             delay=2,
             leave=False,
-            mininterval=seconds_between_progress(),
         )
         with self._bar:
             try:

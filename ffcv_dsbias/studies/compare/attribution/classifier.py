@@ -1,5 +1,6 @@
 """classifier.npz: what a comparison keeps in order to name the source of other images."""
 
+import io
 import json
 import zipfile
 from dataclasses import asdict, dataclass, fields
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....common.errors import DamagedFileError, DsbError
-from ....common.files import atomic_path, check_format_version
+from ....common.files import check_format_version
 from ....stats.cross_validation import fit_weights
 from ....stats.linear import Linear, LinearHead
 from ..ladder import Ladder
@@ -50,7 +51,7 @@ class KeptClassifier:
     """The rungs of the pixels, fitted on all the compared images.
 
     Attributes:
-        setting: The `sources`, their `storage` and `typical_side`, and the `model`.
+        setting: The `sources`, their `storage` and `typical_side`, the `model`, and `has_patients`.
         heads: Each rung's head, already weighed against the others.
         clouds: Where the compared images lie, by some of the rungs.
         limits: For each of those, the distance past which an image is unlike any source.
@@ -91,6 +92,7 @@ class KeptClassifier:
             "storage": manifest.settings,
             "typical_side": sample.typical_side,
             "model": context.model.location,
+            "has_patients": sample.has_patients,
         }
         return cls(setting, heads, clouds, limits, np.tensordot(weights, logits, 1), ladder.labels)
 
@@ -104,15 +106,16 @@ class KeptClassifier:
         ]
         return logits, np.any(is_far, axis=0)
 
-    def save(self, folder: Path) -> None:
-        """Write it into a comparison's folder."""
+    def as_file(self) -> bytes:
+        """Return the content of its file."""
         facts = {"format_version": FORMAT_VERSION, "setting": self.setting, "limits": self.limits}
         arrays: dict[str, Any] = {"held_out": self.held_out, "labels": self.labels}
         parts: list[tuple[str, Any]] = [*self.heads.items(), *self.clouds.items()]
         for name, part in parts:
             arrays |= {f"{name}.{field}": values for field, values in asdict(part).items()}
-        with atomic_path(folder / CLASSIFIER) as partial, partial.open("wb") as file:
-            np.savez(file, facts=json.dumps(facts | {"rungs": list(self.heads)}), **arrays)
+        file = io.BytesIO()
+        np.savez(file, facts=json.dumps(facts | {"rungs": list(self.heads)}), **arrays)
+        return file.getvalue()
 
     @classmethod
     def load(cls, folder: Path) -> "KeptClassifier":

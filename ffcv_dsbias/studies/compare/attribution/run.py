@@ -15,7 +15,7 @@ from ....report.notebook import WithReport
 from ....stats.mixture import calibrated, likeliest_shares, posteriors, share_intervals
 from ....stats.scoring import balanced_accuracy
 from ....store.manifest import pixel_marks
-from ...pictures import Example, save_pictures
+from ...pictures import Example, zip_of_pictures
 from ...reports import write_report
 from ...sides.embeddings import Model
 from ...sides.inputs import Images, folder_name, open_sides
@@ -48,8 +48,7 @@ def attribute(comparison: Path, images: Images, root: Path, device: str) -> dict
     found = _attribution(kept, sample, logits, is_unlike, folder)
     with in_turn(folder / ".attribution.lock"):
         rows = (one["picture"] for examples in found["examples"].values() for one in examples)
-        save_pictures(folder / PICTURES, sample.image, rows)
-        ATTRIBUTION_FILE.save(folder, found)
+        ATTRIBUTION_FILE.save(folder, found, {PICTURES: zip_of_pictures(sample.image, rows)})
         return WithReport(ATTRIBUTION_FILE.load(folder), write_report(folder))
 
 
@@ -92,6 +91,7 @@ def _attribution(
         mixture=mixture,
         accuracy=balanced_accuracy(kept.labels, kept.held_out.argmax(axis=1) == kept.labels).mean,
         sources=names,
+        has_patients=sample.has_patients or kept.setting["has_patients"],
         skipped=sample.skipped,
         files=files,
         examples=examples,

@@ -55,6 +55,7 @@ class Attribution(TypedDict):
         mixture: Each source's share of the others. It is empty if there are none.
         accuracy: The classifier's, on the held-out images of the comparison.
         sources: The compared sources.
+        has_patients: Whether the pile or those have patients.
         skipped: The files that could not be used, by the pile's name and their reason.
         files: Each image's result.
         examples: Some images of each source's name, and of those that are unlike any.
@@ -67,6 +68,7 @@ class Attribution(TypedDict):
     mixture: dict[str, Share]
     accuracy: float
     sources: list[str]
+    has_patients: bool
     skipped: dict[str, dict[str, int]]
     files: list[Attributed]
     examples: dict[str, list[Example]]
