@@ -15,6 +15,7 @@ import csv
 import itertools
 import sys
 from collections import Counter
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -41,6 +42,7 @@ _SOURCES = ("flickr8k", "ecssd", "imagenet")
 _PILE = 120
 _PILES = 100
 _HARD_CLASSES = ("dog", "horse")  # as cartoons, which the model has not learnt
+_ORANGE = (255, 150, 40)
 Pairs = set[tuple[str, str]]
 
 
@@ -153,8 +155,8 @@ def piles(args: argparse.Namespace, work: Path) -> list[list[str]]:
     return [*table, [f"{_PILES} at 60 / 30 / 10, in any order", text]]
 
 
-def _tinted(image: Image.Image, _rng: np.random.Generator) -> Image.Image:
-    return Image.blend(image, Image.new("RGB", image.size, (255, 150, 40)), 0.15)
+def _tint(strength: float) -> Callable[[Image.Image, np.random.Generator], Image.Image]:
+    return lambda image, _: Image.blend(image, Image.new("RGB", image.size, _ORANGE), strength)
 
 
 def repairs(args: argparse.Namespace, work: Path) -> list[list[str]]:
@@ -163,8 +165,9 @@ def repairs(args: argparse.Namespace, work: Path) -> list[list[str]]:
     table = [["sites", "kept", "source predicts label, %", "worst group, %", "torchvision reads"]]
     cases = {
         "a stamp": (edits.stamped, 270),
-        "a tint": (_tinted, 270),
-        "a tint, and no link": (_tinted, 156),
+        "a tint of 15%": (_tint(0.15), 270),
+        "a tint of 30%": (_tint(0.3), 270),
+        "a tint of 15%, and no link": (_tint(0.15), 156),
     }
     for case, (edit, most) in cases.items():
         top = work / case

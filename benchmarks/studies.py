@@ -46,7 +46,9 @@ def audit(work: Path, count: int) -> dict[str, float]:
         content.resize((width, height)).save(path, quality=int(rng.integers(70, 96)))
     for name in names:
         write(name, root=work)
-    seconds = seconds_for("audit", "--sources=a,b,c", "--root", work, "--out", work / "audit")
+    seconds = seconds_for(
+        "audit", "a", "b", "c", "--model=none", "--root", work, "--out", work / "audit"
+    )
     pairs = json.loads((work / "audit" / "audit.json").read_text())["duplicates"]
     numbers = [sorted(int(Path(side["key"]).stem) for side in pair) for pair in pairs]
     planted = [first for first, second in numbers if first % 100 == 0 and second == first + 1]
