@@ -2,6 +2,7 @@ import gc
 import os
 import random
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,25 @@ def cdn():
 @pytest.fixture
 def hub(server, cdn, monkeypatch):
     return Hub(server, cdn, monkeypatch)
+
+
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+)
+def browser(request):
+    playwright = pytest.importorskip("playwright.sync_api")
+    name = request.param
+    commands = {"chromium": ["chromium", "google-chrome"], "firefox": ["firefox-esr", "firefox"]}
+    path = next(filter(None, map(shutil.which, commands[name])), None)
+    if not path:
+        is_required = os.environ.get("DSB_REQUIRE_FFCV") and Path("/etc/debian_version").exists()
+        (pytest.fail if is_required else pytest.skip)(f"{name} is not installed")
+    channel = "moz-firefox" if name == "firefox" else None  # Mozilla's build, and not Playwright's
+    with (
+        playwright.sync_playwright() as driver,
+        closing(getattr(driver, name).launch(executable_path=path, channel=channel)) as browser,
+    ):
+        yield browser
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.training.distributed.world import World
 from ffcv_dsbias.training.learner import Learner
 from ffcv_dsbias.training.objectives.load import load_objective
+from ffcv_dsbias.writer.request import with_notes
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"
@@ -118,9 +119,9 @@ def pictures(names):
 
 
 def write_small(path, root, name="x", **options):
-    """Write a source in one process, and return its folder and its manifest."""
+    """Write a source in one process, and return its folder and its manifest, with the notes."""
     folder = write(name, path=path, root=root, **{"workers": 1, "overwrite": True, **options})
-    return folder, Manifest.load(folder)
+    return folder, with_notes(Manifest.load(folder), folder)
 
 
 def decoded(data):

@@ -1,12 +1,10 @@
 """The game as a participant meets it. A page's clock stands still until a test moves it."""
 
+import csv
 import io
-import os
-import shutil
 import sqlite3
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,26 +18,11 @@ from ffcv_dsbias.studies.game.setup import open_game
 
 from support import picture
 
-playwright = pytest.importorskip("playwright.sync_api")
 waitress = pytest.importorskip("waitress")
 
 PHONE = "Mozilla/5.0 (Linux; Android 10; CUBOT X30) Chrome/120.0 Mobile Safari/537.36"
 HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}'); drop table players;--"
 NOT_AUTOMATED = "Object.defineProperty(navigator, 'webdriver', {value: false})"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        if Path("/etc/debian_version").exists() and os.environ.get("DSB_REQUIRE_FFCV") == "1":
-            pytest.fail("Chromium is not installed")
-        pytest.skip("Chromium is not installed")
-    with (
-        playwright.sync_playwright() as driver,
-        closing(driver.chromium.launch(executable_path=chromium)) as browser,
-    ):
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -261,6 +244,33 @@ def test_a_tab_left_from_one_player_changes_nothing_in_the_next_players_game(stu
     assert players == [("Ann", 1, None), ("Bob", 0, None)]
 
 
+def test_an_answer_or_a_remark_from_a_stale_tab_is_refused_in_words(study):
+    request = study.profile.request  # which shares the cookie, as another tab does
+    request.post("/join", form={"scripted": "yes"})
+    page = study.home()
+    request.post("/answer", form={"position": 1, "source": "b"})
+    press(page, "button[value=a]")
+    assert "this answer was not saved" in page.inner_text("#refused")
+    assert study.answers() == [(1, 1, "b")]
+
+    request.post("/answer", form={"position": 2, "source": "b"})
+    study.home().fill("[name=comments]", "second thoughts")
+    request.post("/finish", form={"comments": "first", "difficulty": "easy"})
+    press(page, "#closing button")
+    assert "were not saved" in page.inner_text("#refused")
+    assert page.inner_text("pre") == "second thoughts"
+    assert study.file.players()[0]["closing"]["comments"] == "first"
+
+
+def test_the_welcome_page_links_to_the_examples_with_room_for_a_thumb(study):
+    page = study.home()
+    page.set_viewport_size({"width": 390, "height": 660})
+    boxes = [link.bounding_box() for link in page.locator("a[href^='/examples/']").all()]
+    assert len(boxes) == 3 and min(min(box["width"], box["height"]) for box in boxes) >= 44
+    page.goto("/examples/0")
+    assert page.locator("img").count()
+
+
 def test_a_double_click_on_start_makes_one_player(study):
     page = study.home()
     look(page)
@@ -318,6 +328,8 @@ def test_the_closing_form_survives_enter_and_a_reload_and_one_who_leaves_is_not_
     section = study.section()
     counted, uncounted = section.tables
     assert [row[0] for row in counted[1:]] == ["Ann (participant 2)"]
+    (exported,) = csv.DictReader(io.StringIO(counted.files()["participants.csv"]))
+    assert (exported["found it"], exported["on b"]) == ("easy", "two\nlines")
     assert [row[:4] for row in uncounted[1:]] == [["Ann (participant 1)", "left", "2", "1"]]
     assert "Ann (participant 2), on b: two\nlines" in section.paragraphs
 
