@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_URL = re.compile(r"\b[a-z][a-z0-9+.-]+://[^\s'\"<>]+|\S*\?[^\s'\"<>]*=[^\s'\"<>]*", re.IGNORECASE)
+_URL = re.compile(
+    r"\b[a-z][a-z0-9+.-]+://([^\s/]*@)?[^\s'\"<>]+|\S*\?[^\s'\"<>]*=[^\s'\"<>]*", re.IGNORECASE
+)
 _LOGIN = re.compile(r"^([^/?#]*://)[^/?#]*@")
 _SIGNATURE = re.compile(
     r"x-(amz|goog|oss|bce)-(?!process).*|q-(sign|ak|key|header|url).*|(aws|oss)accesskeyid"
@@ -14,13 +16,16 @@ _SIGNATURE = re.compile(
     re.IGNORECASE,
 )
 _BESIDE_A_SIGNATURE = re.compile(r"expires|policy|s[eiprstv]|s[kr]\w{1,3}|spr|sip|sdd|ss", re.I)
-_CREDENTIAL = re.compile(r"(.*[_-])?(token|secret|password|passwd|pwd|jwt|auth|api_?key|key)", re.I)
+_CREDENTIAL = re.compile(
+    r".*(token|secret|password|authorization|apikey)_*|(.*[_-])?(passwd|pwd|jwt|auth|key)", re.I
+)
+_SIGNED_BY_A_DIGEST = re.compile(r"(s|md5|hash)=[\w-]{22,}", re.I)
 _NAMES_A_FILE = re.compile(
     r"[^/]\.(jpe?g|png|gif|webp|avif|tiff?|bmp|dcm|tar|t?gz|zip|parquet|csv|tsv)$", re.I
 )
 _DIGEST = re.compile(r"sha256-[0-9a-f]{16}")
 _FOLDERS = re.compile(r"(?<![\w.:/~<-])~?/(?:[^/\s'\"<>,]+/)+(?=[^/\s])")
-_PSEUDONYM = re.compile(r"p-[0-9a-f]{16}")
+_PSEUDONYM = re.compile(r"p-([0-9a-f]{6})-[0-9a-f]{16}")
 _DIGITS_COMPARED = 30
 
 
@@ -35,14 +40,20 @@ def public_url(url: str) -> str:
     if not mark:
         return url
     parts = [part.partition("=") for part in query.split("&")]
-    is_signed = any(_SIGNATURE.fullmatch(name) for name, _, _ in parts)
+    names_a_file = _NAMES_A_FILE.search(address)
+
+    def signs(name: str, value: str) -> bool:
+        may_sign = _CREDENTIAL.fullmatch(name) or _SIGNED_BY_A_DIGEST.fullmatch(f"{name}={value}")
+        return bool(
+            _SIGNATURE.fullmatch(name) or (names_a_file and may_sign and name.lower() != "key")
+        )
+
+    is_signed = any(signs(name, value) for name, _, value in parts)
     kept = []
     for name, equals, value in parts:
-        if _SIGNATURE.fullmatch(name) or (is_signed and _BESIDE_A_SIGNATURE.fullmatch(name)):
+        if signs(name, value) or (is_signed and _BESIDE_A_SIGNATURE.fullmatch(name)):
             continue
         if _CREDENTIAL.fullmatch(name) and not _DIGEST.fullmatch(value):
-            if _NAMES_A_FILE.search(address) and name.lower() != "key":
-                continue
             value = f"sha256-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:16]}"
         kept.append(name + equals + value)
     return f"{address}?{'&'.join(kept)}" if kept else address
@@ -82,13 +93,20 @@ def pseudonym(patient: str, key: bytes) -> str:
     if not patient or _PSEUDONYM.fullmatch(patient):
         return patient
     digest = hmac.digest(key, patient_id(patient).encode(errors="surrogateescape"), "sha256")
-    return f"p-{digest.hex()[:16]}"
+    return f"p-{hashlib.sha256(key).hexdigest()[:6]}-{digest.hex()[:16]}"
+
+
+def key_mark(patient: str) -> str | None:
+    """Return the part of a pseudonym that tells which key made it, or None for an id."""
+    found = _PSEUDONYM.fullmatch(patient)
+    return found[1] if found else None
 
 
 def id_span(patients: Iterable[str]) -> int:
-    """Return the power of ten over which the numbers in some ids spread, at least."""
+    """Return how widely the numbers in some ids spread, to two digits."""
     digits = (
         re.sub(r"\D", "", patient_id(text)) for text in patients if not _PSEUDONYM.fullmatch(text)
     )
     numbers = [int(text[-_DIGITS_COMPARED:]) for text in digits if text] or [0]
-    return len(str(max(numbers) - min(numbers))) - 1
+    span = max(numbers) - min(numbers) + 1
+    return round(span, 2 - len(str(span)))

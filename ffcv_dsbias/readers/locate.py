@@ -147,17 +147,20 @@ def open_all_images(
     root: Path,
     name: str,
     path: StrPath | Any | None,
-    url_column: str | None,
+    table: StrPath | None,
+    columns: Columns,
     limits: Limits,
     network: Network,
 ) -> Contents:
-    """Find a source's files, of which every image counts, whatever a recipe or a table says."""
+    """Find a source's files, of which every image counts, or every one in a given table."""
     recipe = load_recipe(name, root)
     location = InMemory(path) if is_dataset(path) else _find(root, name, path, recipe, network)
     _refuse_the_workspace_itself(location, root)
-    columns = Columns(url=url_column)
+    patients = None
+    if table or columns.file or columns.patient:
+        patients = open_source(root, name, path, table, columns, limits, network=network).patients
     listings = Workspace(root).listings
-    contents = Contents(location, Recipe(recipe.id), limits, columns, listings=listings)
+    contents = Contents(location, Recipe(recipe.id), limits, columns, patients, listings=listings)
     return dataclasses.replace(contents, keeps_companions=True, pools_splits=True, ungrouped=True)
 
 

@@ -84,10 +84,18 @@ class Contents:
             self.overview = self.overview and self.sections[0]
 
     def as_shown(self, study: Study) -> Study:
-        """Return a study without the causes of its failures, if those may not name a file."""
+        """Return a study without its paths and its failures' causes, if it may name no file."""
         if self._show_samples:
             return study
-        rows = [dataclasses.replace(row, problem=row.problem and _WHY_FAILED) for row in study.rows]
+        rows = [
+            dataclasses.replace(
+                row,
+                name=self.as_shown_text(row.name),
+                varied={key: self.as_shown_text(text) for key, text in row.varied.items()},
+                problem=row.problem and _WHY_FAILED,
+            )
+            for row in study.rows
+        ]
         return dataclasses.replace(study, rows=rows)
 
     def as_shown_text(self, text: str) -> str:

@@ -13,7 +13,8 @@ from typing import Final
 
 import numpy as np
 
-from ..common.privacy import id_span
+from ..common.errors import DsbError, say_once
+from ..common.privacy import id_span, key_mark
 from ..runs.patient_overlap import PatientOverlap
 from ..store.manifest import DICOM_HEADERS, SPLITS
 from ..store.source import Source
@@ -119,11 +120,11 @@ class _Side:
 
     @property
     def span(self) -> int:
-        """How widely the numbers in its patients' own ids spread, at least."""
+        """How widely the numbers in its patients' own ids spread."""
         if "patient_span" in self.origin:
-            return 10 ** self.origin["patient_span"]
+            return self.origin["patient_span"]
         ids = itertools.chain(*(self._source.column(split, "group") for split in SPLITS))
-        return 10 ** id_span(set(filter(None, ids)))
+        return id_span(set(filter(None, ids)))
 
     def images_by_patient(self, split: str) -> Counter[str]:
         """Count each patient's images that are in use in a split."""
@@ -179,9 +180,27 @@ def _are_of_one_register(first: _Side, second: _Side) -> bool:
     """Say whether two sources have one table, share distinctive ids, or share a patient's file."""
     if not (first.may_have_patients and second.may_have_patients):
         return False
+    _require_one_key(first, second)
     if _have_one_table(first, second):
         return True
     return _share_distinctive_ids(first, second) or bool(first.originals() & second.originals())
+
+
+def _require_one_key(first: _Side, second: _Side) -> None:
+    """Refuse sources that surely share a register, if their pseudonyms cannot be compared."""
+    marks = [key_mark(next(iter(side.patients()), "")) for side in (first, second)]
+    if None in marks or marks[0] == marks[1]:
+        return
+    names = " and ".join(sorted([first.name, second.name]))
+    text = (
+        f"The patients of {names} were named in two workspaces, so those whom they share cannot "
+        "be found. Write the source that came from elsewhere again here. With --like, add its "
+        "--table."
+    )
+    files = [{sha256 for _, sha256 in side.originals()} for side in (first, second)]
+    if _have_one_table(first, second) or files[0] & files[1]:
+        raise DsbError(text)
+    say_once(text)
 
 
 def _share_distinctive_ids(first: _Side, second: _Side) -> bool:

@@ -46,7 +46,7 @@ class Source:
         self.name = name
         self._remedy = remedy
         self.folder = folder or Workspace(root).source(name)
-        self.patient_key = self.folder.resolve().with_name(PATIENT_KEY)
+        self.patient_key = self.folder.absolute().with_name(PATIENT_KEY)
         self.files, self.manifest = take_snapshot(self.folder)
         if SAMPLES in self.files and not self.manifest:
             raise DamagedFileError(

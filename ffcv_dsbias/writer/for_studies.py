@@ -12,6 +12,7 @@ from ..download.network import Network
 from ..readers.contents import Contents
 from ..readers.items import Columns, Limits
 from ..readers.locate import open_source
+from ..store.patient_key import PATIENT_KEY
 from .job import WriteJob
 from .means import Means
 from .scan.reading import splits_in_paths
@@ -42,7 +43,8 @@ def write_up_to(
     """
     contents = dataclasses.replace(_contents(source, path, root, classes), takes=own_split)
     sizes = Sizes(n, 0, eighty_twenty=False, for_a_study=True)
-    job = WriteJob(source, contents, storage, sizes, 0, None, Means(Network(), worker_count(None)))
+    means = Means(Workspace(root).sources / PATIENT_KEY, Network(), worker_count(None))
+    job = WriteJob(source, contents, storage, sizes, 0, None, means)
     run_job(job, Workspace(root).source(source), overwrite=True)
 
 

@@ -129,7 +129,12 @@ class WriteJob:
             },
             skips=dict(sorted(drawn.skips.items())),
             origin=origin,
-            checksums={**checksums, SAMPLES: save_table(partial, records, items, classes, labels)},
+            checksums={
+                **checksums,
+                SAMPLES: save_table(
+                    partial, records, items, classes, labels, self.means.patient_key
+                ),
+            },
         ).save(partial)
         return notes
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..config.storage import Storage
 from ..download.network import Network
@@ -18,8 +19,9 @@ from .tasks import Tasks
 
 @dataclass(frozen=True)
 class Means:
-    """The network, and either this machine's worker processes or a cluster's tasks."""
+    """The workspace's key, the network, and this machine's workers or a cluster's tasks."""
 
+    patient_key: Path
     network: Network
     workers: int
     tasks: Tasks | None = None

@@ -243,10 +243,12 @@ def option_fields() -> Iterator[dataclasses.Field[Any]]:
 
 
 KEYS: dict[str, WriteKey] = {field.name: field.metadata["key"] for field in option_fields()}
+NAMING_PATIENTS = ("table", "file_column", "patient_column")
+"""The options with which a write `like` another gives the patients this workspace's pseudonyms."""
 _IDLE_WITH_LIKE = {
     "dry_run",
     *(name for name, key in KEYS.items() if key.decides in (Decides.PIXELS, Decides.SAMPLE)),
-}
+}.difference(NAMING_PATIENTS)
 
 
 def explained(key: WriteKey, spell: Spell) -> str:

@@ -21,13 +21,14 @@ from ..readers.locate import choose_path, is_dataset, open_all_images, open_sour
 from ..readers.places.in_memory import InMemory
 from ..readers.places.paths import is_remote
 from ..readers.recipe import Recipe, load_recipe
-from ..store.manifest import Manifest
+from ..store.manifest import DICOM_HEADERS, Manifest
+from ..store.patient_key import PATIENT_KEY
 from .dry_run import print_projection
 from .job import WriteJob
 from .like.job import LikeJob
 from .like.template import Template
 from .means import Means
-from .options import DEFAULT_TASKS, KEYS, WriteOptions, explained, option_fields
+from .options import DEFAULT_TASKS, KEYS, NAMING_PATIENTS, WriteOptions, explained, option_fields
 from .request import Request
 from .sizes import Sizes
 from .staging import refuse_written, staged
@@ -76,7 +77,12 @@ def write_source(source: str, given: dict[str, Any], spell: Spell) -> Path:
     recipe = load_recipe(source, root)
     options = WriteOptions.parse(given, spell, recipe.grey_square)
     tasks = _tasks_of(options, workspace.slurm_logs / source, spell)
-    means = Means(_network_of(options, recipe), worker_count(options.workers), tasks)
+    means = Means(
+        workspace.sources / PATIENT_KEY,
+        _network_of(options, recipe),
+        worker_count(options.workers),
+        tasks,
+    )
     template = Template(Path(options.like).expanduser()) if options.like else None
     request = _request_of(source, root, options, recipe, template)
     if not options.overwrite:
@@ -87,8 +93,10 @@ def write_source(source: str, given: dict[str, Any], spell: Spell) -> Path:
     if template:
         limits = template.widened(Limits(options.max_bytes, options.max_pixels))
         contents = open_all_images(
-            root, source, options.path, options.url_column, limits, means.network
+            root, source, options.path, options.table, _columns_of(options), limits, means.network
         )
+        if template.manifest.origin.get("patient_table") == DICOM_HEADERS:
+            contents = dataclasses.replace(contents, ungrouped=False)
         missing_file = workspace.sources / f"{source}.missing.json"
         job = LikeJob(source, contents, template, means, missing_file)
     else:
@@ -100,15 +108,19 @@ def write_source(source: str, given: dict[str, Any], spell: Spell) -> Path:
     return folder
 
 
-def _drawing_job(source: str, root: Path, options: WriteOptions, means: Means) -> WriteJob:
-    limits = Limits(options.max_bytes, options.max_pixels)
-    columns = Columns(
+def _columns_of(options: WriteOptions) -> Columns:
+    return Columns(
         url=options.url_column,
         file=options.file_column,
         patient=options.patient_column,
         filters=options.filter,
         label=options.label_column,
     )
+
+
+def _drawing_job(source: str, root: Path, options: WriteOptions, means: Means) -> WriteJob:
+    limits = Limits(options.max_bytes, options.max_pixels)
+    columns = _columns_of(options)
     classes = options.classes
     contents = open_source(
         root, source, options.path, options.table, columns, limits, classes, means.network
@@ -157,9 +169,11 @@ def _request_of(
     source: str, root: Path, options: WriteOptions, recipe: Recipe, template: Template | None
 ) -> Request:
     place = _place_of(root, source, options.path)
-    if template:  # which names its images by their content
-        return Request({"path": public_url(place), "like": template.identity}, lambda: None)
     table = _table_identity(os.fspath(options.table)) if options.table else None
+    if template:  # which names its images by their content
+        of_table = {name: options.remembered()[name] for name in NAMING_PATIENTS} | {"table": table}
+        like = {"path": public_url(place), "like": template.identity}
+        return Request(like | (of_table if table else {}), lambda: None)
     rules = [recipe.id, recipe.split, recipe.leave_out, recipe.patients]
     asked = options.remembered() | {"path": public_url(place), "table": table, "recipe": rules}
     if is_dataset(options.path):  # whose place is its fingerprint

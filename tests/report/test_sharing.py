@@ -19,6 +19,8 @@ from ffcv_dsbias.report.parts.drawing import short_names
 from ffcv_dsbias.report.parts.export import to_csv
 from ffcv_dsbias.report.parts.latex import to_latex
 from ffcv_dsbias.report.parts.output import OutputFolder
+from ffcv_dsbias.selection.patients import overlaps_of_sources
+from ffcv_dsbias.store.source import open_sources
 from ffcv_dsbias.studies.verdict import command
 
 from support import fill_folder, jpeg_of, keys, picture, put, rows, tar_of, write_small
@@ -32,6 +34,8 @@ from support import fill_folder, jpeg_of, keys, picture, put, rows, tar_of, writ
         ("https://h.org/a.jpg?Expires=1&Signature=s&Key-Pair-Id=k", "https://h.org/a.jpg"),
         ("https://h.org/a.jpg?sv=1&se=2&sp=r&sig=s", "https://h.org/a.jpg"),
         ("https://h.org/a.jpg?access_token=t", "https://h.org/a.jpg"),
+        ("https://h.org/a.jpg?Authorization=t&accessToken=u&expires=1", "https://h.org/a.jpg"),
+        (f"https://h.org/a.jpg?s=9&md5={'f' * 22}&expires=1", "https://h.org/a.jpg?s=9"),
         ("https://h.org/get?id=7&se=2", "https://h.org/get?id=7&se=2"),
         ("https://h.org/a@2x.jpg", "https://h.org/a@2x.jpg"),
     ],
@@ -94,6 +98,32 @@ def test_the_shared_files_have_no_patients_id_and_no_excluded_name(clinic, tmp_p
     assert not patients[0] & {row["group"] for row in rows(elsewhere)}
 
 
+def test_a_copy_of_a_sample_meets_our_own_patients_by_its_table_or_stops(clinic, tmp_path):
+    table = clinic / "a.csv"
+    (tmp_path / "beton").mkdir()
+    (tmp_path / "beton/own").symlink_to(tmp_path / "disk/own")
+    write_small(clinic / "a", tmp_path, "own", table=table, seed=1, n_val=7)
+
+    def overlaps(**options):
+        write_small(clinic / "a", tmp_path, "copy", like=clinic / "root/beton/a", **options)
+        return overlaps_of_sources(["own", "copy"], open_sources(tmp_path, ["own", "copy"]))
+
+    with pytest.raises(DsbError, match=r"named in two workspaces.*add its --table"):
+        overlaps()
+    found = {overlap["val"]: overlap["val_images"] for overlap in overlaps(table=table)}
+    own, copy = (tmp_path / "beton" / name for name in ("own", "copy"))
+    assert found["own"] == len(set(keys(own, "val")) & set(keys(copy, "train"))) > 0
+
+
+def test_no_warning_in_a_manifest_names_a_file(tmp_path):
+    fill_folder(tmp_path / "set", 3)
+    for number in range(6):
+        (tmp_path / f"set/Smith_{number}").symlink_to("nowhere")
+    folder, manifest = write_small(tmp_path / "set", tmp_path / "root")
+    assert "Smith_5" in str(manifest.origin)
+    assert "Smith" not in (folder / "manifest.json").read_text()
+
+
 def everything_in(folder):
     """The text of a report's files, with that of the downloads in its page."""
     paths = (path for path in folder.rglob("*") if path.suffix in {".html", ".csv", ".md", ".tex"})
@@ -133,6 +163,21 @@ def test_only_our_own_unedited_files_are_replaced_or_removed(tmp_path):
     left = {path.name: path.read_bytes() for path in tmp_path.rglob("[!.]*.*")}
     mine = dict.fromkeys(["results.tex", "own.pdf", "edited.pdf"], b"mine")
     assert left == mine | {"report.html": b"2"}
+
+
+def test_a_report_of_the_first_release_is_taken_over_but_for_what_was_edited(tmp_path):
+    link = '<a download="{}" href="data:text/plain;base64,b2xk">'
+    page = "".join(map(link.format, ["results.tex", "f1.csv", "seeds.csv"]))
+    page += "<footer>Made by ffcv-dsbias 0.1.0"
+    old = {"report.html": page.encode(), "results.tex": b"old", "tables/f1.csv": b"old"}
+    old |= {"plots/sizes.pdf": b"/MediaBox [ 0 0 234 9 ]", "plots/sizes.png": b"old"}
+    mine = dict.fromkeys(["tables/seeds.csv", "tables/results.tex", "plots/own.pdf"], b"mine")
+    put(tmp_path, old | mine)
+    folder = OutputFolder(tmp_path, "report.html")
+    folder.write({"results.tex": b"new"}, removes_others=False)
+    folder.write({"report.html": b"new"})
+    left = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("[!.]*.*")}
+    assert left == {"report.html", *mine}
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])

@@ -62,7 +62,7 @@ def _in_a_workspace_below(base: str, folders: Sequence[Path]) -> tuple[str, ...]
     )
 
 
-def _open_remote(url: str, network: Network) -> Remote | None:
+def _open_remote(url: str, network: Network, is_signed: bool = False) -> Remote | None:
     import fsspec
 
     protocol = url.partition("://")[0]
@@ -70,12 +70,12 @@ def _open_remote(url: str, network: Network) -> Remote | None:
     system.invalidate_cache()  # fsspec keeps its instances, and what they have listed
     address, mark, query = url.partition("?")
     if query and public_url(mark + query) != mark + query:  # which no key may hold
-        location = _open_remote(address, network)
+        location = _open_remote(address, network, is_signed=True)
         if location:
             location.query = mark + query
         return location
     literal = not re.search(r"[*\[{]", url)
-    if literal and (url.endswith("/") or is_remote_folder(system, url)):
+    if literal and (url.endswith("/") or (not is_signed and is_remote_folder(system, url))):
         return _remote(system, url.rstrip("/"), [("", True)], network)
     base, patterns = _split(url, literal)
     key_start = len(system._strip_protocol(base).rstrip("/")) + 1
@@ -87,6 +87,17 @@ def _open_remote(url: str, network: Network) -> Remote | None:
             for name, info in system.glob(f"{base}/{pattern}", detail=True).items():
                 roots.append((name[key_start:].rstrip("/"), info["type"] == "directory"))
     return _remote(system, base, _outermost(roots), network) if roots else None
+
+
+def url_of_key(url: str, key: str) -> str:
+    """Return where an image of the source at a URL lies, with no request and no secret."""
+    address = public_url(url).partition("?")[0].rstrip("/")
+    folder, _, name = address.rpartition("/")
+    if _PATTERN.search(address):
+        address = _split(address, literal=False)[0]
+    elif key.startswith(f"{name}/"):  # which is a shard
+        address = folder
+    return key if "://" in key else f"{address}/{key}"
 
 
 def _remote(system: Any, base: str, roots: list[FolderEntry], network: Network) -> Remote:

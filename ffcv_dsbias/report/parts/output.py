@@ -1,5 +1,6 @@
 """An output folder, in which only the files that we wrote are ever replaced or removed."""
 
+import base64
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,9 @@ RECORD = ".dsb-files.json"
 PAGE = "report.html"
 _FORMAT_VERSION = 1
 _FOOTER = b"<footer>Made by ffcv-dsbias 0.1."
+_DOWNLOAD = re.compile(rb'<a download="([\w-]+\.\w+)" href="[^,]*,([^"]*)"')
+_OUR_WIDTH = b"/MediaBox [ 0 0 234 "
+_RESULTS = ("results.csv", "results.md", "results.tex")
 
 _Digests = dict[str, list[str]]
 """The SHA-256s that each file may have: its last, or while it is replaced its next too."""
@@ -27,14 +31,10 @@ class OutputFolder:
 
     def require_free(self, names: Iterable[str]) -> None:
         """Raise DsbError if writing any of these files would replace one that is not ours."""
-        ours = self._read().get(self._owner)
+        ours = self._ours(self._read(), names := list(names))
         for name in names:
             path = self._path / name
-            if not (path.exists() or path.is_symlink()):
-                continue
-            if not (
-                self._is_unrecorded_work(name) if ours is None else _is_one_of(path, ours.get(name))
-            ):
+            if (path.exists() or path.is_symlink()) and not _is_one_of(path, ours.get(name)):
                 raise DsbError(
                     f"{path} is not a file that we wrote, or has been edited since, so it is not "
                     "replaced. Move it away, or give --out another folder."
@@ -45,14 +45,7 @@ class OutputFolder:
         with in_turn(self._path / ".dsb-files.lock"):
             self.require_free(files)
             record = self._read()
-            earlier = record.get(self._owner)
-            if earlier is None:
-                names = (name for name in [*files, *self._unrecorded_tables()])
-                earlier = {
-                    name: [_digest(self._path / name)]
-                    for name in names
-                    if (self._path / name).is_file()
-                }
+            earlier = self._ours(record, files)
             digests = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
             either = {
                 name: [*earlier.get(name, []), *digests.get(name, [])] for name in earlier | digests
@@ -79,23 +72,42 @@ class OutputFolder:
     def _save(self, owners: dict[str, _Digests]) -> None:
         write_json(self._path / RECORD, {"format_version": _FORMAT_VERSION, "owners": owners})
 
-    def _unrecorded_page(self) -> bytes:
-        """Return the folder's page if release 0.1.0 wrote it, which kept no record."""
-        path = self._path / PAGE
-        content = path.read_bytes() if path.is_file() else b""
-        return content if _FOOTER in content else b""
+    def _ours(self, record: dict[str, _Digests], wanted: Iterable[str]) -> _Digests:
+        """Return the owner's files. Release 0.1.0 kept no record, so its are told by content."""
+        if self._owner in record:
+            return record[self._owner]
+        if self._owner == PAGE:
+            return _files_of_an_old_report(self._path)
+        names = (name for name in wanted if not name.endswith((".csv", ".txt", ".parquet")))
+        return _as_they_are(self._path, names) if _is_result(self._path / self._owner) else {}
 
-    def _unrecorded_tables(self) -> list[str]:
-        page = self._unrecorded_page().decode(errors="replace") if self._owner == PAGE else ""
-        return [f"tables/{name}" for name in re.findall(r'<a download="([\w-]+\.\w+)"', page)]
 
-    def _is_unrecorded_work(self, name: str) -> bool:
-        """Return whether a file is one of release 0.1.0's, by its content or its companions'."""
-        main = self._path / ("results.csv" if self._owner == PAGE else self._owner)
-        has_results = main.is_file() and b"format_version" in main.read_bytes()[:1000]
-        if self._owner != PAGE:
-            return has_results and not name.endswith((".csv", ".txt", ".parquet"))
-        return has_results if name.startswith("results.") else bool(self._unrecorded_page())
+def _files_of_an_old_report(folder: Path) -> _Digests:
+    """Return an old page, its plots, and those tables that are still as it holds them."""
+    ours: _Digests = {}
+    page = (folder / PAGE).read_bytes() if (folder / PAGE).is_file() else b""
+    if _FOOTER in page:
+        downloads = [(name.decode(), data) for name, data in _DOWNLOAD.findall(page)]
+        digests = [hashlib.sha256(base64.b64decode(data)).hexdigest() for _, data in downloads]
+        tables = [f"tables/{name}" for name, _ in downloads if name not in _RESULTS]
+        plots = [
+            f"plots/{path.stem}.{kind}"
+            for path in folder.glob("plots/*.pdf")
+            if _OUR_WIDTH in (pdf := path.read_bytes()) and b"/CreationDate" not in pdf
+            for kind in ("pdf", "png")
+        ]
+        ours = dict.fromkeys([*tables, *_RESULTS], digests) | _as_they_are(folder, [PAGE, *plots])
+    if (folder / "sweep.json").is_file() and _is_result(folder / "results.csv"):
+        ours |= _as_they_are(folder, _RESULTS)  # which a sweep writes again after each run
+    return ours
+
+
+def _is_result(path: Path) -> bool:
+    return path.is_file() and b"format_version" in path.read_bytes()[:1000]
+
+
+def _as_they_are(folder: Path, names: Iterable[str]) -> _Digests:
+    return {name: [_digest(folder / name)] for name in names if (folder / name).is_file()}
 
 
 def _is_inside(name: str) -> bool:

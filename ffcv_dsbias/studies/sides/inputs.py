@@ -17,7 +17,7 @@ from ...common.workspace import StrPath, Workspace
 from ...config.storage import Storage
 from ...download.network import Network
 from ...readers.locate import is_dataset, stamp_of_files
-from ...readers.places.paths import is_remote, open_location
+from ...readers.places.paths import is_remote, open_location, url_of_key
 from ...store.manifest import MANIFEST, SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, fingerprint, settings_mismatch
@@ -73,7 +73,7 @@ class Side:
         if self.listed:
             return [self.listed[int(key.rpartition("/")[2])] for key in keys]
         if self.path and is_remote(self.path):
-            return [key if "://" in key else f"{public_url(self.path)}/{key}" for key in keys]
+            return [url_of_key(self.path, key) for key in keys]
         location = open_location(self.path) if self.path else None
         return [location.path(key) if location and "://" not in key else key for key in keys]
 

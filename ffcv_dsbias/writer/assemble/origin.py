@@ -80,7 +80,9 @@ def describe_origin(
     if any(patients):
         origin["patient_span"] = id_span(patients)
     shards = (key for key, unit in progress.units.items() if unit.kind != FOLDER)
-    return without_names(origin, [*shards, *itertools.chain(*progress.examples.values())])
+    return without_names(
+        origin, [*shards, *progress.named, *itertools.chain(*progress.examples.values())]
+    )
 
 
 def _hosts(scan: Scan, drawn: Drawn) -> tuple[list[HostLoss], list[str]]:

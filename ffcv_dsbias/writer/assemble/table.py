@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...common.privacy import pseudonym, public_url
 from ...store.manifest import SAMPLES, SPLITS, FileChecksums
-from ...store.patient_key import PATIENT_KEY, patient_key
+from ...store.patient_key import patient_key
 from ...store.samples import SCHEMA, save_samples
 
 LABEL = pa.field("label", pa.string())
@@ -23,6 +23,7 @@ def save_table(
     items: dict[str, pa.Table],
     classes: list[str],
     labels: dict[str, np.ndarray],
+    key_file: Path,
 ) -> FileChecksums:
     """Save the samples table, and return its checksums. With `classes` it has a column of them."""
 
@@ -32,7 +33,7 @@ def save_table(
                 rows = records[split][start : start + _ROWS_AT_ONCE]
                 part = items[split].slice(start, len(rows))
                 columns = _columns(split, start, rows)
-                columns |= public_columns(_as_text(part["key"]), _as_text(part["group"]), partial)
+                columns |= public_columns(_as_text(part["key"]), _as_text(part["group"]), key_file)
                 if classes:
                     numbers = labels[split][start : start + len(rows)]
                     columns[LABEL.name] = [classes[number] for number in numbers]
@@ -46,11 +47,11 @@ def public_form(key: str) -> str:
     return public_url(key) if "://" in key else key
 
 
-def public_columns(keys: list[str], patients: list[str], partial: Path) -> dict[str, list[Any]]:
-    """Return the columns `key` and `group` as they may be shared, for the source in `partial`."""
+def public_columns(keys: list[str], patients: list[str], key_file: Path) -> dict[str, list[Any]]:
+    """Return the columns `key` and `group` as they may be shared."""
     groups: list[str | None] = [None] * len(patients)
     if any(patients):
-        secret = patient_key(partial.with_name(PATIENT_KEY))
+        secret = patient_key(key_file)
         groups = [pseudonym(patient, secret) or None for patient in patients]
     return {"key": list(map(public_form, keys)), "group": groups}
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import shutil
 from collections import Counter
 from collections.abc import Callable
@@ -15,6 +16,7 @@ import pyarrow as pa
 
 from ...common.errors import DsbError, printable
 from ...common.files import write_json
+from ...common.privacy import id_span, key_mark
 from ...common.stable_names import digest_of
 from ...config.storage import Storage
 from ...readers.contents import Contents
@@ -81,7 +83,7 @@ class LikeJob:
         journal = Journal(folder)
         forget_older_policy(folder, journal)
         while True:
-            records, found_by = self._find(journal, partial)
+            records, patients, found_by = self._find(journal, partial)
             try:
                 assembly = Assembly(template.by_split(records), journal, folder, partial)
                 break
@@ -91,24 +93,28 @@ class LikeJob:
         differing = int((records["crc"] != template.samples["crc"].to_numpy()).sum())
         self._check_labels(checksums, differing)
         manifest = template.manifest
-        origin, notes = without_names(self._origin(found_by, differing))
+        origin, notes = without_names(self._origin(found_by, differing, patients))
         dataclasses.replace(
             manifest,
             name=self.name,
             counts=manifest.counts | {"stored_raw": int((records["mode"] == RAW).sum())},
             origin=origin,
-            checksums={**checksums, SAMPLES: self._save_table(partial, records, labels)},
+            checksums={**checksums, SAMPLES: self._save_table(partial, records, labels, patients)},
         ).save(partial)
         self.missing_file.unlink(missing_ok=True)
         return notes
 
-    def _find(self, journal: Journal, partial: Path) -> tuple[np.ndarray, Counter[str]]:
-        """Return the record of each of the template's rows, and how many each search found."""
+    def _find(self, journal: Journal, partial: Path) -> tuple[np.ndarray, list[str], Counter[str]]:
+        """Return each row's record and patient, and how many rows each search found.
+
+        A patient is the template's, unless our listing names them all.
+        """
         samples = self.template.samples
         digests = samples["sha256"].to_pylist()
         missing = {bytes.fromhex(digest): row for row, digest in enumerate(digests)}
         ids = np.zeros(len(samples), np.uint64)
         found_by = Counter[str]()
+        listed: dict[int, bytes] = {}
         total = len(samples)
         with closing(Watch(self.name, [journal.folder, partial], total, total, True)) as watch:
             watch.resume(journal.records)
@@ -120,6 +126,9 @@ class LikeJob:
                 name = digest_of(self._listing_rules(), self.template.identity, number, rows)
                 candidates = self._fetch(search, name, journal, watch)
                 records = journal.records[journal.find(candidates["id"].to_numpy())]
+                listed |= zip(
+                    *(candidates[name].to_pylist() for name in ("id", "group")), strict=True
+                )
                 usable = records[records["outcome"] == USABLE]
                 for identity, digest in usable[["id", "sha256"]].tolist():
                     if digest in missing:
@@ -131,10 +140,15 @@ class LikeJob:
             journal.forget(~np.isin(journal.records["id"], ids))
             shutil.rmtree(journal.folder / "searches")
             raise self._missing(np.flatnonzero(numbers == NO_RECORD))
-        return journal.records[numbers], found_by
+        theirs = [patient or "" for patient in samples["group"].to_pylist()]
+        ours = [os.fsdecode(listed[identity]) for identity in ids.tolist()]
+        names_all = all(own or not other for own, other in zip(ours, theirs, strict=True))
+        return journal.records[numbers], ours if names_all else theirs, found_by
 
     def _listing_rules(self) -> object:
-        return self.contents.location.roots, self.contents.columns
+        patients = self.contents.patients
+        rules = self.contents.location.roots, self.contents.columns
+        return (rules, patients.identity()) if patients else rules
 
     def _fetch(
         self, search: ByKey | ByContent, name: str, journal: Journal, watch: Watch
@@ -174,7 +188,7 @@ class LikeJob:
         if self.template.guesses_labels and not differing and not same:
             raise self.template.lacks_labels()
 
-    def _origin(self, found_by: Counter[str], differing: int) -> Origin:
+    def _origin(self, found_by: Counter[str], differing: int, patients: list[str]) -> Origin:
         """Return the template's account of how the sample was drawn, and ours of finding it."""
         manifest = self.template.manifest
         warnings = list(manifest.origin.get("warnings", ()))
@@ -185,9 +199,14 @@ class LikeJob:
                 "them differently."
             )
         like = Likeness(name=manifest.name, found_by=dict(found_by), stored_otherwise=differing)
-        return manifest.origin | {"like": like, "warnings": warnings}
+        origin = manifest.origin | {"like": like, "warnings": warnings}
+        if any(patient and not key_mark(patient) for patient in patients):
+            origin["patient_span"] = id_span(set(patients))
+        return origin
 
-    def _save_table(self, partial: Path, records: np.ndarray, labels: np.ndarray) -> FileChecksums:
+    def _save_table(
+        self, partial: Path, records: np.ndarray, labels: np.ndarray, patients: list[str]
+    ) -> FileChecksums:
         """Save the template's table, with our checksums of the stored images."""
         samples = self.template.samples
         crcs = pa.array(records["crc"].astype(np.int64))
@@ -196,6 +215,6 @@ class LikeJob:
         if classes and LABEL.name not in samples.column_names:
             samples = samples.append_column(LABEL, pa.array(classes).take(labels))
         columns = dict(zip(samples.column_names, samples.columns, strict=True))
-        keys, patients = (columns[name].to_pylist() for name in ("key", "group"))
-        parts = [columns | public_columns(keys, patients, partial)]
+        keys = columns["key"].to_pylist()
+        parts = [columns | public_columns(keys, patients, self.means.patient_key)]
         return save_samples(partial / SAMPLES, parts, samples.schema)

@@ -61,6 +61,7 @@ class Tally:
     examples: Examples = field(default_factory=Examples)  # by reason, shape and .suffix
     lost: dict[str, str] = field(default_factory=dict)  # as in `Contents`
     warnings: list[str] = field(default_factory=list)
+    named: list[str] = field(default_factory=list)  # the files that those name
 
     def count(self, entry: LeftOut) -> None:
         """Count something that cannot be drawn."""
@@ -80,6 +81,7 @@ class Tally:
             self.lost[entry.spoils] = "damaged"
         if entry.warning and entry.warning not in self.warnings:
             self.warnings.append(entry.warning)
+            self.named.append(entry.example)
 
     def add(self, other: "Tally") -> None:
         """Add another tally's counts."""
@@ -92,6 +94,8 @@ class Tally:
         self.namesakes.merge(other.namesakes)
         self.lost |= other.lost
         self.warnings = sorted({*self.warnings, *other.warnings})[:_MOST_WARNINGS]
+        text = "\n".join(self.warnings)
+        self.named = sorted(name for name in {*self.named, *other.named} if name in text)
 
 
 def by_split(counts: Counter[str]) -> dict[str, Counter[str]]:
@@ -119,7 +123,8 @@ class Progress(Tally):
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Progress":
         """Undo `to_json`. A scan that lacks a field of 0.1.0's raises KeyError."""
-        saved = {name: {} for name in ("suffixes", "namesakes", "stated", "values_met")} | saved
+        added = "suffixes", "namesakes", "stated", "values_met", "named"
+        saved = {name: {} for name in added} | saved
         fields = {name: type(empty)(saved[name]) for name, empty in vars(Tally()).items()}
         places = {shape: Place(*place) for shape, place in saved["layout"]["places"].items()}
         return cls(
