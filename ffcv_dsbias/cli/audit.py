@@ -24,7 +24,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         "--n",
         type=int,
         default=10_000,
-        help="Test the metadata of at most this many images of each, and search as many of a "
+        help="Test the metadata of at most this many images of each, and search as many of each "
+        "split of a "
         "written source for crops and mirrors (default: 10000).",
     )
     parser.add_argument(
@@ -68,6 +69,7 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
     from ..store.source import open_sources
     from ..studies.audit.run import audit
     from ..studies.audit.section import AUDIT_FILE
+    from ..studies.audit.verdict import why_not_whole
 
     if names is not None:
         written = open_sources(resolve_root(options["root"]), source_names(names))
@@ -84,6 +86,6 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> int:
     assert leaks  # which only an older audit lacks
     if any(leaks["images"].values()):
         return _EXIT_FOUND
-    if leaks["missing"]:
-        raise DsbError("The model could not run, so there may yet be leaks.")
+    if gap := why_not_whole(found):
+        raise DsbError(f"{gap}, so there may yet be leaks.")
     return 0

@@ -49,6 +49,7 @@ class Contents:
     may_draw_val: bool = False  # with classes, from a training split that has no validation split
     listings: Path | None = None  # the folder in which the shards' listings are kept
     keeps_companions: bool = False
+    keeps_links: bool = False  # a file counts under each of its names
     pools_splits: bool = False  # the dataset's own splits count for nothing
     takes: str = ""  # with `pools_splits` and `classes`, the only one of them that is used
     needs_class: bool = True  # with `classes`, an image that has none is left out
@@ -120,11 +121,11 @@ class Contents:
         return self.only_split is not None and split not in ("", self.only_split)
 
     def is_better_name(self, link: str, target: str) -> bool:
-        """Return whether a link says which split a file is in, and the file's own path does not."""
+        """Return whether a link is listed besides its target, as it is if it alone has a split."""
         link_split, target_split = (
             usual_place(shape_of_unit(key, is_folder=True)).split for key in (link, target)
         )
-        return self.reads_splits and bool(link_split) and not target_split
+        return self.keeps_links or (self.reads_splits and bool(link_split) and not target_split)
 
     def is_unwanted(self, key: str) -> bool:
         """Return whether the recipe leaves a path out."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from ..config.write_keys import as_flag
 from ..report.parts.cells import p_text
 
+UNREAD = ("damaged_shard", "failed_download", "nested_too_deep", "unopened")
+"""The reasons for which files that may hold images were not read."""
 SLIGHT_LEAD = 0.2
 """An accuracy is only a little above chance up to this share of the way to its most."""
 

@@ -12,6 +12,7 @@ from ..download.network import Network
 from ..readers.contents import Contents
 from ..readers.items import Columns, Limits
 from ..readers.locate import open_source
+from ..readers.splits import NO_SPLIT
 from ..store.patient_key import PATIENT_KEY
 from .job import WriteJob
 from .means import Means
@@ -23,7 +24,7 @@ from .write import run_job
 
 def _contents(source: str, path: str | Any, root: Path, classes: bool) -> Contents:
     contents = open_source(root, source, path, None, Columns(), Limits(), classes)
-    return dataclasses.replace(contents, pools_splits=True, needs_class=False)
+    return dataclasses.replace(contents, pools_splits=True, needs_class=False, keeps_links=True)
 
 
 def write_up_to(
@@ -49,9 +50,9 @@ def write_up_to(
 
 
 def own_splits(path: str, root: Path) -> list[str]:
-    """Return those of "train", "val" and "test" that the dataset at a path has."""
+    """Return those of "train", "val", "test" and NO_SPLIT that the dataset at a path has."""
     with tempfile.TemporaryDirectory() as scratch:
         contents = _contents("images", path, root, classes=True)
         scan = Scan(ScanSpec(contents, 0, {"train": 1, "val": 1}, Path(scratch, "scan")))
     counts = scan.progress.stated or splits_in_paths(scan.contents, scan.progress)
-    return [split for split in ("train", "val", "test") if counts[split]]
+    return [split for split in ("train", "val", "test", NO_SPLIT) if counts[split]]

@@ -80,6 +80,14 @@ def test_look_alikes_are_joined_only_where_they_were_dealt_whole():
     )
 
 
+@pytest.mark.parametrize("sizes", [(10, 30), (12, 48), (12, 200)])
+def test_a_small_distinct_source_is_not_taken_for_look_alikes(sizes):
+    labels = np.repeat([0, 1], sizes)
+    features = np.random.default_rng(0).normal(size=(len(labels), 64)) + 4 * labels[:, None]
+    alone = np.arange(len(labels))
+    assert with_look_alikes(features, labels, alone) is alone
+
+
 def test_the_nearest_are_those_of_the_whole_matrix(monkeypatch):
     monkeypatch.setattr("ffcv_dsbias.stats.neighbours._CELLS_AT_ONCE", 350)
     units = unit_rows(np.random.default_rng(4).normal(size=(50, 5)))

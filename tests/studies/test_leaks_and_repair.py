@@ -69,6 +69,22 @@ def test_edited_copies_in_a_datasets_test_split_are_listed_to_be_dropped(tmp_pat
     assert dsb(*words) == 0
 
 
+def test_links_and_images_outside_the_splits_leak_too_and_no_kept_file_is_listed(tmp_path):
+    pool = sorted(saved_as(tmp_path / "pool", {f"{n}.png": picture(n) for n in range(9)}).iterdir())
+    for split, paths in {"train": pool[:5], "test": pool[3:8], "holdout": pool[::8]}.items():
+        for number, path in enumerate(paths):
+            link = tmp_path / "links" / split / "ab"[number % 2] / path.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
+    found = audit(tmp_path / "links", root=tmp_path, model="none")
+    assert found["leaks"]["images"] == {"train": 0, "test": 2, "no split": 1}
+    with pytest.raises(DsbError, match="which a repair would pool"):
+        repair([tmp_path / "links", tmp_path / "pool"], out=tmp_path / "o", root=tmp_path, **FAST)
+
+    found = audit([pool[:5], pool[3:]], root=tmp_path, model="none")
+    assert found["leaks"]["same_path"] == 2 and not Path(found["out"], "drop.txt").read_text()
+
+
 @pytest.mark.usefixtures("offline")
 def test_an_audit_that_could_not_search_does_not_pass(tmp_path, capsys):
     folders = [

@@ -11,7 +11,7 @@ from .cells import ReportTable
 # Where a cell may begin, whichever of the usual separators a spreadsheet splits at.
 _SPREADSHEET_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])|^(?=[\t\r])')
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$!#:@])")
-_NEGATIVE_NUMBER = re.compile(r"-\d+\.\d+")
+_SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 
 
 def to_csv(lines: Iterable[Iterable[Any]]) -> str:
@@ -41,7 +41,7 @@ def to_markdown(tables: Sequence[ReportTable], notes: Sequence[str]) -> str:
 
 def _escape_formula(value: Any) -> Any:
     """Put a quote before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and not _NEGATIVE_NUMBER.fullmatch(value):
+    if isinstance(value, str) and not _SIGNED_NUMBER.fullmatch(value):
         return _SPREADSHEET_FORMULA.sub(lambda match: f"{match[0]}'", value)
     return value
 

@@ -120,6 +120,7 @@ class Duplicates:
         shown = self.rows[among[:: -(-len(among) // _PAIRS_SHOWN) or 1]].ravel().tolist()
         return Leaks(
             images=dict(zip(sample.names, counts.tolist(), strict=True)),
+            same_path=int(counts.sum()) - len(self._paths_to_drop()),
             searched=searched,
             missing=missing,
             examples=[
@@ -135,12 +136,19 @@ class Duplicates:
         lines: list[list[object]] = [[*header, *Likeness.__annotations__]]
         for pair, likeness in zip(self.rows, self.likenesses(None), strict=True):
             lines.append([*self._described(pair[0]), *self._described(pair[1]), *likeness.values()])
-        paths = sorted(sample.paths[self._dropped]) if self._dropped.any() else []
+        paths = sorted(self._paths_to_drop())
         return {
             DUPLICATES: to_csv(lines).encode(errors="surrogateescape"),
             DROP: "".join(f"{path}\n" for path in paths).encode(errors="surrogateescape"),
             PICTURES: zip_of_pictures(sample.image, (example["picture"] for example in shown)),
         }
+
+    def _paths_to_drop(self) -> list[str]:
+        """Return the leaks' paths, but for those of files that an earlier part has too."""
+        if not self._dropped.any():
+            return []
+        kept = set(self._sample.paths[~self._dropped])
+        return [path for path in self._sample.paths[self._dropped] if path not in kept]
 
     def _described(self, row: int) -> list[str]:
         """Return an image's source, its split if the source is a written one, and its path."""

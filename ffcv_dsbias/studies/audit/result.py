@@ -98,12 +98,14 @@ class Leaks(TypedDict):
 
     Attributes:
         images: Their number in each source. drop.txt lists them.
+        same_path: How many it leaves out, since they are the very files that are kept.
         searched: The number of images among which crops and mirrors were looked for.
         missing: Why the model for that could not be run, in words, or None.
         examples: The images of some pairs, two by two.
     """
 
     images: dict[str, int]
+    same_path: int
     searched: int
     missing: str | None
     examples: list[Example]

@@ -14,6 +14,7 @@ from ...selection.originals import Originals
 from ...selection.patients import overlaps_of_sources, patient_numbers
 from ...selection.subsets import matched
 from ...store.caveats import describe_caveats
+from ...store.groups import connected
 from ...store.source import open_sources, settings_mismatch
 from ...writer.assemble.notes import without_names
 from ..labels.link import label_link
@@ -63,8 +64,8 @@ def audit(
     Args:
         sources: Some datasets as `compare` takes them, or one that has splits of its own. Written
             sources may also be named as in "a,b,c". Of each leak, the earliest image is kept.
-        n: The most images to take from each for the test of metadata, and from a written source
-            for the search for crops and mirrors. All else is done on all the images.
+        n: The most images to take from each for the test of metadata, and from each split of a
+            written source for the search for crops and mirrors. All else is done on all the images.
         view: "plain", or the view of the sources that `dsb views` wrote, such as "cropped".
         model: The pretrained model that proposes copies, or "none" for the hash alone. If the
             default cannot be downloaded, the hash alone runs and the verdict says so.
@@ -140,7 +141,11 @@ def _search(
     from ..related.copies import find_pairs
     from ..sides.embeddings import DEFAULT_MODEL, Model, how_to_get
 
-    masks = [np.arange(len(side)) < (n if side.is_written else len(side)) for side in sample.sides]
+    masks = [
+        np.arange(len(file)) < (n if side.is_written else len(file))
+        for side in sample.sides
+        for file in side.files.values()
+    ]
     searched = np.concatenate(masks)
     part = sample.keeping(searched)
     try:
@@ -204,10 +209,20 @@ def _findings(
         skipped=sample.skipped,
         written=all(side.is_written for side in sample.sides),
         patient_overlap=overlaps_of_sources(names, sources),
-        labels=label_link(names, sample.labels, sample.classes, patient_numbers(sources)),
+        labels=label_link(
+            names,
+            sample.labels,
+            sample.classes,
+            _with_copies(sample, patient_numbers(sources), related),
+        ),
         histograms=histograms(originals, sources),
         out="",
     )
+
+
+def _with_copies(sample: Sample, patients: np.ndarray, related: np.ndarray) -> np.ndarray:
+    """Join the patients of a sample's rows by some pairs of rows of its originals."""
+    return connected(patients.max() + 1, patients[np.argsort(sample.rows)[related]])[patients]
 
 
 def _audit_matched(originals: Originals, metadata: MetadataAudit, kept: np.ndarray) -> Matched:

@@ -7,7 +7,7 @@ from ...stats.significance import LEVEL
 from ..labels.wording import on_labels
 from ..metadata import FIELD_NAMES, IMAGES_COMPARED, SURE_LEVEL
 from ..related.groups import FEWEST_GROUPS
-from ..verdict import SLIGHT_LEAD, Verdict, in_words, on_skipped, with_interval
+from ..verdict import SLIGHT_LEAD, UNREAD, Verdict, in_words, on_skipped, with_interval
 from .result import Audit, Leaks
 
 LEAKS = "Leaks"
@@ -46,6 +46,16 @@ def _on_leaks(audit: Audit) -> Verdict:
             _on_duplicates(audit) or "No exact or near duplicates were found.", "", after
         )
     after = [*filter(None, [_on_duplicates(audit)]), *after]
+    if leaks["same_path"]:
+        after.append(
+            f"drop.txt leaves out {leaks['same_path']:,} of the leaks, which are the very files of "
+            "an earlier dataset. Take them off the later one's list."
+        )
+    if any("duplicate" in reasons for reasons in audit["skipped"].values()):
+        after.append(
+            "A written source holds equal files once. To find them all among its originals, audit "
+            "their path."
+        )
     search = _on_the_search(leaks, sum(audit["images"].values()))
     counts = [
         f"{count:,} of the {audit['images'][name]:,} images of {name}"
@@ -63,6 +73,19 @@ def _on_leaks(audit: Audit) -> Verdict:
         f"drop.txt lists them, and duplicates.csv has every pair. {search}",
         after,
     )
+
+
+def why_not_whole(audit: Audit) -> str | None:
+    """Return why the search for leaks could not run as far as it was asked to, or None."""
+    leaks = audit["leaks"]
+    assert leaks  # which only an older audit lacks
+    if leaks["missing"]:
+        return "The model could not run"
+    if 0 < leaks["searched"] < sum(audit["images"].values()):
+        return "Only some of the images were aligned, which a larger --n mends"
+    if any(reasons.keys() & UNREAD for reasons in audit["skipped"].values()):
+        return "Some files that may hold images could not be read"
+    return None
 
 
 def _on_the_search(leaks: Leaks, total: int) -> str:

@@ -49,6 +49,17 @@ class Related:
             shared_patients=sum(count > 1 for count in sides_of_patient.values()),
         )
 
+    def require_enough_for_none(self, sample: Sample) -> None:
+        """Refuse to call sources alike if their look-alikes left too few groups to tell."""
+        label, count = fewest_groups(sample.labels, self.groups)
+        if count < FEWEST_GROUPS:
+            raise DsbError(
+                f"The images of {sample.names[label]} fall into only {count} sets of look-alikes, "
+                "as "
+                "a few patients' films or slides' tiles do, so no verdict can be given. Add images "
+                "of others. If these are surely independent, give --independent."
+            )
+
 
 def require_enough(sample: Sample, groups: np.ndarray) -> None:
     """Refuse a side that has too few independent images for a test."""

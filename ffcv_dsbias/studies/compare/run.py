@@ -164,6 +164,8 @@ def compare(
         judge = Judge(ladder, related.known, None if independent else likeness, strata)
         labels = _link(whole, None if within_class else related.known)
         comparison = _comparison(context, ladder, judge, related, labels, description)
+        if comparison["cause"] == "none":
+            related.require_enough_for_none(sample)
         kept = KeptClassifier.fit(context, ladder)
     comparison.update({"within_class": within_class, "missing": missing, "out": str(folder)})
     shared = {"root": root, "model": model, "device": None if device == "auto" else device}
@@ -177,7 +179,7 @@ def compare(
     )
     comparison["verdict"] = verdict(comparison).text
     with in_turn(folder / ".compare.lock"):
-        images = images_table(sample, ladder)
+        images = images_table(sample, ladder, related.groups)
         beside = {
             CLASSIFIER: kept.as_file(),
             IMAGES: as_parquet(images),

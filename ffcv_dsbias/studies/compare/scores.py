@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import softmax
@@ -14,13 +15,13 @@ IMAGES = "images.parquet"
 FORMAT_VERSION = 1
 
 
-def images_table(sample: Sample, ladder: Ladder) -> pa.Table:
+def images_table(sample: Sample, ladder: Ladder, groups: np.ndarray) -> pa.Table:
     """Return a row for each image, with its held-out probability of each source by each rung."""
     columns = {
         "source": [printable(sample.names[label]) for label in sample.labels],
         "path": [path.encode(errors="backslashreplace").decode() for path in sample.paths],
         "class": [name or None for name in sample.classes],
-        "group": ladder.groups,
+        "group": groups,
     }
     for rung in ladder.rungs:
         probabilities = softmax(ladder.logits(rung.name), axis=1).astype("f4")

@@ -54,8 +54,9 @@ def with_look_alikes(features: np.ndarray, labels: np.ndarray, groups: np.ndarra
     shared = groups[labels != labels[leaders][groups]]  # which are tested as pairs
     leaders = leaders[~np.isin(groups[leaders], shared)]
     own = labels[leaders]
-    far = min(_FAR, len(own) // 3)
-    if far < 2 * _NEAR or np.bincount(own, minlength=labels.max() + 1).min() < FEWEST_GROUPS:
+    fewest = np.bincount(own, minlength=labels.max() + 1).min()
+    far = min(_FAR, len(own) // 3, fewest - 1)  # further off, even a distinct source has run out
+    if far < 2 * _NEAR or fewest < FEWEST_GROUPS:
         return groups
     neighbours, _ = nearest(unit_rows(standardised(features[leaders])), far)
     agrees = own[neighbours] == own[:, None]

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...readers import names
 from ...readers.places.paths import open_location
 from ...readers.walk import Walk
 from ...report.parts.export import to_csv
+from ...writer.for_studies import own_splits
 from ..sides.inputs import Side
 from ..sides.sample import Sample
 from .plan import KEPT, REASONS, Plan
@@ -30,6 +31,17 @@ def require_free(out: Path, places: list[str]) -> None:
     for place in places:
         if out.resolve().is_relative_to(Path(place).resolve()):
             raise DsbError(f"--out lies inside {place}, which is never changed. Choose another.")
+
+
+def require_one_split(sides: Sequence[Side], root: Path) -> None:
+    """Refuse a folder that has several splits, which the repaired folder would pool."""
+    for side in sides:
+        if side.path and not side.is_written and len(splits := own_splits(side.path, root)) > 1:
+            raise DsbError(
+                f"{side.path} has the splits {splits[0]} and {splits[1]}, which a repair would "
+                "pool. "
+                "Give each source's training folder alone."
+            )
 
 
 def require_files(sample: Sample) -> None:
@@ -62,7 +74,8 @@ def targets_of(sample: Sample, plan: Plan) -> dict[int, str]:
     for row in kept:
         original = Path(sample.paths[row])
         stem = f"{sample.names[sample.labels[row]]}_{original.stem}"
-        targets[row] = unused(f"{folders[sample.classes[row]]}/", stem, original.suffix)
+        suffix = ".jpg" if original.suffix.lower() in (".jfif", ".jpe") else original.suffix
+        targets[row] = unused(f"{folders[sample.classes[row]]}/", stem, suffix)
     return targets
 
 
@@ -101,8 +114,11 @@ def write_table(sample: Sample, plan: Plan, targets: dict[int, str], folder: Pat
     for row in sample.given_order:
         action = plan.actions[row]
         known = [sample.paths[row], sample.names[sample.labels[row]], sample.classes[row]]
+        file = re.sub(
+            r"^(?=[-+=@\s])", "./", targets.get(row, "")
+        )  # or it would pass for a formula
         weight = float(np.round(plan.weights[row], 6))
-        lines.append([*known, action, REASONS[action], targets.get(row, ""), weight])
+        lines.append([*known, action, REASONS[action], file, weight])
     read = set(sample.paths)
     for side in sample.sides:
         unread = (path for path in _image_files(side) if path not in read)

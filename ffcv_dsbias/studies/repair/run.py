@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from torchvision.datasets.folder import IMG_EXTENSIONS
 
 from ...common.errors import DsbError
 from ...common.files import exclusive
@@ -22,7 +23,14 @@ from ..reports import write_report
 from ..sides.embeddings import DEFAULT_MODEL, Model
 from ..sides.inputs import Several, each_given, folder_name, open_sides
 from ..sides.sample import gather
-from .folder import copy_originals, require_files, require_free, targets_of, write_table
+from .folder import (
+    copy_originals,
+    require_files,
+    require_free,
+    require_one_split,
+    targets_of,
+    write_table,
+)
 from .plan import KEPT, make_plan
 from .proof import measure, probe_of
 from .section import REPAIR_FILE, Repair, worst_cell
@@ -66,6 +74,7 @@ def repair(
     pretrained = Model(model or DEFAULT_MODEL, root, find_device(device))
     sample = gather(open_sides(given, root, None))
     require_free(out, [side.path for side in sample.sides if side.path])
+    require_one_split(sample.sides, root)
     require_files(sample)
     Balance(sample.labels, sample.classes).require_classes(2, "A repair")
 
@@ -78,12 +87,15 @@ def repair(
     before = measure(sample, probe, groups, sample.classes != "", scored)
     after = measure(sample, probe, groups, is_kept, scored)
     results = Workspace(root).repairs / folder_name(sample.sides, model, str(out))
+    targets = targets_of(sample, plan)
+    suffixes = Counter(Path(target).suffix.lower() for target in targets.values())
     content = Repair(
         sources=sample.names,
         linked=plan.is_linked,
         dropped=dict(Counter(plan.actions[~is_kept].tolist())),
         lacking=plan.lacking,
         skipped=sample.skipped,
+        unusual={kind: count for kind, count in suffixes.items() if kind not in IMG_EXTENSIONS},
         before=before,
         after=after,
         worst_before=worst_cell(before)["accuracy"],
@@ -96,7 +108,6 @@ def repair(
     with exclusive(results / ".repair.lock", f"Another process is writing {out}."):
         partial = out.with_name(f".{out.name}.partial")
         partial.mkdir(parents=True, exist_ok=True)
-        targets = targets_of(sample, plan)
         copy_originals(sample, targets, partial)
         write_table(sample, plan, targets, partial)
         REPAIR_FILE.save(results, content)

@@ -63,6 +63,7 @@ class Repair(TypedDict):
         dropped: The number of images that were dropped for each cause.
         lacking: The classes that some source lacks, which were dropped.
         skipped: For each source that has any, the files that could not be used, by reason.
+        unusual: The number of kept files with each suffix that ImageFolder passes over.
         before: The sources as they were.
         after: The repaired folder.
         worst_before: The accuracy of the probe's worst group, before.
@@ -77,6 +78,7 @@ class Repair(TypedDict):
     dropped: dict[str, int]
     lacking: list[str]
     skipped: dict[str, dict[str, int]]
+    unusual: dict[str, int]
     before: State
     after: State
     worst_before: float
@@ -123,6 +125,13 @@ def _paragraphs(repair: Repair) -> Iterator[str]:
         yield (
             f"Some source has no image of {listed(repair['lacking'])}, which leaves nothing to "
             "balance there. To keep such a class, collect it from every source."
+        )
+    if repair["unusual"]:
+        yield (
+            f"torchvision's ImageFolder passes over {in_words(list(repair['unusual']))} files, and "
+            f"{sum(repair['unusual'].values()):,} of those are kept. Give it an `is_valid_file` "
+            "that "
+            "takes them and a `loader` that reads them, or the balance is lost."
         )
     yield from on_skipped(repair["skipped"])
     yield (

@@ -18,6 +18,7 @@ from ...config.storage import Storage
 from ...download.network import Network
 from ...readers.locate import is_dataset, stamp_of_files
 from ...readers.places.paths import is_remote, open_location, url_of_key
+from ...readers.splits import NO_SPLIT
 from ...store.manifest import MANIFEST, SPLITS
 from ...store.reader import BetonFile
 from ...store.source import Source, fingerprint, settings_mismatch
@@ -140,7 +141,10 @@ def open_own_splits(images: Images, root: Path, storage: Storage) -> list[Side]:
             f"{path or 'This dataset'} has no splits of its own, such as train and test. Give two "
             "or more datasets."
         )
-    sources = {split: _sampled(path, root, None, storage, split) for split in splits}
+    sources = {
+        "no split" if split == NO_SPLIT else split: _sampled(path, root, None, storage, split)
+        for split in splits
+    }
     return [Side(name, one, _first_images(one, None), path) for name, one in sources.items()]
 
 

@@ -13,13 +13,14 @@ from ...common.privacy import without_secrets
 from ...selection.class_matching import match_names
 from ...selection.originals import Originals
 from ...store.labels import class_names
+from ..verdict import UNREAD
 from .inputs import Side
 
 SMALL_SIDE = 64
 """At this size an image keeps what it shows, and loses the marks of its file's history."""
 _SMALLEST_SIDE = 16
 _LEAST_SHRINKING = 1.5
-_UNASKED = ("companion", "damaged_shard", "failed_download", "nested_too_deep", "unopened")
+_UNASKED = ("companion", *UNREAD)
 
 
 @dataclass(frozen=True)
