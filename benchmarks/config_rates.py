@@ -192,7 +192,7 @@ def measure(args: argparse.Namespace, overrides: dict[str, str]) -> None:
 
     The JSON is saved after each timing, so that a benchmark cut short keeps what it has.
     """
-    asked = load_config(args.config, {**overrides, "dist.world_size": 1})
+    asked = load_config(args.config, {**overrides, "dist.world_size": 1, "data.score_seen": True})
     with (
         tempfile.TemporaryDirectory() as scratch,
         joined(asked) as world,

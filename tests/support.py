@@ -20,6 +20,7 @@ from PIL import Image, ImageOps
 
 from ffcv_dsbias import Loader, train, write
 from ffcv_dsbias.cli.main import main
+from ffcv_dsbias.common.privacy import PATIENT_KEY, pseudonym
 from ffcv_dsbias.config.loading import config_from
 from ffcv_dsbias.kernels.native import allocate
 from ffcv_dsbias.loader.backends.select import LoaderOptions
@@ -155,6 +156,17 @@ def stored(folder, split="train"):
 def rows(folder, split=None):
     table = pq.read_table(folder / "samples.parquet").to_pylist()
     return [row for row in table if split in (None, row["split"])]
+
+
+def as_stored(patient, folder):
+    """The pseudonym of a patient in the workspace of the source in `folder`."""
+    return pseudonym(patient, folder.with_name(PATIENT_KEY).read_bytes())
+
+
+def put_one_key(*roots):
+    """Make some workspaces give a patient the same pseudonym."""
+    for root in roots:
+        put(root / "beton", {PATIENT_KEY: b"a key"})
 
 
 def keys(folder, split=None):

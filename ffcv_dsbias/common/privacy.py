@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+PATIENT_KEY = ".patient-key"
+"""The file beside a workspace's sources from whose secret their pseudonyms are made."""
 _URL = re.compile(
     r"\b[a-z][a-z0-9+.-]+://([^\s/]*@)?[^\s'\"<>]+|\S*\?[^\s'\"<>]*=[^\s'\"<>]*", re.IGNORECASE
 )

@@ -12,13 +12,12 @@ import pyarrow as pa
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from ..common.errors import DamagedFileError, DsbError, did_you_mean
-from ..common.privacy import patient_id, pseudonym
+from ..common.privacy import PATIENT_KEY, patient_id, pseudonym
 from ..common.progress import tqdm
 from ..common.workspace import VIEWS, Workspace
 from .caveats import Correction
 from .held_file import HeldFile
 from .manifest import MANIFEST, SAMPLES, SPLITS, Manifest, pixel_marks
-from .patient_key import PATIENT_KEY
 from .reader import NO_CRC, REMEDY, BetonFile
 from .samples import damaged_table, read_column, read_table
 from .snapshot import take_snapshot

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.host import worker_count
+from ..common.privacy import PATIENT_KEY
 from ..common.workspace import Workspace
 from ..config.storage import Storage
 from ..download.network import Network
@@ -13,7 +14,6 @@ from ..readers.contents import Contents
 from ..readers.items import Columns, Limits
 from ..readers.locate import open_source
 from ..readers.splits import NO_SPLIT
-from ..store.patient_key import PATIENT_KEY
 from .job import WriteJob
 from .means import Means
 from .scan.reading import splits_in_paths

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..common.errors import DsbError, printable
 from ..common.host import worker_count
-from ..common.privacy import public_url
+from ..common.privacy import PATIENT_KEY, public_url
 from ..common.workspace import Workspace, resolve_root
 from ..config.keys import Spell
 from ..download.network import Network
@@ -22,7 +22,6 @@ from ..readers.places.in_memory import InMemory
 from ..readers.places.paths import is_remote
 from ..readers.recipe import Recipe, load_recipe
 from ..store.manifest import DICOM_HEADERS, Manifest
-from ..store.patient_key import PATIENT_KEY
 from .dry_run import print_projection
 from .job import WriteJob
 from .like.job import LikeJob

@@ -38,7 +38,7 @@ for words in ([], *([verb] for verb in VERBS)):
         main([*words, "--help"])
 assert not {"torch", "numba"} & set(sys.modules)
 """
-    assert python(code).stdout.count("usage: dsb") == 15
+    assert python(code).stdout.count("usage: dsb") == 16
 
 
 def test_the_help_has_the_main_job_first_and_the_side_studies_last(capsys):

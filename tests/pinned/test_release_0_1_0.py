@@ -265,7 +265,8 @@ def text_of(markup):
 @pytest.mark.parametrize("folder", REPORTS)
 def test_a_report_shows_what_was_stored(workspace, tmp_path, folder):
     headline, pictures, parts = REPORTS[folder]
-    assert dsb("report", workspace / folder, "--root", workspace, "--out", tmp_path / "out") == 0
+    places = "--root", workspace, "--out", tmp_path / "out"
+    assert dsb("report", workspace / folder, *places, "--images") == 0
     page = (tmp_path / "out/report.html").read_text()
     assert text_of(re.search(r'<p class="answer">(.*?)</p>', page)[1]) == headline
     assert page.count("<img") == pictures

@@ -27,7 +27,7 @@ def help_of(verb):
 
 
 def flags_of(verb):
-    return sorted(set(re.findall(r"^  (--[a-z-]+)", help_of(verb), re.MULTILINE)))
+    return sorted(set(re.findall(r"(?m)(?:^  |(?<=--images), )(--[a-z-]+)", help_of(verb))))
 
 
 def keys_of(verb):

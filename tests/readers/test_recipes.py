@@ -14,6 +14,7 @@ from ffcv_dsbias.readers.tables.filters import parse_filters
 from ffcv_dsbias.store.manifest import Manifest
 
 from support import (
+    as_stored,
     dsb,
     jpeg_of,
     keys,
@@ -42,6 +43,7 @@ def patients(folder, split):
 
 def assert_split_by_patient(folder, expected):
     """`expected` maps the keys that may be drawn to their patients."""
+    expected = {key: as_stored(patient, folder) for key, patient in expected.items()}
     assert all(expected[row["key"]] == row["group"] for row in rows(folder))
     assert patients(folder, "val") and not patients(folder, "train") & patients(folder, "val")
     unused = {expected[key] for key in set(expected) - set(keys(folder))}
@@ -245,7 +247,7 @@ def test_a_table_may_lie_in_an_archive_and_name_another_extension_but_takes_no_m
     data = put(tmp_path / "data", pictures(f"{i}.png" for i in range(6)))
     folder, first = write_small(data, tmp_path, **options)
     assert {row["key"]: row["group"] for row in rows(folder)} == {
-        f"{i}.png": str(i) for i in range(5)
+        f"{i}.png": as_stored(str(i), folder) for i in range(5)
     }
     assert "another extension" in first.origin["warnings"][0]
     put(data, pictures(f"{i}.jpg" for i in range(5)))

@@ -167,7 +167,7 @@ def test_markdown_and_latex_escape_every_special_character():
 )
 def test_the_terminal_names_departures_only_on_the_papers_sources(sources, synthetic, is_named):
     result = {"loss": 1, "per_source_loss": {}, "departures": ["x"], "synthetic": synthetic}
-    result["patient_overlap"] = []
+    result |= {"patient_overlap": [], "seen": {}, "caveats": {}}
     text = describe_result(result, config_from({"data.sources": sources}))
     assert ("Not the paper's recipe: x." in text) == is_named
 

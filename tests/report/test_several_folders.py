@@ -50,7 +50,7 @@ def read_csv(path):
 @pytest.fixture
 def undrawn(monkeypatch, no_plots):
     monkeypatch.setattr(Plot, "render", lambda *_: b"")
-    monkeypatch.setattr("ffcv_dsbias.studies.audit.section._plot", lambda _: Plot("a", "", None))
+    monkeypatch.setattr("ffcv_dsbias.studies.audit.section._plot", lambda *_: Plot("a", "", None))
 
 
 def test_one_table_marks_the_rows_that_were_made_on_other_images(undrawn, tmp_path):

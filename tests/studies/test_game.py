@@ -215,7 +215,7 @@ def test_a_game_of_version_1_goes_on_with_its_images_though_some_are_duplicates(
 
 def test_sources_of_the_same_photographs_make_no_game(own_root, tmp_path):
     write("again", path=own_root / "raw/b", root=own_root, n=13, n_val=5, workers=1)
-    with pytest.raises(DsbError, match="image of b and again is also in another source"):
+    with pytest.raises(DsbError, match="image of again and b is also in another source"):
         open_game(["b", "again"], None, own_root, tmp_path, 4, 0)
 
 

@@ -357,7 +357,14 @@ def test_no_photograph_is_shown_twice_or_under_two_names(study, tmp_path):
             photos[number].resize((120, 120) if is_near_copy else (96, 96)).save(
                 folder / f"{place}.png"
             )
-        write(name, root=tmp_path, n=len(numbers) // 2, n_val=len(numbers) // 2, workers=1)
+        write(
+            name,
+            root=tmp_path,
+            n=len(numbers) // 2,
+            n_val=len(numbers) // 2,
+            workers=1,
+            ungrouped=True,
+        )
     thumbnails = np.stack([photo.crop((6, 6, 90, 90)).resize((8, 8)) for photo in photos])
 
     def number_of(url):

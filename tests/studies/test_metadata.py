@@ -55,7 +55,7 @@ def test_the_audit_and_compare_give_the_same_figures_for_metadata(workspace):
 
     doubtful = audited | {"metadata_separates": False, "metadata_p_value": 0.03}
     assert findings(doubtful)["Metadata"].answer.startswith("Metadata may tell")
-    assert "`dsb compare a b --n 60`" in verdict(doubtful).text
+    assert audited["commands"][0].startswith("dsb compare a b ")
     assert "Raise --n" in verdict(doubtful).text
 
     only_one_field = audited | {"metadata_separates": False, "metadata_p_value": 0.3}

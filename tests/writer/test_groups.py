@@ -12,7 +12,18 @@ import pytest
 from ffcv_dsbias import DsbError
 from ffcv_dsbias.store.phash import NEAR, HashIndex
 
-from support import jpeg_of, keys, picture, pictures, put, rows, tar_of, write_small, zip_of
+from support import (
+    as_stored,
+    jpeg_of,
+    keys,
+    picture,
+    pictures,
+    put,
+    rows,
+    tar_of,
+    write_small,
+    zip_of,
+)
 
 
 def stems(folder, split, separator="/"):
@@ -102,7 +113,9 @@ def test_dicom_files_are_split_by_the_patient_in_their_headers(tmp_path, packing
         folder, manifest = write_small(tmp_path / "ct", tmp_path / "root", seed=seed)
         assert manifest.origin["split_by"] == "patient"
         assert manifest.origin["left_out"] == {"companion": 1}
-        assert Counter(row["group"] for row in rows(folder)) == {f"P{n}": 5 for n in range(9)}
+        assert Counter(row["group"] for row in rows(folder)) == {
+            as_stored(f"P{n}", folder): 5 for n in range(9)
+        }
         assert not stems(folder, "train") & stems(folder, "val")
 
 

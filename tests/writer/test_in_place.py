@@ -19,7 +19,7 @@ from ffcv_dsbias.writer import job, space, staging
 from ffcv_dsbias.writer.assemble import assembly
 from ffcv_dsbias.writer.fetch import draw, fetcher, in_place, journal
 
-from support import fill_folder, flip_bit, keys, tree
+from support import fill_folder, flip_bit, keys, put_one_key, tree
 
 OPTIONS = {"n": 40, "n_val": 6, "workers": 1}
 
@@ -45,6 +45,8 @@ def folder(tmp_path):
 @pytest.fixture
 def check(folder, tmp_path, monkeypatch):
     """Writes, compares with a fresh write that copies all, and counts the images copied."""
+
+    put_one_key(tmp_path, tmp_path / "copied")
 
     def check(**changes):
         options, put, copied = OPTIONS | changes, writer.BetonWriter.put, []

@@ -20,7 +20,7 @@ from ffcv_dsbias.writer import sizes
 from ffcv_dsbias.writer.fetch.tasks import _rows_by_host
 
 from servers import Server
-from support import dsb, jpeg_of, picture, put, tar_of, tree, zip_of
+from support import dsb, jpeg_of, picture, put, put_one_key, tar_of, tree, zip_of
 
 pytest.importorskip("submitit")
 LOCAL = {"executor": "local", "cpus": 1}
@@ -129,6 +129,7 @@ def test_every_kind_of_source_is_merged_exactly(tmp_path, jobs, monkeypatch, fil
     monkeypatch.chdir(tmp_path)
     (tmp_path / "t.csv").write_text(TABLE)
     data = put(tmp_path / "data", files)
+    put_one_key(tmp_path / "divided", tmp_path / "alone")
     divided = write("x", path=data, root="divided", tasks=2, slurm=LOCAL, **options)
     assert tree(divided) == tree(write("x", path=data, root="alone", workers=1, **options))
     assert len(jobs) >= 2

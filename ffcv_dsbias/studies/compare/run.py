@@ -153,7 +153,7 @@ def compare(
     if describe or user_phrases:
         try:
             describer = siglip.Siglip(root, torch_device)
-            description = _describe(sample, related.groups, describer, user_phrases)
+            description = _describe(sample, related.for_folds, describer, user_phrases)
         except WeightsUnavailable as error:
             missing["phrases"] = f"The phrases are missing. {how_to_get(siglip.MODEL, error)}"
 

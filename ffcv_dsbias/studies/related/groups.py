@@ -13,6 +13,7 @@ _NEAR = 3  # the neighbours that may be look-alikes
 _FAR = 20  # those from half as far up to here say how the sources differ as wholes
 _OFTEN = 0.24  # as a share of the way from chance to always
 _FADING = 0.7  # of the nearest neighbours' lead over chance, which the far ones stay under
+_DISTINCT = 0.5  # far ones that agree by this share of the way show two kinds of images
 _MUTUAL_VARIANCE = 1.6  # many nearest neighbours are each other's, and so count twice
 
 
@@ -77,4 +78,5 @@ def _seem_related(agrees: np.ndarray, chance: float) -> bool:
     error = np.sqrt(_MUTUAL_VARIANCE * chance * (1 - chance) / len(agrees))
     is_often = nearest_lead >= _OFTEN * (1 - chance)
     is_sure = nearest_lead - far_lead >= 3 * error
-    return bool(is_sure or (is_often and far_lead < _FADING * nearest_lead))
+    fades = far_lead < min(_FADING * nearest_lead, _DISTINCT * (1 - chance), nearest_lead - error)
+    return bool(is_sure or (is_often and fades))

@@ -1,5 +1,6 @@
 """Turns the drawn images' records into the samples table."""
 
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...common.files import atomic_path, in_turn
 from ...common.privacy import pseudonym, public_url
 from ...store.manifest import SAMPLES, SPLITS, FileChecksums
-from ...store.patient_key import patient_key
 from ...store.samples import SCHEMA, save_samples
 
 LABEL = pa.field("label", pa.string())
@@ -51,9 +52,18 @@ def public_columns(keys: list[str], patients: list[str], key_file: Path) -> dict
     """Return the columns `key` and `group` as they may be shared."""
     groups: list[str | None] = [None] * len(patients)
     if any(patients):
-        secret = patient_key(key_file)
+        secret = _patient_key(key_file)
         groups = [pseudonym(patient, secret) or None for patient in patients]
     return {"key": list(map(public_form, keys)), "group": groups}
+
+
+def _patient_key(path: Path) -> bytes:
+    """Return the key in a file, which is made if it is not there."""
+    with in_turn(path.with_name(f"{path.name}.lock")):
+        if not path.exists():
+            with atomic_path(path) as partial:
+                partial.write_text(secrets.token_hex(32))
+    return path.read_bytes()
 
 
 def _columns(split: str, start: int, records: np.ndarray) -> dict[str, Any]:

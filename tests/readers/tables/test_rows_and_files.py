@@ -9,7 +9,7 @@ import pytest
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.writer.request import AlreadyWritten
 
-from support import keys, pictures, put, rows, write_small
+from support import as_stored, keys, pictures, put, rows, write_small
 
 NAMES = ["Müller.jpg", "095.jpg", "7.jpg", "a.jpg"]
 HEADER = ["file", "Patient ID", "finding", "age"]
@@ -48,7 +48,8 @@ def with_table(tmp_path):
 def test_every_row_meets_its_file_or_is_counted(with_table, encoding):
     folder, manifest = with_table(encoding=encoding, label_column="finding")
     found = {unicodedata.normalize("NFC", r["key"]): (r["group"], r["label"]) for r in rows(folder)}
-    assert found == {"Müller.jpg": ("1", "Ödem"), "095.jpg": ("2", "Ödem"), "7.jpg": ("3", "-1")}
+    one, two, three = (as_stored(patient, folder) for patient in "123")
+    assert found == {"Müller.jpg": (one, "Ödem"), "095.jpg": (two, "Ödem"), "7.jpg": (three, "-1")}
     assert manifest.origin["left_out"] == {"no_patient": 1}
     assert manifest.origin["rows_without_file"] == 1
 

@@ -98,7 +98,7 @@ def test_disjoint_classes_differ_in_content_and_are_described(tmp_path, monkeypa
     (tmp_path / "mine.txt").write_text("a parachute\r\n\r\na church\r\n", encoding="utf-16")
     monkeypatch.setattr(run, "VOCABULARY", tmp_path / "shipped.txt")
     folders = [real("imagenette/train") / name for name in ("n03028079", "n03888257")]
-    result = with_model(compare(folders, n=16, phrases=tmp_path / "mine.txt", root=tmp_path))
+    result = with_model(compare(folders, n=20, phrases=tmp_path / "mine.txt", root=tmp_path))
     assert result["cause"] == "content" and result["rungs"]["content"]["accuracy"] > 0.85
     assert result["phrases_tried"] == 4
     described = {(item["phrase"], item["source"]) for item in result["phrases"][:2]}

@@ -39,9 +39,9 @@ def animals(own_root):
 @pytest.mark.parametrize("sources", ["a,b", "a,b,c"])
 def test_the_default_agrees_with_scikit_learn_and_resumes(root, tmp_path, monkeypatch, sources):
     words = "probe", "--model=random:test_resnet", f"--sources={sources}", "--root", root, *SMALL
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch:
         patch.setattr(LinearHead, "fit", lambda *_: 1 / 0)
-        dsb(*words, "--out", tmp_path)
+        assert dsb(*words, "--out", tmp_path) == 2
     assert dsb(*words, "--out", tmp_path) == 0
     result, saved = result_in(tmp_path), np.load(tmp_path / "features.npz")
     assert result["images_per_second"] == 0 and len(saved["train"]) == sum(
