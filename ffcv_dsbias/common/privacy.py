@@ -105,10 +105,14 @@ def key_mark(patient: str) -> str | None:
 
 
 def id_span(patients: Iterable[str]) -> int:
-    """Return how widely the numbers in some ids spread, to two digits."""
-    digits = (
-        re.sub(r"\D", "", patient_id(text)) for text in patients if not _PSEUDONYM.fullmatch(text)
-    )
+    """Return how widely the numbers in some ids spread, to two digits.
+
+    Pseudonyms hide that, so they count as wide: to miss a shared patient is the worse error.
+    """
+    ids = [patient_id(text) for text in patients]
+    if any(map(key_mark, ids)):
+        return 10**_DIGITS_COMPARED
+    digits = (re.sub(r"\D", "", text) for text in ids)
     numbers = [int(text[-_DIGITS_COMPARED:]) for text in digits if text] or [0]
     span = max(numbers) - min(numbers) + 1
     return round(span, 2 - len(str(span)))

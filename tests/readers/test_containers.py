@@ -20,7 +20,19 @@ from ffcv_dsbias.readers.formats.load import container_module
 from ffcv_dsbias.store.manifest import Manifest
 
 from servers import serve_bucket
-from support import jpeg_of, keys, picture, pictures, put, real, rows, stored, tar_of, zip_of
+from support import (
+    jpeg_of,
+    keys,
+    picture,
+    pictures,
+    put,
+    real,
+    rows,
+    stored,
+    tar_of,
+    write_small,
+    zip_of,
+)
 
 IMAGES = {f"{i:02}.jpg": jpeg_of(picture(i, 24, 20 + i)) for i in range(12)}
 FIRST, SECOND = dict(list(IMAGES.items())[:5]), dict(list(IMAGES.items())[5:])
@@ -269,7 +281,7 @@ def test_parquet_rows_without_bytes_are_explained(tmp_path):
 
 def test_containers_that_are_not_read_are_named(tmp_path):
     files = {**FIRST, "more.7z": b"7z", "a.zip": zip_of({"0.parquet": b"PAR1"})}
-    origin = Manifest.load(written(tmp_path, put(tmp_path / "data", files))).origin
+    origin = write_small(put(tmp_path / "data", files), tmp_path)[1].origin
     assert origin["examples"] == {"unopened": ["a.zip/0.parquet", "more.7z"]}
     assert len(origin["warnings"]) == 2
 

@@ -152,7 +152,8 @@ def test_padchest_keeps_all_38_digits_of_patients_who_span_its_shards(tmp_path):
     expected = {f"{i % 2}.tar/{i}.png": ids[i] for i in range(20) if views[i] != "L"}
     folder = write("padchest", root=tmp_path, short_side=16)
     assert_split_by_patient(folder, expected)
-    assert patients(again := write("b", path=folder, root=tmp_path), "val") <= set(ids)
+    again = write("b", path=folder, root=tmp_path)
+    assert patients(again, "val") <= {as_stored(patient, folder) for patient in ids}
     assert not patients(again, "train") & patients(again, "val")
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from ffcv_dsbias import DsbError, audit, write
+from ffcv_dsbias import DsbError, audit
 from ffcv_dsbias.cli.main import main
 from ffcv_dsbias.common.privacy import public_url, without_folders
 from ffcv_dsbias.common.progress import tqdm
@@ -70,19 +70,23 @@ def test_a_url_that_is_signed_again_gives_the_same_sample(container, server, tmp
     assert samples[0] == samples[1] and len(samples[0]) == 12
 
 
+def table_of(top, name):
+    return {"table": top / f"{name}.csv", "file_column": "file"}
+
+
 @pytest.fixture(scope="module")
 def clinic(tmp_path_factory):
     """A workspace of two sources with patients, with a copy across them and a damaged file."""
     top = tmp_path_factory.mktemp("home of jane")
     for seed, name in enumerate("ab"):
-        fill_folder(top / name, 14, seed)
+        put(top / name, {f"{name}{n}.jpg": jpeg_of(picture([seed, n])) for n in range(14)})
     shutil.copy(min((top / "a").iterdir()), top / "b/Jane_Roe.jpg")
     put(top / "a", {"Max_Muster.jpg": jpeg_of(picture(99))[:-200] + bytes(200)})
     for name in "ab":
         files = sorted(path.name for path in (top / name).iterdir())
         lines = [f"{file},MRN44710{number}" for number, file in enumerate(files)]
         (top / f"{name}.csv").write_text("\n".join(["file,patient", *lines]))
-        write(name, path=top / name, table=top / f"{name}.csv", root=top / "root", workers=1)
+        write_small(top / name, top / "root", name, **table_of(top, name))
     audit("a,b", root=top / "root", model="none", out=top / "audit")
     return top
 
@@ -94,15 +98,15 @@ def test_the_shared_files_have_no_patients_id_and_no_excluded_name(clinic, tmp_p
     patients = [{row["group"] for row in rows(folder)} for folder in (a, b)]
     assert len(patients[0] & patients[1]) == 14
 
-    elsewhere, _ = write_small(clinic / "a", tmp_path, table=clinic / "a.csv")
+    elsewhere, _ = write_small(clinic / "a", tmp_path, **table_of(clinic, "a"))
     assert not patients[0] & {row["group"] for row in rows(elsewhere)}
 
 
 def test_a_copy_of_a_sample_meets_our_own_patients_by_its_table_or_stops(clinic, tmp_path):
-    table = clinic / "a.csv"
+    table = table_of(clinic, "a")
     (tmp_path / "beton").mkdir()
     (tmp_path / "beton/own").symlink_to(tmp_path / "disk/own")
-    write_small(clinic / "a", tmp_path, "own", table=table, seed=1, n_val=7)
+    write_small(clinic / "a", tmp_path, "own", seed=1, n_val=7, **table)
 
     def overlaps(**options):
         write_small(clinic / "a", tmp_path, "copy", like=clinic / "root/beton/a", **options)
@@ -110,7 +114,7 @@ def test_a_copy_of_a_sample_meets_our_own_patients_by_its_table_or_stops(clinic,
 
     with pytest.raises(DsbError, match=r"named in two workspaces.*add its --table"):
         overlaps()
-    found = {overlap["val"]: overlap["val_images"] for overlap in overlaps(table=table)}
+    found = {overlap["val"]: overlap["val_images"] for overlap in overlaps(**table)}
     own, copy = (tmp_path / "beton" / name for name in ("own", "copy"))
     assert found["own"] == len(set(keys(own, "val")) & set(keys(copy, "train"))) > 0
 

@@ -14,6 +14,7 @@ _FAR = 20  # those from half as far up to here say how the sources differ as who
 _OFTEN = 0.24  # as a share of the way from chance to always
 _FADING = 0.7  # of the nearest neighbours' lead over chance, which the far ones stay under
 _DISTINCT = 0.5  # far ones that agree by this share of the way show two kinds of images
+_FEWEST_TO_SEE_FADING = 80  # among fewer images, noise can hide a true fall
 _MUTUAL_VARIANCE = 1.6  # many nearest neighbours are each other's, and so count twice
 
 
@@ -78,5 +79,6 @@ def _seem_related(agrees: np.ndarray, chance: float) -> bool:
     error = np.sqrt(_MUTUAL_VARIANCE * chance * (1 - chance) / len(agrees))
     is_often = nearest_lead >= _OFTEN * (1 - chance)
     is_sure = nearest_lead - far_lead >= 3 * error
-    fades = far_lead < min(_FADING * nearest_lead, _DISTINCT * (1 - chance), nearest_lead - error)
-    return bool(is_sure or (is_often and fades))
+    fades = far_lead < min(_FADING * nearest_lead, _DISTINCT * (1 - chance))
+    is_flat = len(agrees) >= _FEWEST_TO_SEE_FADING and nearest_lead - far_lead < error
+    return bool(is_sure or (is_often and fades and not is_flat))

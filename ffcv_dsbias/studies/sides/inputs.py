@@ -46,6 +46,7 @@ class Side:
         files: For each split that has any, the images that are used.
         path: Where its originals lie, if that is known.
         is_written: Whether the user wrote the source, and not the study.
+        word: What gives it to a command: a written source's name or folder, or a path.
         listed: For an object in Python, what to call the image at each index in a key.
     """
 
@@ -54,6 +55,7 @@ class Side:
     files: dict[str, BetonFile]
     path: str | None = None
     is_written: bool = False
+    word: str | None = None
     listed: Sequence[str] = ()
 
     def __len__(self) -> int:
@@ -128,7 +130,10 @@ def open_sides(
         else:
             source, listed = sample_of(images, root, n, storage)
             side = Side(short, source, {}, listed=listed)
-        sides.append(replace(side, name=name or short, files=_first_images(side.source, n)))
+        is_named = source and source.folder == Workspace(root).sources / source.name
+        word = source.name if source and is_named and not Path(source.name).exists() else place
+        files = _first_images(side.source, n)
+        sides.append(replace(side, name=name or short, files=files, word=word))
     return sides
 
 
@@ -145,7 +150,9 @@ def open_own_splits(images: Images, root: Path, storage: Storage) -> list[Side]:
         "no split" if split == NO_SPLIT else split: _sampled(path, root, None, storage, split)
         for split in splits
     }
-    return [Side(name, one, _first_images(one, None), path) for name, one in sources.items()]
+    return [
+        Side(name, one, _first_images(one, None), path, word=path) for name, one in sources.items()
+    ]
 
 
 def require_one_storage(sides: Sequence[Side]) -> None:

@@ -133,7 +133,7 @@ class Sample:
     @property
     def given_as(self) -> list[str]:
         """The words that give a command these sides, or none if some are objects in Python."""
-        places = [str(side.source.folder) if side.is_written else side.path for side in self.sides]
+        places = [side.word for side in self.sides]
         return (
             list(dict.fromkeys(without_secrets(place) for place in places if place))
             if all(places)

@@ -51,7 +51,7 @@ def test_drifting_and_mirrored_frames_are_one_group_and_an_edit_is_found_in_pair
     for burst in frames:
         burst[2] = ImageOps.mirror(burst[2])
     halves = [[frame for burst in frames[k::2] for frame in burst] for k in (0, 1)]
-    result = with_model(compare(halves, root=tmp_path))
+    result = with_model(compare(halves, root=tmp_path, independent=True))
     assert (result["cause"], result["groups"]) == ("none", 24)
     before = [burst[0] for burst in frames[:16]]
     after = [ImageOps.mirror(ImageEnhance.Color(image).enhance(1.3)) for image in before]
