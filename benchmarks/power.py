@@ -83,8 +83,7 @@ class Pool:
         chosen = {
             name: Classifier(c.classify, c.features[rows]) for name, c in self.classifiers.items()
         }
-        finding = Judge(Ladder(labels, known, chosen), known, self._likeness[rows]).finding
-        return min(finding.p_values.values()) <= LEVEL
+        return Judge(Ladder(labels, known, chosen), known, self._likeness[rows]).differ
 
 
 def _mmd_differs(first: np.ndarray, second: np.ndarray) -> bool:

@@ -46,6 +46,11 @@ class Judge:
         self._everyone = tuple(range(ladder.labels.max() + 1))
         self.finding = self._permute(slice(None), DEALS)
 
+    @property
+    def differ(self) -> bool:
+        """Whether any of the sources differ."""
+        return min(self.finding.p_values.values()) <= LEVEL
+
     def judge(self, among: Sequence[int]) -> Judgement:
         """Return whether those sources differ, and why.
 
@@ -79,7 +84,7 @@ class Judge:
         overall = self.finding.p_values
         if among == self._everyone:
             return overall
-        if min(overall.values()) > LEVEL:
+        if not self.differ:
             return dict.fromkeys(overall, 1.0)
         pairs = [self._of_pairs[pair] for pair in itertools.combinations(among, 2)]
         return {name: min(p_values[name] for p_values in pairs) for name in overall}

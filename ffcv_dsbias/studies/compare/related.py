@@ -1,6 +1,7 @@
 """Which of the compared images are related, and whether enough independent ones remain."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,10 +50,10 @@ class Related:
             shared_patients=sum(count > 1 for count in sides_of_patient.values()),
         )
 
-    def require_enough_for_none(self, sample: Sample) -> None:
-        """Refuse to call sources alike if their look-alikes left too few groups to tell."""
+    def require_enough_for_none(self, sample: Sample, would_differ: Callable[[], bool]) -> None:
+        """Refuse to call sources alike if only too few sets of look-alikes make them seem so."""
         label, count = fewest_groups(sample.labels, self.groups)
-        if count < FEWEST_GROUPS:
+        if count < FEWEST_GROUPS and would_differ():
             raise DsbError(
                 f"The images of {sample.names[label]} fall into only {count} sets of look-alikes, "
                 "as "

@@ -165,7 +165,9 @@ def compare(
         labels = _link(whole, None if within_class else related.known)
         comparison = _comparison(context, ladder, judge, related, labels, description)
         if comparison["cause"] == "none":
-            related.require_enough_for_none(sample)
+            related.require_enough_for_none(
+                sample, lambda: Judge(ladder, related.known, None, strata).differ
+            )
         kept = KeptClassifier.fit(context, ladder)
     comparison.update({"within_class": within_class, "missing": missing, "out": str(folder)})
     shared = {"root": root, "model": model, "device": None if device == "auto" else device}

@@ -60,6 +60,20 @@ def test_drifting_and_mirrored_frames_are_one_group_and_an_edit_is_found_in_pair
 
 
 @pytest.mark.usefixtures("offline")
+def test_a_few_sets_of_look_alikes_give_no_verdict_unless_they_are_called_independent(tmp_path):
+    rng = np.random.default_rng(0)
+    tints = rng.integers(0, 170, (2, 6, 1, 1, 1, 3))
+    sides = (
+        (tints + rng.integers(0, 80, (2, 6, 4, 40, 40, 3)))
+        .astype(np.uint8)
+        .reshape(2, -1, 40, 40, 3)
+    )
+    with pytest.raises(DsbError, match="only 6 sets of look-alikes"):
+        compare(list(sides), root=tmp_path)
+    assert compare(list(sides), root=tmp_path, independent=True)["cause"] != "none"
+
+
+@pytest.mark.usefixtures("offline")
 def test_files_arrays_and_datasets_are_compared_and_skips_are_counted(tmp_path):
     files = sorted(fill_folder(tmp_path / "files", 14, width=40, height=40).rglob("*.jpg"))
     files[0].write_bytes(b"no image")
