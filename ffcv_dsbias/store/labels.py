@@ -1,5 +1,9 @@
 """The classes of a source's images."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..common.errors import say_once
@@ -29,3 +33,27 @@ def class_names(source: Source) -> list[str]:
         )
         return []
     return [str(label) for label in range(labels[-1] + 1)]
+
+
+def match_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Return, for each of `names` that has one, the name in `known` that stands for the same class.
+
+    "No Finding" and "no_finding" are one class, unless either side tells such spellings apart.
+    """
+    names = list(dict.fromkeys(names))
+    known = set(known)
+    our_spellings = Counter(map(_folded, names))
+    their_spellings = Counter(map(_folded, known))
+    by_folded = {_folded(name): name for name in known}
+    matches = {}
+    for name in names:
+        folded = _folded(name)
+        if name in known:
+            matches[name] = name
+        elif our_spellings[folded] == their_spellings[folded] == 1:
+            matches[name] = by_folded[folded]
+    return matches
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold())
