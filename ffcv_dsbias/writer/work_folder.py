@@ -48,7 +48,10 @@ def claim_journal_folder(
     settings = contents.location.base, seed, storage, contents.limits, allow_private
     folder = work / digest_of(WORK_FORMAT, _RECORD, *settings)
     for other in set(work.iterdir()) - {folder}:
-        shutil.rmtree(other)
+        if other.is_dir():
+            shutil.rmtree(other)
+        else:  # as an unfinished `derive` leaves
+            other.unlink()
     if not folder.exists():
         discard_assembled(partial)
         folder.mkdir()

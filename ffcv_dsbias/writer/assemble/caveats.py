@@ -14,7 +14,7 @@ _BLANK_POINTS = 0.98  # the rest may be a label that is burnt into the image
 
 def count_caveats(records: np.ndarray, as_encoded: bool) -> dict[str, int]:
     """Return how many of the images in some journal records have each kind of caveat."""
-    flags = {"blank": _is_blank(records["levels"])}
+    flags = {"blank": is_blank(records["levels"])}
     if not as_encoded:
         flags |= {str(kind.name).lower(): records["corrections"] & kind > 0 for kind in Correction}
     # One image may have any size, or plain borders. Only many alike show what was done to them.
@@ -27,7 +27,7 @@ def count_caveats(records: np.ndarray, as_encoded: bool) -> dict[str, int]:
     return {kind: int(flags[kind].sum()) for kind in sorted(flags) if flags[kind].any()}
 
 
-def _is_blank(levels: np.ndarray) -> np.ndarray:
+def is_blank(levels: np.ndarray) -> np.ndarray:
     """Return, for each histogram, whether nearly all of it lies in a few neighbouring bins."""
     bands = sliding_window_view(levels, _BLANK_BINS, axis=1)
     fullest = bands.sum(axis=2, dtype=np.uint8).max(axis=1)  # a byte can count all the points
