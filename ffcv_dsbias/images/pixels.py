@@ -6,6 +6,12 @@ from PIL import Image
 from . import workload
 
 _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
+_ROUNDING = 1e-3  # by which a float may lie outside 0 to 1
+
+
+def is_on_unit_scale(low: float, high: float) -> bool:
+    """Return whether floats with these extremes are levels from 0 to 1. NaN is not."""
+    return low >= -_ROUNDING and high <= 1 + _ROUNDING
 
 
 def allocate(size: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from ffcv_dsbias import Dataset, DsbError, derive
+from ffcv_dsbias import Dataset, DsbError, derive, write
 from ffcv_dsbias.store.source import Source, open_sources, settings_mismatch
 
 from support import class_folders, tree, write_small
@@ -78,6 +78,8 @@ def test_every_kind_of_image_is_stored_alike(own_root):
         (lambda images: np.full((len(images), 8, 8), 3.5), "from 3.5 to 3.5"),
         (lambda images: np.full((len(images), 8, 8), np.nan), "from nan"),
         (lambda images: np.zeros((len(images), 8, 8, 7)), "not the shape"),
+        (lambda images: [images[0]] * len(images), "same object or memory"),
+        (lambda images: torch.eye(8).expand(len(images), 8, 8), "same object or memory"),
     ],
 )
 def test_a_wrong_result_is_named_and_writes_nothing(own_root, function, message):
@@ -140,6 +142,34 @@ def test_runs_refuse_sources_from_unlike_weights_or_unlike_storage(own_root, cap
         assert settings_mismatch(open_sources(own_root, ["a0", other]))
 
 
+@pytest.mark.parametrize("as_image", [np.asarray, torch.from_numpy, Image.fromarray])
+def test_a_generator_may_draw_every_image_on_one_canvas(own_root, as_image):
+    def on_one_canvas(images):
+        canvas = np.empty((8, 8), np.uint8)
+        for image in images:
+            canvas[:] = image.convert("L").resize((8, 8))
+            yield as_image(canvas)
+
+    derive("b", "d", on_one_canvas, own_root, quality="raw")
+    for (old, _), (new, _) in zip(Dataset("b", own_root), Dataset("d", own_root), strict=True):
+        np.testing.assert_array_equal(new.convert("L"), old.convert("L").resize((8, 8)))
+
+
+def test_blank_images_are_counted_and_one_blank_canvas_may_be_repeated(own_root, caplog):
+    blank = np.zeros((8, 8), np.uint8)
+    derive("b", "few", lambda images: [blank, blank, *images[2:]], own_root)
+    assert Source(own_root, "few").manifest.origin["caveats"] == {"blank": 4}
+    assert "4 of the images of few are nearly blank" in caplog.text and "Most" not in caplog.text
+    derive("b", "maps", lambda images: [np.asarray(one).argmax(2) for one in images], own_root)
+    assert "spread class numbers" in caplog.text
+
+
+def test_a_name_can_be_written_after_an_unfinished_derive(own_root, monkeypatch):
+    interrupt(own_root, Flaky(), monkeypatch)
+    write("d", path=own_root / "raw/b", root=own_root, n=13, n_val=5)
+    assert list(Dataset("d", own_root)) == list(Dataset("b", own_root))
+
+
 def test_a_function_that_cannot_be_compared_needs_a_fingerprint(own_root):
     numbers = (number for number in range(99))
 
@@ -147,11 +177,11 @@ def test_a_function_that_cannot_be_compared_needs_a_fingerprint(own_root):
         next(numbers)
         return images
 
-    derive("b", "d", function, own_root)
-    with pytest.raises(DsbError, match=r"cannot be compared \(generator\)"):
+    with pytest.raises(DsbError, match=r"cannot be compared \(generator\).*fingerprint="):
         derive("b", "d", function, own_root)
+    assert not (own_root / "beton/d").exists()
     derive("b", "e", function, own_root, fingerprint="v1")
     derive("b", "e", function, own_root, fingerprint="v1")
-    assert next(numbers) == 4
+    assert next(numbers) == 2
     with pytest.raises(DsbError, match="made from"):
         derive("b", "b", function, own_root, overwrite=True)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -15,13 +16,12 @@ from ...common.files import read_json, write_json
 from ...common.host import in_threads, worker_count
 from ...common.workspace import StrPath, Workspace, resolve_root
 from ...config.storage import Storage
-from ...store.manifest import FILES, SPLITS, Kind, Origin, Settings
+from ...store.manifest import FILES, SPLITS, Kind, Manifest, Origin, Settings
 from ...store.source import Source, open_sources
-from ...store.stored import StoredImage
 from .files import Made
-from .fingerprint import Fingerprint, fingerprinted
+from .fingerprint import fingerprinted
 from .job import DeriveJob, deriving, manifest_of
-from .outputs import as_batch, store
+from .outputs import Output, as_batch, store
 
 Function = Callable[[list[Image.Image]], Any]
 _RECORD = "derive.json"
@@ -60,6 +60,7 @@ def derive(
         fingerprint: Your own name for what the function does, such as "depth-v2". Functions
             with one fingerprint are taken to be the same, unchecked. The default is a digest of
             the function's code and of the values that it uses, such as a model's weights.
+            A function with values that cannot be pickled needs one.
         overwrite: Whether to replace a source of that name, or another function's unfinished work.
 
     Raises:
@@ -77,7 +78,7 @@ def derive(
     if folder.resolve() == parent.folder.resolve():
         raise DsbError(f"{name} would replace the source that it is made from. Give another name.")
     batches = _Batches(parent, function, batch_size, _storage(parent, quality))
-    identifying = nullcontext(Fingerprint(fingerprint)) if fingerprint else fingerprinted(function)
+    identifying = nullcontext(fingerprint) if fingerprint else fingerprinted(function)
     with identifying as identity:
         request = _Request(name, batches, identity, is_vouched_for=bool(fingerprint))
         if not overwrite and any((folder / file).exists() for file in FILES):
@@ -107,9 +108,9 @@ class _Batches:
         self._threads = worker_count(None)
         self._files = {split: source.open(split) for split in SPLITS}
         self._keys = {split: source.column(split, "key") for split in SPLITS}
-        self._first: list[StoredImage] | None = None
+        self._first: list[Output] | None = None
 
-    def first(self) -> list[StoredImage]:
+    def first(self) -> list[Output]:
         """Return the first training batch, which is made only once."""
         if self._first is None:
             self._first = self._batch("train", 0)
@@ -122,30 +123,30 @@ class _Batches:
             return
         for start in range(first - first % self._size, len(labels), self._size):
             batch = self.first() if (split, start) == ("train", 0) else self._batch(split, start)
-            for index, image in enumerate(batch, start):
+            for index, output in enumerate(batch, start):
                 if index >= first:
-                    yield Made([image], labels[index])
+                    yield Made([output.image], labels[index], note=output.is_blank)
 
     def estimated_bytes(self) -> int:
         """Return the size of all the images, if they grow or shrink as the first batch does."""
         first = self.first()
         sizes = [file.entries["size"] for file in self._files.values()]
-        growth = sum(len(image.data) for image in first) / sizes[0][: len(first)].sum()
+        growth = sum(len(output.image.data) for output in first) / sizes[0][: len(first)].sum()
         return int(growth * sum(split_sizes.sum() for split_sizes in sizes))
 
-    def _batch(self, split: str, start: int) -> list[StoredImage]:
+    def _batch(self, split: str, start: int) -> list[Output]:
         keys = self._keys[split][start : start + self._size]
         indices = [(index,) for index in range(start, start + len(keys))]
         images = list(in_threads(self._files[split].image, indices, self._threads))
         try:
-            outputs = as_batch(self._function(images), len(keys))
+            outputs = as_batch(self._function(images), keys.tolist())
         except Exception as error:
             error.add_note(
                 f"This was in the batch of {self.source.name} that starts with {keys[0]!r}, "
                 f"image {start} of its {split} split."
             )
             raise
-        tasks = [(output, self.storage, key) for output, key in zip(outputs, keys, strict=True)]
+        tasks = [(output, self.storage) for output in outputs]
         return list(in_threads(store, tasks, self._threads))
 
 
@@ -153,7 +154,7 @@ class _Request:
     """A source that is asked for, and whether earlier work is known to be of that source."""
 
     def __init__(
-        self, name: str, batches: _Batches, fingerprint: Fingerprint, is_vouched_for: bool
+        self, name: str, batches: _Batches, fingerprint: str, is_vouched_for: bool
     ) -> None:
         self._name = name
         self._batches = batches
@@ -167,9 +168,9 @@ class _Request:
             **inherited,
             **batches.storage.settings(),
             # A run refuses sources that differ in this, so it has all that marks the pixels.
-            "view": f"derived by {fingerprint.text} from ({parent.pixel_settings()})",
+            "view": f"derived by {fingerprint} from ({parent.pixel_settings()})",
             "made_from": parent.version(),
-            "function": fingerprint.text,
+            "function": fingerprint,
         }
 
     def require_written(self, written: Source) -> None:
@@ -187,15 +188,16 @@ class _Request:
 
     def write(self, folder: Path, overwrite: bool) -> None:
         """Write the source, and go on with unfinished work where that is safe."""
-        if self._fingerprint.opaque:
-            _log.warning(f"{self._on_opaque_values()} Without one, {self._name} cannot resume.")
         size = self._batches.estimated_bytes()  # so a faulty function fails before any change
         parent = self._batches.source
         with deriving(parent, {self._name: folder}, overwrite) as job:
             self._settle_unfinished(job, overwrite)
             job.require_space(size, "return smaller images")
             notes = job.write_images(self._name, json.dumps(self._settings), self._batches.make)
-            job.finish(notes, {self._name: self._settings}, self._origin())
+            origin = self._origin(blank=notes.count(True), total=len(notes))
+            job.finish(notes, {self._name: self._settings}, origin)
+        for sentence in Manifest.load(folder).caveats:
+            _log.warning(sentence)
 
     def _settle_unfinished(self, job: DeriveJob, overwrite: bool) -> None:
         """Drop an earlier job's images unless they are known to be ours, and record this job."""
@@ -216,6 +218,8 @@ class _Request:
         if done:
             _log.warning(f"{self._name} was unfinished, and starts again. {doubt}")
         output.forget()
+        for journal in job.work.glob("*/"):  # of a `write`, whose files are about to be replaced
+            shutil.rmtree(journal)
         content = {"settings": self._settings, "first_batch": self._first_crcs()}
         write_json(record, {"format_version": _FORMAT_VERSION, **content})
 
@@ -226,33 +230,35 @@ class _Request:
         if settings["quality"] != self._settings["quality"]:
             return f"It has the quality {settings['quality']}."
         vouch = f"If its images are right, pass fingerprint={settings['function']!r} to keep them."
-        if settings["function"] != self._fingerprint.text:
+        if settings["function"] != self._fingerprint:
             return f"It was made by another function, or with other values in it. {vouch}"
         if self._is_vouched_for:
             return None
-        if self._fingerprint.opaque:
-            return f"It may have been made by another function. {self._on_opaque_values()} {vouch}"
         if any(old != new for old, new in zip(crcs, self._first_crcs(), strict=False)):
             return f"The function now gives other images for the first batch. {vouch}"
         return None
 
     def _first_crcs(self) -> list[int]:
-        return [zlib.crc32(image.data) for image in self._batches.first()]
+        return [zlib.crc32(output.image.data) for output in self._batches.first()]
 
-    def _on_opaque_values(self) -> str:
-        kinds = ", ".join(self._fingerprint.opaque)
-        return (
-            f"The function uses values that cannot be compared ({kinds}), so needs a fingerprint."
-        )
-
-    def _origin(self) -> Origin:
+    def _origin(self, blank: int, total: int) -> Origin:
         """Return what the manifest adds to the origin of the source that it is made from."""
         earlier = self._parent.origin.get("derived_from", [])
-        step = {"source": self._batches.source.name, "function": self._fingerprint.text}
+        step = {"source": self._batches.source.name, "function": self._fingerprint}
         warnings = list(self._parent.origin.get("warnings", []))
         if not earlier:
             warnings.append(
                 f"It is derived from {step['source']}. Its metadata and its duplicates are those "
                 "of the original files, of which the derived images may show nothing."
             )
-        return {"derived_from": [*earlier, step], "warnings": warnings}
+        caveats = dict(self._parent.origin.get("caveats", {}))
+        caveats.pop("blank", None)
+        if blank:
+            caveats["blank"] = blank
+        if blank > total / 2:
+            warnings.append(
+                f"Most images of {self._name} are nearly blank. Integers are stored as grey "
+                "levels, so spread class numbers over 0 to 255, and pass quality='raw'."
+            )
+            _log.warning(warnings[-1])
+        return {"derived_from": [*earlier, step], "warnings": warnings, "caveats": caveats}

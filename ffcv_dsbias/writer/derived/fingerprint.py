@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
+from ...common.errors import DsbError
 from ...common.workspace import PACKAGE_FOLDER
 
 _DIGEST_LENGTH = 12
@@ -26,40 +27,41 @@ _LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), PACKAGE_FOLDER)
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
-class Fingerprint(NamedTuple):
-    """A function's name and digest, and the types of the values that could not be looked into."""
-
-    text: str
-    opaque: tuple[str, ...] = ()
-
-
 # From a function's fingerprint after a job to its fingerprint before.
-_before_running: dict[Fingerprint, Fingerprint] = {}
+_before_running: dict[str, str] = {}
 
 
 @contextmanager
-def fingerprinted(function: Callable[..., Any]) -> Iterator[Fingerprint]:
-    """Yield a function's fingerprint, for a block that runs it.
+def fingerprinted(function: Callable[..., Any]) -> Iterator[str]:
+    """Yield a function's name and digest, for a block that runs it.
 
     A function may count its calls, or load its model at the first. In the state in which the
-    block leaves it, it keeps this fingerprint.
+    block leaves it, it keeps this fingerprint. One that holds a value which cannot be looked into
+    raises DsbError, since another function could have the same digest.
     """
-    found = _fingerprint_of(function)
+    found, opaque = _fingerprint_of(function)
     original = _before_running.get(found, found)
+    if opaque:
+        suggestion = "depth-v2" if original == found else original
+        raise DsbError(
+            f"The function uses values that cannot be compared ({', '.join(sorted(opaque))}), so "
+            f"it cannot be told from another. Name what it does, as in fingerprint={suggestion!r}, "
+            "and change that name whenever its images change."
+        )
     try:
         yield original
     finally:
-        _before_running[_fingerprint_of(function)] = original
+        _before_running[_fingerprint_of(function)[0]] = original
 
 
-def _fingerprint_of(function: Callable[..., Any]) -> Fingerprint:
+def _fingerprint_of(function: Callable[..., Any]) -> tuple[str, set[str]]:
+    """Return the fingerprint, and the types of the values that could not be looked into."""
     hasher = _Hasher()
     hasher.add(function)
     while isinstance(function, functools.partial):
         function = function.func
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    digest = hasher.digest.hexdigest()[:_DIGEST_LENGTH]
-    return Fingerprint(f"{name}-{digest}", tuple(sorted(hasher.opaque)))
+    return f"{name}-{hasher.digest.hexdigest()[:_DIGEST_LENGTH]}", hasher.opaque
 
 
 class _Hasher:
