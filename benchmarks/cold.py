@@ -53,7 +53,7 @@ def child(root: str, kind: str, images: str, group: str) -> None:
 
         if kind == UNAIDED:
             del os.posix_fadvise
-        batches = iter(Loader(SOURCES, root, batch_size=_BATCH_SIZE))
+        batches = iter(Loader(SOURCES, root, batch_size=_BATCH_SIZE, endless=True))
         read_before = psutil.Process().io_counters().read_bytes
         for _ in islice(batches, _UNTIMED_BATCHES):
             pass

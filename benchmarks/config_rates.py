@@ -22,7 +22,7 @@ from ffcv_dsbias.config.reference import ENGINES
 from ffcv_dsbias.config.schedule import stages
 from ffcv_dsbias.config.schema import Config
 from ffcv_dsbias.loader.backends.select import LoaderOptions
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 from ffcv_dsbias.models.build import build_model
 from ffcv_dsbias.training.components import RunComponents
 from ffcv_dsbias.training.distributed.world import World, joined

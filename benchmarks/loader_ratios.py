@@ -24,7 +24,7 @@ from tqdm import tqdm
 from writer_ratios import file_sides
 
 from ffcv_dsbias import DsbError, Loader, write
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 
 import peers
 from common import PHOTOS, median_ratio, print_table, require_folder, verdict

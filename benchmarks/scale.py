@@ -64,7 +64,7 @@ def child(root: str, engine: str) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     first_batch = 0.0
-    loader = Loader(SOURCES, root, batch_size=256, engine=engine)
+    loader = Loader(SOURCES, root, batch_size=256, engine=engine, endless=True)
     for step, _batch in enumerate(islice(loader, _FAST_BATCHES + _SLOW_BATCHES)):
         if step == 0:
             first_batch = time.perf_counter() - imported

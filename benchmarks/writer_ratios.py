@@ -27,7 +27,7 @@ from tqdm import tqdm
 
 from ffcv_dsbias import DsbError, write
 from ffcv_dsbias.common.host import allowed_cores
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 from ffcv_dsbias.store.manifest import Manifest
 
 from common import PHOTOS, median_ratio, print_table, run, save, verdict

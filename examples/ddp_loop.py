@@ -7,7 +7,6 @@ With one source that was written with `--classes`, this is ordinary supervised t
 
 import argparse
 import os
-from itertools import islice
 
 import timm
 import torch
@@ -21,7 +20,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--sources", required=True)
 parser.add_argument("--root")
 parser.add_argument("--arch", default="resnet18")
-parser.add_argument("--steps", type=int, default=1000)
+parser.add_argument("--epochs", type=int, default=10)
 parser.add_argument("--batch-size", type=int, default=128, help="for each rank")
 parser.add_argument("--resolution", type=int, default=224)
 args = parser.parse_args()
@@ -48,13 +47,14 @@ model = model.to(device, memory_format=torch.channels_last)
 ddp_model = DistributedDataParallel(model)
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
 
-for images, targets in islice(train_loader, args.steps):
-    loss = cross_entropy(ddp_model(images), targets, label_smoothing=0.1)
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
+for _ in range(args.epochs):
+    for images, targets in train_loader:
+        loss = cross_entropy(ddp_model(images), targets, label_smoothing=0.1)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
 
-# One rank may have a batch fewer than another, so validation goes round the DDP wrapper.
+# Validation repeats no image, so a rank may be left without a batch. It goes round the DDP wrapper.
 model.eval()
 counts = torch.zeros(2, dtype=torch.int64, device=device)
 with torch.inference_mode():

@@ -36,7 +36,7 @@ options = {
     "fit": "whole",
     "transform": keep_borders,
 }
-train_loader = Loader(args.sources, **options)
+train_loader = Loader(args.sources, endless=True, **options)
 model = timm.create_model(args.arch, num_classes=len(train_loader.classes))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
 for images, targets in islice(train_loader, args.steps):

@@ -17,7 +17,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from ffcv_dsbias.loader.engines import nvjpeg_engine
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.loader.gpu import augment, launch, resize
 from ffcv_dsbias.loader.runtime.side_stream import side_stream_for
 
@@ -136,7 +135,6 @@ def interpret(kernel, grid, *tensors, **constants):
 @contextmanager
 def pretend_cuda(patch):
     """`patch` is pytest's monkeypatch."""
-    ffcv_problem()  # imports FFCV now, since it notes for good whether there is a GPU
     speed_up_interpreter(patch)
     generator = torch.Generator()
     cuda = {

@@ -24,7 +24,7 @@ from ffcv_dsbias.config.loading import config_from
 from ffcv_dsbias.kernels.native import allocate
 from ffcv_dsbias.loader.backends.select import LoaderOptions
 from ffcv_dsbias.loader.device import find_device
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 from ffcv_dsbias.loader.plan.operations import OPERATIONS
 from ffcv_dsbias.loader.stream import Stream
 from ffcv_dsbias.models.numerics.precision import Precision
@@ -166,7 +166,7 @@ def levels(images):
 
 
 def batches(count, *arguments, **options):
-    return list(islice(Loader(*arguments, **options), count))
+    return list(islice(Loader(*arguments, endless=True, **options), count))
 
 
 def open_stream(root, stream_spec, *options, names="abc", split="train", **more):

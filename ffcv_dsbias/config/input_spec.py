@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..common.errors import DsbError, require_choice
 from .cues import CUE_TABLE
-from .reference import CROP_AREA
+from .reference import CROP_AREA, MEAN, STD
 
 CUES = tuple(CUE_TABLE)
 SIZED_CUES = tuple(name for name, cue in CUE_TABLE.items() if cue.default_size is not None)
@@ -21,7 +21,9 @@ class InputSpec:
             or patches. Only patches also take the place of training's random crop.
         patches: The rows that evaluation makes of each image, which is 1 unless they are patches.
         channels: 3 for colour, or 1 for grey.
-        z_score: Whether each image is normalised by its mean and std, in place of ImageNet's.
+        mean: What is subtracted from each of the three channels, on a scale of 0 to 1.
+        std: What each is then divided by.
+        z_score: Whether each image is normalised by its own mean and std, in place of those.
         corner_patch: The side at FULL_SIDE of the black squares over the two top corners.
         cue: A name in CUES. One in SIZED_CUES may have a size, as in "low_pass:20".
         least_crop: The smallest share of an image's area that a random crop takes.
@@ -39,6 +41,8 @@ class InputSpec:
     fit: str = "crop"
     patches: int = 1
     channels: int = 3
+    mean: tuple[float, ...] = MEAN
+    std: tuple[float, ...] = STD
     z_score: bool = False
     corner_patch: int = 0
     cue: str = "none"

@@ -24,6 +24,7 @@ from ..common.workspace import PACKAGE_FOLDER
 _DIGEST_LENGTH = 16
 # Every folder and module whose functions a kernel calls, or whose constants it takes.
 KERNEL_SOURCES = (
+    "ffcv",
     "kernels",
     "loader",
     "config/cues.py",

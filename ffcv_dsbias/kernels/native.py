@@ -60,6 +60,18 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
 
 
 @intrinsic
+def copy_from_address(_: Any, target: Any, address: Any, count: Any) -> Any:
+    """Copy the `count` bytes at an address in memory to the start of a uint8 array."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        target_data = context.make_array(target)(context, builder, args[0]).data
+        source_data = builder.inttoptr(args[1], target_data.type)
+        cgutils.raw_memmove(builder, target_data, source_data, args[2], 1)
+
+    return types.void(target, types.int64, types.int64), build
+
+
+@intrinsic
 def load_big_endian(_: Any, data: Any, offset: Any) -> Any:
     """Return eight bytes as a uint64, the first one highest."""
 

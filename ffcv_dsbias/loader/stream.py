@@ -33,7 +33,7 @@ class Stream:
         files: Each source's file, by its name. An image's class is its file's position here.
         stream_spec: What the batches hold.
         options: How they are made.
-        labels: The class of each image, when there is one file that holds several classes.
+        labels: The class of each image of the files, end to end, in place of that.
         num_classes: The number of those classes, some of which may have no image here.
     """
 
@@ -120,7 +120,7 @@ class Stream:
     def run(
         self, plans: Iterator[np.ndarray], part_size: int, soft_targets: bool
     ) -> Generator[Batch, None, None]:
-        """Have the engine's producer thread turn each plan into a batch, and yield those.
+        """Have a producer thread turn each plan into a batch, and yield those.
 
         Args:
             plans: Plans from this stream's planner.
@@ -133,15 +133,13 @@ class Stream:
         unchecked = [file for file in self.files if not file.has_checksums]
 
         def make(plan: np.ndarray) -> Batch:
-            maker.room.acquire()
             return backend.make(plan, maker, input_spec, self._num_classes, soft_targets)
 
-        producer = self.engine.start(read_ahead(plans, self.files, maker.readers), make, maker)
+        maker.start(read_ahead(plans, self.files, maker.readers), make)
         # A finalizer, so that it also runs at exit, while the threads can still be ended.
-        stop = weakref.finalize(maker, maker.stop, producer)
+        stop = weakref.finalize(maker, maker.close)
         try:
-            for (batch,) in producer:
-                maker.room.release()
+            while batch := maker.take():
                 backend.side_stream.hand_over(batch.ready, batch.images, batch.targets)
                 for file in unchecked:
                     file.require_unchanged()
@@ -151,8 +149,6 @@ class Stream:
                         "This iterator was begun before the process forked, and its threads "
                         "stayed in the parent. Call iter(loader) again in this process."
                     )
-            if maker.failure:
-                raise maker.failure
         finally:
             stop()
 

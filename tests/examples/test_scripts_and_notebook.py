@@ -15,19 +15,20 @@ from ffcv_dsbias.common.host import child_environment
 from support import REPOSITORY, fill_folder, keys
 
 EXAMPLES = REPOSITORY / "examples"
-TINY = ["--sources", "a,b,c", "--arch", "test_resnet", "--steps", "2", "--resolution", "16"]
+TINY = ["--sources", "a,b,c", "--arch", "test_resnet", "--resolution", "16"]
 
 
 def test_the_ddp_loop_scores_every_validation_image_once_over_two_ranks(root):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    command = [*torchrun, EXAMPLES / "ddp_loop.py", *TINY, "--batch-size", "4", "--root", root]
+    command = [*torchrun, EXAMPLES / "ddp_loop.py", *TINY, "--epochs", "2", "--root", root]
+    command += ["--batch-size", "32"]
     done = subprocess.run(command, env=child_environment({}), capture_output=True, text=True)
     assert re.fullmatch(r"\d+ of 18 validation images .*\n", done.stdout), done.stderr
     assert "same images" not in done.stderr
 
 
 def test_the_own_transform_names_the_files_of_its_mistakes(root, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["example", *TINY, "--root", str(root)])
+    monkeypatch.setattr(sys, "argv", ["example", *TINY, "--steps", "2", "--root", str(root)])
     runpy.run_path(str(EXAMPLES / "own_transform.py"), run_name="__main__")
     first, *mistakes = capsys.readouterr().out.splitlines()
     assert " of 18 validation images" in first and mistakes

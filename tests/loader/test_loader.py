@@ -43,17 +43,16 @@ def test_validation_yields_every_image_once_with_targets_in_the_order_given(root
     assert torch.equal(images[6:], alone)
 
 
-def test_each_iteration_starts_at_start_step_and_the_seed_matters(root, engine):
-    loader = Loader("a,b", root, engine=engine, start_step=40, **SMALL)
-    expected = batches(41, "a,b", root, engine=engine, **SMALL)[40]
-    first, second = iter(loader), iter(loader)
-    torch.testing.assert_close([next(first), next(second)], [expected] * 2, rtol=0, atol=0)
+def test_an_endless_loader_starts_at_start_step_and_never_rewinds(root, engine):
+    loader = Loader("a,b", root, engine=engine, start_step=40, endless=True, **SMALL)
+    expected = batches(42, "a,b", root, engine=engine, **SMALL)[40:]
+    torch.testing.assert_close([next(iter(loader)), next(iter(loader))], expected, rtol=0, atol=0)
     ((other, _),) = batches(1, "a,b", root, engine=engine, start_step=40, seed=1, **SMALL)
-    assert not torch.equal(other, expected[0])
+    assert not torch.equal(other, expected[0][0])
 
 
 def test_the_caller_owns_what_it_keeps_even_as_a_view(root, engine):
-    stream = iter(Loader("a,b", root, engine=engine, **SMALL))
+    stream = iter(Loader("a,b", root, engine=engine, endless=True, **SMALL))
     views = [next(stream)[0][2, 1], next(stream)[0].numpy()[1:], next(stream)[0].detach()]
     copies = [np.array(view.tolist()) for view in views]
     for _ in range(30):
@@ -114,23 +113,19 @@ def test_reading_works_where_there_is_no_preadv(root, monkeypatch):
     torch.testing.assert_close(batches(2, "a,b", root, engine="portable", **SMALL), expected)
 
 
-def test_ffcv_changes_no_global_setting_and_a_live_loop_does_not_block_exit(root):
+def test_the_ffcv_engine_leaves_ffcv_alone_and_a_live_loop_does_not_block_exit(root):
     need_ffcv()
     code = """
-import sys, threading, numba, torch
+import sys, torch
 from ffcv_dsbias import Loader
 torch.cuda.is_available = lambda: True  # touching CUDA would now raise, or take a GPU's memory
 torch.set_num_threads(77)
-before = numba.get_num_threads()
-stream = iter(Loader("a", sys.argv[1], resolution=16, engine="ffcv", workers=99))
+stream = iter(Loader("a", sys.argv[1], resolution=16, engine="ffcv", workers=99, endless=True))
 next(stream)
-from ffcv.pipeline import Compiler
-thread = threading.Thread(target=lambda: print(torch.get_num_threads(), end=" "))
-thread.start(), thread.join()
-print(torch.get_num_threads(), numba.get_num_threads() == before, Compiler.is_enabled)
+print(torch.get_num_threads(), "ffcv" in sys.modules)
 assert not torch.cuda.is_initialized()
 """
-    assert python(code, root).stdout == "77 77 True True\n"
+    assert python(code, root).stdout == "77 False\n"
 
 
 def test_without_ffcv_auto_falls_back_says_so_once_and_imports_no_gpu_code(root):
@@ -162,7 +157,8 @@ def test_mixed_storage_settings_draw_a_warning(own_root):
     [
         ({"sources": "a,zz"}, "dsb-write --source zz"),
         ({"sources": "a,a"}, "listed twice"),
-        ({"sources": ["../a"]}, "cannot name a source"),
+        ({"sources": ["a b"]}, "cannot name a source"),
+        ({"sources": ["no/such"]}, "neither a folder nor a .beton file"),
         ({"sources": []}, "No sources"),
         ({"split": "test"}, "one of train, val"),
         ({"augment": "ful"}, "Did you mean full"),
@@ -170,7 +166,7 @@ def test_mixed_storage_settings_draw_a_warning(own_root):
         ({"batch_size": 0}, "batch_size must be"),
         ({"resolution": 2.5}, "resolution must be"),
         ({"workers": -1}, "workers must be"),
-        ({"dtype": torch.uint8}, "dtype must be"),
+        ({"dtype": torch.int64}, "dtype must be"),
         ({"seed": -1}, "seed must be"),
         ({"device": "gpu"}, "device 'gpu' cannot be used"),
     ],

@@ -11,14 +11,14 @@ import pytest
 import torch
 
 from ffcv_dsbias import DsbError, Loader, write
-from ffcv_dsbias.store import layout
 
-from support import flip_bit, need_ffcv
+from support import flip_bit
 
 OPTIONS = {"batch_size": 6, "resolution": 16, "seed": 3, "start_step": 2, "workers": 1}
 
 
 def first_images(loader):
+    loader.set_epoch(1)
     return torch.cat([images for images, _ in islice(loader, 2)])
 
 
@@ -53,15 +53,6 @@ def test_a_file_without_checksums_that_is_overwritten_in_place_stops_the_loader(
     flip_bit(folder / "train.beton", 9000)
     with pytest.raises(DsbError, match="changed while it was being read"):
         first_images(loader)
-
-
-def test_a_header_that_ffcv_cannot_parse_is_reported_as_damage(own_root):
-    need_ffcv()
-    drop_manifest(own_root / "beton/a")
-    padding_of_first_name = layout.HEADER.itemsize + 11
-    flip_bit(own_root / "beton/a/train.beton", padding_of_first_name, bit=7)
-    with pytest.raises(DsbError, match=r"train\.beton: FFCV cannot read its header"):
-        Loader("a", own_root, engine="ffcv")
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")

@@ -1,6 +1,7 @@
 """The Loader in someone's own loop: ranks, classes, ids, a transform and the input options."""
 
 import pickle
+import shutil
 import warnings
 from contextlib import closing
 
@@ -80,16 +81,17 @@ def test_a_rank_with_no_validation_image_yields_nothing(root):
     assert sorted(lengths) == [0, 1, 1, 1, 1, 1]
 
 
-def test_a_loader_with_no_rank_warns_in_a_process_group(root):
-    earlier = Loader("a", root, **SMALL)
+def test_validation_with_no_rank_warns_in_a_process_group(root):
+    earlier = Loader("a", root, "val", **SMALL)
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     try:
         with pytest.warns(UserWarning, match="every rank gets the same") as caught:
-            iter(Loader("a", root, **SMALL))
+            iter(Loader("a", root, "val", **SMALL))
             iter(earlier)
         assert [warning.filename for warning in caught] == [__file__] * 2
         with warnings.catch_warnings(action="error"):
-            iter(Loader("a", root, rank=0, world_size=1, **SMALL))
+            iter(Loader("a", root, "val", rank=0, world_size=1, **SMALL))
+            iter(Loader("a", root, **SMALL))
     finally:
         dist.destroy_process_group()
 
@@ -131,6 +133,19 @@ def test_mixed_images_have_a_share_for_every_class_even_one_that_n_leaves_out(la
     torch.testing.assert_close(soft.sum(0), hard.bincount(minlength=3).float())
     ((_, soft),) = batches(1, "pets", labelled, n=1, **SMALL)
     assert sorted(soft.sum(0).tolist()) == [0, 0, 6]
+
+
+def test_the_classes_of_several_sources_are_pooled_by_name(labelled, tmp_path):
+    root = shutil.copytree(labelled, tmp_path / "root")
+    class_folders(tmp_path / "zoo", 2, ("Dog", "ant"), seed=2)
+    write("zoo", path=tmp_path / "zoo", root=root, classes=True, n_val=0)
+    files = [keys(root / "beton" / name, "train") for name in ("pets", "zoo")]
+    loader = Loader("pets,zoo", root, augment="crop", target="class", with_ids=True, **SMALL)
+    assert loader.classes == ["ant", "cat", "dog", "eel"]
+    for _, targets, ids in loader:
+        folders = [files[source][index].split("/")[-2].lower() for source, index in ids.tolist()]
+        assert [loader.classes[target] for target in targets] == folders
+    assert Loader("pets", root, target="source").classes == ["pets"]
 
 
 def test_several_labelled_sources_are_still_labelled_by_source(labelled):
@@ -208,11 +223,49 @@ def test_a_transform_gets_unmixed_levels_and_its_result_is_mixed_and_normalised(
         (lambda images: None, "must return a tensor, not NoneType"),
         (lambda images: images[:, :, :8], r"\(6, 3, 16, 16\), and returned \(6, 3, 8, 16\)"),
         (lambda images: images.long(), "floats from 0 to 1"),
+        (lambda images: images * 0 + 255, "values from 255 to 255"),
+        (lambda images: images * 0 - 0.5, "values from -0.5 to -0.5"),
+        (lambda images: images.index_fill(3, torch.tensor(5), torch.nan), "from nan"),
     ],
 )
-def test_a_transform_that_returns_the_wrong_thing_is_explained(root, transform, message):
-    with pytest.raises(DsbError, match=message):
-        batches(1, "a", root, transform=transform, **SMALL)
+@pytest.mark.parametrize("name", ["transform", "train_transform"])
+def test_a_transform_that_returns_the_wrong_thing_is_explained(root, name, transform, message):
+    with pytest.raises(DsbError, match=f"^{name} .*{message}"):
+        batches(1, "a", root, **{name: transform}, **SMALL)
+
+
+def test_a_train_transform_runs_first_and_in_shuffled_training_alone(root):
+    options = {"train_transform": torch.ones_like, "transform": lambda images: images / 5}
+    ((trained, _),) = batches(1, "a", root, **options, **SMALL)
+    np.testing.assert_allclose(levels(trained), 51, atol=0.01)
+    for in_order in ({"split": "val"}, {"shuffle": False}):
+        plain = next(iter(Loader("a", root, **in_order, **SMALL)))[0]
+        images = next(iter(Loader("a", root, **in_order, **options, **SMALL)))[0]
+        np.testing.assert_allclose(levels(images), levels(plain) / 5, atol=0.01)
+
+
+EACH_PATH = [{}, {"corner_patch": 40}, {"transform": lambda images: images}]
+
+
+@pytest.mark.parametrize("options", EACH_PATH)
+@pytest.mark.parametrize(("mean", "std"), [(0.5, 0.5), ((0.48, 0.46, 0.41), (0.27, 0.26, 0.28))])
+def test_any_mean_and_std_give_what_torchvision_gives(root, options, mean, std):
+    normalise = v2.Normalize(np.resize(mean, 3).tolist(), np.resize(std, 3).tolist())
+    usual = batches(4, "a,b", root, **options, **SMALL)
+    ours = batches(4, "a,b", root, mean=mean, std=std, **options, **SMALL)
+    for (images, _), (expected, _) in zip(ours, usual, strict=True):
+        unit = torch.from_numpy(levels(expected) / 255).permute(0, 3, 1, 2).float()
+        torch.testing.assert_close(images, normalise(unit), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", EACH_PATH)
+def test_uint8_is_the_nearest_grey_level_even_when_mixed(root, engine, options):
+    options = {"engine": engine, "batch_size": 7, "resolution": 15, **options}
+    usual = batches(6, "a,b", root, **options)  # enough for both MixUp and CutMix
+    ours = batches(6, "a,b", root, dtype=torch.uint8, **options)
+    for (images, targets), (expected, same_targets) in zip(ours, usual, strict=True):
+        assert images.dtype == torch.uint8 and torch.equal(targets, same_targets)
+        assert np.abs(images.permute(0, 2, 3, 1).numpy() - levels(expected)).max() < 0.501
 
 
 @pytest.mark.parametrize(
@@ -261,6 +314,16 @@ def test_n_says_that_it_leaves_validation_whole(root):
         ({"view": "cropped"}, "dsb views --sources a"),
         ({"cue": "mean_colour", **XRAY}, "Set normalise to imagenet"),
         ({"transform": "flip"}, "transform must be a function"),
+        ({"target": "class"}, "a has images without a class"),
+        ({"mean": 0.5}, "mean and std go together"),
+        ({"mean": (124, 116, 104), "std": 58}, "Divide grey levels by 255"),
+        ({"mean": (0.5, 0.5), "std": 1}, "mean must be a number, or one for each channel"),
+        ({"mean": 0, "std": 0}, "std is above 0"),
+        ({"mean": 0, "std": 1, "normalise": "z_score"}, "own mean and std"),
+        ({"mean": 0, "std": 1, "dtype": torch.uint8}, "not normalised"),
+        ({"split": "val", "shuffle": True}, "read in order"),
+        ({"shuffle": False, "augment": "crop"}, "once and unaugmented"),
+        ({"endless": True, "drop_last": True}, "no last batch"),
     ],
 )
 def test_a_bad_option_is_refused_by_the_name_that_the_caller_gave_it(root, options, message):

@@ -99,10 +99,8 @@ def test_our_kernels_compile_and_stock_ffcv_runs_in_one_process(root, tmp_path, 
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     code = """
 import sys, zlib, numpy as np
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
 from ffcv_dsbias.kernels.crc import crc32
 from ffcv_dsbias.kernels.native import allocate
-ffcv_problem()
 import ffcv
 data = allocate(5000)
 stock = ffcv.Loader(sys.argv[1], 5, num_workers=1, pipelines={"image": None})

@@ -12,9 +12,11 @@ from torch import Tensor
 from ...config.input_spec import InputSpec
 from ..cpu.sample import LoadSlot
 from ..engines.base import Engine
+from ..plan.planner import class_shares
 from ..runtime.batches import Batch, BatchMaker
 from ..runtime.side_stream import SideStream
 from ..transforms.apply import Transform
+from ..transforms.finish import as_dtype
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Backend(ABC):
         if input_spec.seeds_as_targets:
             targets = plan["sample_seed"]
         elif soft_targets:
-            targets = _class_shares(plan, num_classes)
+            targets = class_shares(plan, num_classes)
         else:
             targets = plan["label"]
 
@@ -84,33 +86,25 @@ class Backend(ABC):
             plan = plan.copy()
             plan["partner"] = np.arange(len(plan))
         transform = Transform(input_spec, self.side)
-        images = self._host_floats(maker, len(plan), transform.channels)
+        images = self._host_images(maker, len(plan), transform.channels, torch.float32)
         maker.run_workers(plan, transform.work, self.slot_loader(plan, maker), plan, images.numpy())
         return images
 
-    def _host_floats(self, maker: BatchMaker, slots: int, channels: int) -> Tensor:
+    def _host_images(
+        self, maker: BatchMaker, slots: int, channels: int, dtype: torch.dtype
+    ) -> Tensor:
         """Return room on the host for N x H x W x C finished images."""
         shape = slots, self.side, self.side, channels
         if self.side_stream.device.type == "cuda":
-            return self.side_stream.host_buffer(shape, torch.float32)
-        return torch.from_numpy(maker.recycler.take(math.prod(shape))).view(shape)
+            return self.side_stream.host_buffer(shape, dtype)
+        memory = maker.recycler.take(math.prod(shape) * dtype.itemsize)
+        return torch.from_numpy(memory).view(dtype).view(shape)
 
     def _send(self, prepared: Tensor, plan: np.ndarray, count: int) -> Tensor:
-        return self.side_stream.send(prepared)[:count].to(self.dtype)
+        return as_dtype(self.side_stream.send(prepared)[:count], self.dtype)
 
     def _render(self, plan: np.ndarray, maker: BatchMaker, out: Tensor) -> None:
         """Have the engine's workers fill `out` with float32 images or with uint8 pixels."""
         as_floats = out.dtype == torch.float32
         rows = out.numpy().reshape(len(plan), -1).view(np.uint8)
-        maker.run_workers(plan, self.engine.work, maker.files, plan, self.side, rows, as_floats)
-
-
-def _class_shares(plan: np.ndarray, num_classes: int) -> np.ndarray:
-    """Return each class's share of each mixed image."""
-    slots = np.arange(len(plan))
-    labels = plan["label"]
-    partner_labels = labels[plan["partner"]]
-    shares = np.zeros((len(plan), num_classes), np.float32)
-    shares[slots, partner_labels] = 1 - plan["share"]
-    shares[slots, labels] = np.where(labels == partner_labels, 1, plan["share"])
-    return shares
+        maker.run_workers(plan, self.engine.work, maker.files, plan, rows, as_floats)

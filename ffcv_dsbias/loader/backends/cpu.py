@@ -1,6 +1,7 @@
 """The backend that needs no GPU."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..cpu.sample import LoadSlot
@@ -14,7 +15,8 @@ class CpuBackend(Backend):
     kernels = "cpu"
 
     def prepare(self, plan: np.ndarray, maker: BatchMaker) -> Tensor:
-        images = self._host_floats(maker, len(plan), 3)
+        dtype = torch.float32 if self.dtype.is_floating_point else torch.uint8
+        images = self._host_images(maker, len(plan), 3, dtype)
         self._render(plan, maker, images)
         return images
 
@@ -22,4 +24,4 @@ class CpuBackend(Backend):
         return self._send(prepared, plan, count)
 
     def slot_loader(self, plan: np.ndarray, maker: BatchMaker) -> LoadSlot:
-        return self.engine.slot_loader(maker.files, plan, self.side)
+        return self.engine.slot_loader(maker.files, plan)

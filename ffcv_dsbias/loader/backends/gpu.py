@@ -17,6 +17,7 @@ from ..engines.nvjpeg_engine import Decoder
 from ..plan.operations import SKIP
 from ..plan.schema import NO_CORRUPTION
 from ..runtime.batches import BatchMaker
+from ..transforms.finish import as_dtype
 from .base import Backend
 
 
@@ -34,7 +35,8 @@ class _TritonBackend(Backend):
         from ..gpu.corrupt import corrupt
 
         pixels = corrupt(self.resized(prepared), plan, self.side_stream)
-        return augment(pixels, plan, count, self.dtype, self.side_stream)
+        floats = self.dtype if self.dtype.is_floating_point else torch.float32
+        return as_dtype(augment(pixels, plan, count, floats, self.side_stream), self.dtype)
 
     def slot_loader(self, plan: np.ndarray, maker: BatchMaker) -> LoadSlot:
         """Augment the whole plan on the device, and bring it back to the host."""

@@ -86,7 +86,7 @@ def select_backend(
             reason = _report_fallback("the nvjpeg engine", error, "The host decodes instead")
             engine_name = "auto"
 
-    engine = NvjpegEngine() if engine_name == "nvjpeg" else open_engine(engine_name, files[0])
+    engine = NvjpegEngine() if engine_name == "nvjpeg" else open_engine(engine_name)
     if use_triton:
         try:
             backend = GpuAugmentBackend(engine, side, options.dtype, side_stream)

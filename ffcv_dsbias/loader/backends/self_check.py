@@ -37,6 +37,8 @@ def check(
 ) -> float:
     """Raise Mismatch, or return the mean grey levels by which the backend's decoder differs."""
     plan = _trial_plan(files, backend.side)
+    if not backend.dtype.is_floating_point:  # the trial is normalised
+        backend = dataclasses.replace(backend, dtype=torch.float32)
     with closing(BatchMaker(files, workers, ahead=1)) as maker:
         if not isinstance(backend, GpuDecodeBackend):
             _check_kernels(backend, plan, maker, corruption)

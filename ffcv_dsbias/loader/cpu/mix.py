@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ...config.reference import MEAN, STD
 from ...kernels.jit import kernel
 from ...kernels.native import CACHE_LINE, allocate, copy_bytes, take_slot
-from ...kernels.simd import convert, fence, load, multiply_add, store, store_past_cache
+from ...kernels.simd import (
+    convert,
+    fence,
+    lane_list,
+    load,
+    multiply_add,
+    pick,
+    store,
+    store_past_cache,
+)
 
-# Normalisation as `level * scale + shift`, for a vector of 16 RGB pixels.
-_SCALE = np.tile(1 / (255 * np.array(STD)), 16).astype(np.float32)
-_SHIFT = np.tile(-np.array(MEAN) / STD, 16).astype(np.float32)
+_EACH_CHANNEL = lane_list(lane % 3 for lane in range(48))  # for a vector of 16 RGB pixels
 
 
 @kernel
@@ -28,10 +34,10 @@ def take_pair(ticket: np.ndarray, partners: np.ndarray) -> int:
 
 @kernel
 def _blend_and_normalise(
-    image: np.ndarray, partner_image: np.ndarray, share: np.float32, out: np.ndarray
+    row: Any, image: np.ndarray, partner_image: np.ndarray, share: np.float32, out: np.ndarray
 ) -> None:
-    scale = load(_SCALE, 0, 48)
-    shift = load(_SHIFT, 0, 48)
+    scale = pick(load(row["scale"], 0, 3), _EACH_CHANNEL)
+    shift = pick(load(row["shift"], 0, 3), _EACH_CHANNEL)
     last = np.empty(48, np.float32)
     aligned = out.ctypes.data % CACHE_LINE == 0
     for at in range(0, len(out), 48):
@@ -52,11 +58,24 @@ def _blend_and_normalise(
 
 
 @kernel
-def _swap_patches(row: Any, side: int, image: np.ndarray, partner_image: np.ndarray) -> None:
+def _blend_bytes(
+    image: np.ndarray, partner_image: np.ndarray, size: int, share: np.float32
+) -> None:
+    """Apply MixUp to both images in place, to the nearest level."""
+    for at in range(0, size, 32):
+        levels = convert(load(image, at, 32), np.float32)
+        partner_levels = convert(load(partner_image, at, 32), np.float32)
+        kept = (levels - partner_levels) * share
+        store(image, at, convert(convert(partner_levels + kept + 0.5, np.int32), np.uint8))
+        store(partner_image, at, convert(convert(levels - kept + 0.5, np.int32), np.uint8))
+
+
+@kernel
+def _swap_patches(row: Any, image: np.ndarray, partner_image: np.ndarray) -> None:
     size = row["patch_width"] * 3
     held = allocate(size)
     for y in range(row["patch_y"], row["patch_y"] + row["patch_height"]):
-        at = (y * side + row["patch_x"]) * 3
+        at = (y * row["window_width"] + row["patch_x"]) * 3
         copy_bytes(held, 0, image, at, size)
         copy_bytes(image, at, partner_image, at, size)
         copy_bytes(partner_image, at, held, 0, size)
@@ -66,25 +85,29 @@ def _swap_patches(row: Any, side: int, image: np.ndarray, partner_image: np.ndar
 def write_pair(
     plan: np.ndarray,
     slot: int,
-    side: int,
     image: np.ndarray,
     partner_image: np.ndarray,
     batch: np.ndarray,
     as_floats: bool,
 ) -> None:
-    """Write a slot's image and its partner's to `batch`, which has a row of bytes for each slot.
+    """Mix a slot's image and its partner's into `batch`, which has a row of bytes for each slot.
 
-    With `as_floats` they are mixed and normalised to float32. Without it the pixels are copied as
-    they are, for a GPU to go on with, and every slot must be its own partner.
+    With `as_floats` they are normalised to float32, and without it they stay grey levels.
     """
-    if not as_floats:
-        copy_bytes(batch[slot], 0, image, 0, batch.shape[1])
-        return
     row = plan[slot]
-    alone = row["partner"] == slot
+    partner = row["partner"]
+    alone = partner == slot
     share = np.float32(1.0 if alone or row["cutmix"] else row["share"])
     if row["cutmix"] and not alone:
-        _swap_patches(row, side, image, partner_image)
-    _blend_and_normalise(image, partner_image, share, batch[slot].view(np.float32))
+        _swap_patches(row, image, partner_image)
+    if as_floats:
+        _blend_and_normalise(row, image, partner_image, share, batch[slot].view(np.float32))
+        if not alone:
+            _blend_and_normalise(row, partner_image, image, share, batch[partner].view(np.float32))
+        return
+    size = batch.shape[1]
+    if share != 1:
+        _blend_bytes(image, partner_image, size, share)
+    copy_bytes(batch[slot], 0, image, 0, size)
     if not alone:
-        _blend_and_normalise(partner_image, image, share, batch[row["partner"]].view(np.float32))
+        copy_bytes(batch[partner], 0, partner_image, 0, size)

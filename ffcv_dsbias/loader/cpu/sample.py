@@ -54,11 +54,15 @@ def alters_pixels(plan: np.ndarray) -> Alters:
 
 
 @kernel
-def verify_and_cut(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked:
+def verify_and_cut(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
     """Verify a sample's bytes, and cut a JPEG down to what the resize will read."""
     row = plan[slot]
-    across = axis_filter(row["box_width"], row["resized_width"], row["window_x"], side)
-    down = axis_filter(row["box_height"], row["resized_height"], row["window_y"], side)
+    across = axis_filter(
+        row["box_width"], row["resized_width"], row["window_x"], row["window_width"]
+    )
+    down = axis_filter(
+        row["box_height"], row["resized_height"], row["window_y"], row["window_height"]
+    )
     whole = 0, 0, row["width"], row["height"]
     if row["crc"] != NO_CRC and crc32(data, row["size"]) != row["crc"]:
         return BAD_CHECKSUM, data, whole, across, down
@@ -83,12 +87,12 @@ def verify_and_cut(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> 
 
 
 @kernel
-def unpack(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked:
+def unpack(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
     """Verify and cut a sample, and decode it if our writer encoded it.
 
     Any other JPEG comes back as STILL_JPEG, for the engine to decode.
     """
-    state, content, covered, across, down = verify_and_cut(plan, slot, side, data)
+    state, content, covered, across, down = verify_and_cut(plan, slot, data)
     if state == STILL_JPEG:
         width, height = covered[2] - covered[0], covered[3] - covered[1]
         pixels = allocate(width * height * 3)
@@ -101,12 +105,12 @@ def unpack(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked
 
 @kernel
 def _copy(
-    pixels: np.ndarray, start: int, stride: int, row: Any, side: int, channels: int, out: np.ndarray
+    pixels: np.ndarray, start: int, stride: int, row: Any, channels: int, out: np.ndarray
 ) -> None:
     """Give what `resample` gives at the stored scale: the window, with a short edge repeated."""
-    row_bytes = side * channels
-    present = min(row["box_width"], side) * channels
-    for y in range(side):
+    row_bytes = row["window_width"] * channels
+    present = min(row["box_width"] * channels, row_bytes)
+    for y in range(row["window_height"]):
         at = y * row_bytes
         copy_bytes(out, at, pixels, start + min(y, row["box_height"] - 1) * stride, present)
         for x in range(present, row_bytes):
@@ -125,7 +129,10 @@ def render(
     out: np.ndarray,
     alters: Alters,
 ) -> None:
-    """Resize, corrupt, flip and augment the decoded box into `out`, and a second box after it."""
+    """Resize, corrupt, flip and augment the decoded box into `out`, and a second box after it.
+
+    A corruption and a second box need a square window.
+    """
     row = plan[slot]
     side = len(across)
     channels = 1 if state == ONE_CHANNEL else 3
@@ -133,7 +140,7 @@ def render(
     if alters is None:
         x = row["box_x"] + row["window_x"] - covered[0]
         y = row["box_y"] + row["window_y"] - covered[1]
-        _copy(pixels, y * stride + x * channels, stride, row, side, channels, out)
+        _copy(pixels, y * stride + x * channels, stride, row, channels, out)
         return
     x = row["box_x"] + across[0, 0] - covered[0]
     y = row["box_y"] + down[0, 0] - covered[1]
@@ -142,7 +149,7 @@ def render(
     if row["corruption"] != NO_CORRUPTION:
         corrupt(out, side, plan, slot)
     for layer in range(LAYERS):
-        randaug.apply(out, side, row["operation"][layer], row["argument"][layer])
+        randaug.apply(out, side, len(down), row["operation"][layer], row["argument"][layer])
 
     x, y, width, height = row["second_box"]
     if width > 0:

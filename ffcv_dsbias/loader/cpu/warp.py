@@ -27,17 +27,17 @@ def _weight(tap: int, fraction: np.float32) -> np.float32:
 
 
 @kernel
-def _with_margin(image: np.ndarray, side: int) -> np.ndarray:
+def _with_margin(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """Return a copy whose edge pixels are repeated, so that no tap needs clamping."""
-    stride = (side + 2 * _MARGIN) * 3
-    padded = allocate((side + 2 * _MARGIN) * stride)
-    for y in range(side + 2 * _MARGIN):
-        row = min(max(y - _MARGIN, 0), side - 1) * side * 3
+    stride = (width + 2 * _MARGIN) * 3
+    padded = allocate((height + 2 * _MARGIN) * stride)
+    for y in range(height + 2 * _MARGIN):
+        row = min(max(y - _MARGIN, 0), height - 1) * width * 3
         to = y * stride
-        copy_bytes(padded, to + _MARGIN * 3, image, row, side * 3)
+        copy_bytes(padded, to + _MARGIN * 3, image, row, width * 3)
         for x in range(_MARGIN):
             copy_bytes(padded, to + x * 3, image, row, 3)
-            copy_bytes(padded, to + stride - 3 - x * 3, image, row + side * 3 - 3, 3)
+            copy_bytes(padded, to + stride - 3 - x * 3, image, row + width * 3 - 3, 3)
     return padded
 
 
@@ -112,27 +112,27 @@ def _slanted_row(
 
 
 @kernel
-def warp(image: np.ndarray, side: int, matrix: Matrix) -> None:
-    """Transform a square image's flat RGB bytes by a matrix. What comes from outside is FILL."""
+def warp(image: np.ndarray, width: int, height: int, matrix: Matrix) -> None:
+    """Transform an image's flat RGB bytes by a matrix. What comes from outside is FILL."""
     a, b, c, d, e, f = matrix
-    padded = _with_margin(image, side)
-    stride = (side + 2 * _MARGIN) * 3
-    values = allocate(side * 12).view(np.float32)
-    corners = np.empty(side, np.int32)
-    weights = np.empty((5, side), np.float32)
-    fill = np.empty(side * 3, np.uint8)
-    for i in range(side * 3):
+    padded = _with_margin(image, width, height)
+    stride = (width + 2 * _MARGIN) * 3
+    values = allocate(width * 12).view(np.float32)
+    corners = np.empty(width, np.int32)
+    weights = np.empty((5, width), np.float32)
+    fill = np.empty(width * 3, np.uint8)
+    for i in range(width * 3):
         fill[i] = FILL[i % 3]
     # Whether each row is only moved, sideways or else up or down.
     shifted = a == 1 and d == 0 and e == 1 and (f == 0 or b == c == 0)
-    for y in range(side):
+    for y in range(height):
         # The pixels that come from inside the image form one run, from `first` to `stop`.
-        first, stop = 0, side
+        first, stop = 0, width
         for from_left in (True, False):
             while first < stop:
                 centre = (first if from_left else stop - 1) + 0.5
-                inside_x = 0 <= a * centre + b * (y + 0.5) + c < side
-                if inside_x and 0 <= d * centre + e * (y + 0.5) + f < side:
+                inside_x = 0 <= a * centre + b * (y + 0.5) + c < width
+                if inside_x and 0 <= d * centre + e * (y + 0.5) + f < height:
                     break
                 if from_left:
                     first += 1
@@ -141,7 +141,7 @@ def warp(image: np.ndarray, side: int, matrix: Matrix) -> None:
         x_in = a * (first + 0.5) + b * (y + 0.5) + c - 0.5 + _MARGIN
         y_in = d * (first + 0.5) + e * (y + 0.5) + f - 0.5 + _MARGIN
         count = stop - first
-        row = y * side * 3
+        row = y * width * 3
         if shifted:
             _shifted_row(padded, stride, x_in, y_in, count, values)
         else:
@@ -150,4 +150,4 @@ def warp(image: np.ndarray, side: int, matrix: Matrix) -> None:
             levels = clip_to_byte(convert(load(values, at, 32) + _NUDGE, np.int32))
             store(image, row + first * 3 + at, convert(levels, np.uint8))
         copy_bytes(image, row, fill, 0, first * 3)
-        copy_bytes(image, row + stop * 3, fill, 0, (side - stop) * 3)
+        copy_bytes(image, row + stop * 3, fill, 0, (width - stop) * 3)

@@ -68,7 +68,6 @@ def _cut_slots(
     pread: int,
     descriptors: np.ndarray,
     plan: np.ndarray,
-    side: int,
     table: np.ndarray,
     jpegs: np.ndarray,
     filters: np.ndarray,
@@ -86,7 +85,7 @@ def _cut_slots(
         if not read(pread, descriptors[row["source"]], data, row["size"], row["offset"]):
             faults[slot] = UNREADABLE
             continue
-        state, jpeg, covered, across, down = verify_and_cut(plan, slot, side, data)
+        state, jpeg, covered, across, down = verify_and_cut(plan, slot, data)
         if state != STILL_JPEG:
             faults[slot] = state
             continue
@@ -110,7 +109,7 @@ def cut_all(plan: np.ndarray, side: int, maker: BatchMaker, side_stream: SideStr
     pread = libc_address("pread")
     descriptors = descriptors_of(maker.files)
     filter_bytes = filters.numpy().view(np.uint8)
-    maker.run_workers(plan, _cut_slots, pread, descriptors, plan, side, table, jpegs, filter_bytes)
+    maker.run_workers(plan, _cut_slots, pread, descriptors, plan, table, jpegs, filter_bytes)
     # The buffer holds each cut and then the unused rest of its place. One call splits them all.
     unused = plan["size"] - table["size"]
     lengths = np.column_stack([table["size"], unused]).ravel()

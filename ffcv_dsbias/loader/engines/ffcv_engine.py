@@ -1,155 +1,142 @@
-"""The `ffcv` engine. Call `ffcv_problem` before importing this module.
+"""The `ffcv` engine, which reads, decodes and augments a whole batch without the GIL.
 
-It takes two things from FFCV: the Loader's producer thread, which calls our one operation for each
-batch, and the libturbojpeg that FFCV links to, for the JPEGs that our decoder declines. FFCV's
-compiler, memory manager, traversal orders, decoders and transforms are switched off or unused.
-
-One FFCV Loader serves all the sources, since each batch mixes them: its batches of indices are
-plans, and the operation reads whichever file a row names.
+It takes one thing from FFCV: its libturbojpeg, for the JPEGs that our decoders decline.
+`_work` and `_load` mirror the methods of PortableEngine, which hold the GIL between their steps.
 """
 
-import importlib.util
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+import ctypes
+import functools
+from collections.abc import Sequence
 
-import ffcv._libffcv
-import ffcv.loader.loader
-import numba
 import numpy as np
-import torch
-from ffcv.pipeline import Compiler, PipelineSpec
-from ffcv.pipeline.operation import Operation
 
+from ...kernels.jit import kernel
+from ...kernels.native import allocate, call, copy_from_address
 from ...store.reader import BetonFile
-from ..runtime.batches import MAX_BATCHES_AHEAD, Batch, BatchMaker, MakeBatch
-from .turbojpeg import TurboJpeg
+from ..cpu.mix import take_pair, write_pair
+from ..cpu.sample import (
+    GOOD,
+    ONE_CHANNEL,
+    STILL_JPEG,
+    UNDECODABLE,
+    UNREADABLE,
+    Alters,
+    LoadSlot,
+    alters_pixels,
+    render,
+    unpack,
+)
+from ..plan.schema import IN_MEMORY
+from ..runtime.reading import descriptors_of, read
+from .ffcv_library import ffcv_library
 
-_GLOBALS_LOCK = threading.Lock()
-
-
-def _epoch_iterator_without_cuda() -> Any:
-    """Return FFCV's EpochIterator class, made to believe that there is no GPU.
-
-    Wherever there is one, the stock class takes memory on the first, even for a CPU run. This one
-    comes from a private copy of the module, so that stock loaders keep their streams.
-    """
-    spec: Any = importlib.util.find_spec("ffcv.loader.epoch_iterator")
-    module: Any = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.IS_CUDA = False
-    return module.EpochIterator
-
-
-EpochIterator: Any = _epoch_iterator_without_cuda()
-
-
-class _MakeBatchOperation(Operation):
-    """Stands in for FFCV's image decoder, and makes the whole batch.
-
-    It asks FFCV for no memory, since FFCV reuses its slots and the caller keeps what it is given.
-    """
-
-    def declare_state_and_memory(self, previous_state: Any) -> tuple[Any, None]:
-        return previous_state, None
-
-    def generate_code(self) -> Callable[..., Batch]:
-        # FFCV passes a decoder its batch of indices and its storage state. _FfcvProducer has put
-        # a plan in place of the first, and the function that makes a batch in place of the second.
-        return lambda plan, _memory, _metadata, make: make(plan)
+# The kernels take these C functions as an array of addresses.
+_FUNCTIONS = ("pread", "tjInitDecompress", "tjDecompress2", "tjDestroy")
+_PREAD, _CREATE, _DECOMPRESS, _DESTROY = range(len(_FUNCTIONS))
+_RGB = 0
+_EXACT_DCT = 4096  # FFCV's decoder asks for the fast one, which darkens each source differently
+_STOP_ON_WARNING = 8192
 
 
-class _NoMemoryManager(nullcontext):
-    """Stands in for FFCV's, which builds Python sets for every sample. The workers do the reads."""
-
-    state = None
-
-    def compile_reader(self) -> None: ...
-
-    def start_batch(self, _number: int) -> None: ...
-
-    def schedule_epoch(self, _batches: Any) -> "_NoMemoryManager":
-        return self
-
-
-class _FfcvProducer(EpochIterator):
-    """FFCV's producer thread, going through plans in place of batches of indices."""
-
-    def __init__(
-        self, loader: Any, plans: Iterator[np.ndarray], make: MakeBatch, maker: BatchMaker
-    ) -> None:
-        self._plans = plans
-        self._make = make
-        self._maker = maker
-        self._torch_threads = torch.get_num_threads()
-        self._compiler_threads = Compiler.num_threads
-        super().__init__(loader, order=())  # which calls `start`
-
-    def start(self) -> None:
-        self.iter_ixes = self._plans_with_threads_restored()
-        self.storage_state = self._make
-        super().start()
-
-    def _plans_with_threads_restored(self) -> Iterator[np.ndarray]:
-        """Yield the plans, after undoing the thread counts that FFCV's loop has just set."""
-        Compiler.num_threads = self._compiler_threads
-        torch.set_num_threads(self._torch_threads)
-        yield from self._plans
-
-    def run(self) -> None:
-        with self._maker.producing(self.output_queue):
-            super().run()
-        del self.iter_ixes  # it refers back to this object
+@kernel
+def _decode(
+    functions: np.ndarray, jpeg: np.ndarray, width: int, height: int, out: np.ndarray
+) -> bool:
+    """Decode a JPEG into flat RGB bytes, and return whether it was valid."""
+    # A decoder for each image: a reused one lends its last tables to a JPEG that has lost them.
+    decoder = call(functions[_CREATE], np.int64, ())
+    if decoder == 0:
+        raise MemoryError("libturbojpeg could not start a decoder")
+    buffers = decoder, jpeg.ctypes.data, len(jpeg), out.ctypes.data
+    shape = np.int32(width), np.int32(width * 3), np.int32(height)
+    options = np.int32(_RGB), np.int32(_EXACT_DCT | _STOP_ON_WARNING)
+    status = call(functions[_DECOMPRESS], np.int32, buffers + shape + options)
+    call(functions[_DESTROY], np.int32, (decoder,))
+    return status == 0
 
 
-def _ffcv_loader(path: Path, pipelines: dict[str, Any]) -> Any:
-    """Return FFCV's Loader on a file, without its compiler and its memory manager."""
-    with (
-        _GLOBALS_LOCK,
-        # Our kernels are compiled and cached already; FFCV's compiler takes seconds each time.
-        patch.object(Compiler, "is_enabled", False),
-        patch.object(Compiler, "set_num_threads"),
-        patch.object(ffcv.loader.loader, "OSCacheManager", _NoMemoryManager),
-    ):
-        loader = ffcv.Loader(
-            str(path),
-            batch_size=1,
-            num_workers=1,
-            os_cache=True,
-            seed=0,
-            indices=[0],
-            batches_ahead=MAX_BATCHES_AHEAD,
-            pipelines=pipelines,
-        )
-    del loader.reader.alloc_table  # only the memory manager reads it
-    return loader
+@kernel
+def _load(
+    functions: np.ndarray,
+    descriptors: np.ndarray,
+    plan: np.ndarray,
+    alters: Alters,
+    slot: int,
+    out: np.ndarray,
+) -> int:
+    """Write a slot's augmented pixels to `out`, and return their state or the fault."""
+    row = plan[slot]
+    data = allocate(row["size"])
+    if row["source"] == IN_MEMORY:
+        copy_from_address(data, row["offset"], row["size"])
+    elif not read(functions[_PREAD], descriptors[row["source"]], data, row["size"], row["offset"]):
+        return UNREADABLE
+    state, content, covered, across, down = unpack(plan, slot, data)
+    if state == STILL_JPEG:
+        width, height = covered[2] - covered[0], covered[3] - covered[1]
+        pixels = allocate(width * height * 3)
+        if not _decode(functions, content, width, height, pixels):
+            return UNDECODABLE
+        state = GOOD
+    elif state in (GOOD, ONE_CHANNEL):
+        pixels = content
+    else:
+        return state
+    render(plan, slot, state, pixels, covered, across, down, out, alters)
+    return state
+
+
+@kernel
+def _work(
+    functions: np.ndarray,
+    descriptors: np.ndarray,
+    plan: np.ndarray,
+    alters: Alters,
+    batch: np.ndarray,
+    as_floats: bool,
+    ticket: np.ndarray,
+    faults: np.ndarray,
+) -> None:
+    """Make pairs of slots until none is left."""
+    size = plan[0]["window_width"] * plan[0]["window_height"] * 3
+    image = allocate(size)
+    partner_image = allocate(size)
+    partners = plan["partner"]
+    while True:  # Numba cannot type `:=` in a loop's condition
+        slot = take_pair(ticket, partners)
+        if slot >= len(plan):
+            return
+        partner = partners[slot]
+        faults[slot] = _load(functions, descriptors, plan, alters, slot, image)
+        if partner != slot:
+            faults[partner] = _load(functions, descriptors, plan, alters, partner, partner_image)
+        write_pair(plan, slot, image, partner_image, batch, as_floats)
 
 
 class FfcvEngine:
-    """Implements Engine on FFCV's Loader, which is built on `file` and reads no sample of it."""
+    """Implements Engine in kernels, on the libturbojpeg and the libc that FFCV links to."""
 
     name = "ffcv"
     package = "ffcv"
 
-    def __init__(self, file: BetonFile) -> None:
-        turbojpeg = TurboJpeg(ffcv._libffcv.__file__)
-        self.work = turbojpeg.work
-        self.slot_loader = turbojpeg.slot_loader
-        pipelines: dict[str, Any] = dict.fromkeys(file.field_names)
-        pipelines[file.image_field] = PipelineSpec(file.image_field, decoder=_MakeBatchOperation())
-        try:
-            self._loader = _ffcv_loader(file.held.alias(), pipelines)
-        except (ValueError, TypeError, KeyError, IndexError, AssertionError, SyntaxError) as error:
-            # FFCV parses parts of the header that we have no use for, and so have not checked.
-            raise file.damage(f"FFCV cannot read its header ({error})") from None
+    def __init__(self) -> None:
+        library = ffcv_library()
+        pointers = [ctypes.cast(library[name], ctypes.c_void_p) for name in _FUNCTIONS]
+        self._functions = np.array([pointer.value for pointer in pointers], np.int64)
 
-    def start(
-        self, plans: Iterator[np.ndarray], make: MakeBatch, maker: BatchMaker
-    ) -> _FfcvProducer:
-        # FFCV sets torch's thread count to this, for the moment until the producer restores it.
-        # So it is as near to that count as Numba allows.
-        self._loader.num_workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        return _FfcvProducer(self._loader, plans, make, maker)
+    def slot_loader(self, files: Sequence[BetonFile], plan: np.ndarray) -> LoadSlot:
+        alters = alters_pixels(plan)
+        return functools.partial(_load, self._functions, descriptors_of(files), plan, alters)
+
+    def work(
+        self,
+        files: Sequence[BetonFile],
+        plan: np.ndarray,
+        batch: np.ndarray,
+        as_floats: bool,
+        ticket: np.ndarray,
+        faults: np.ndarray,
+    ) -> None:
+        descriptors = descriptors_of(files)
+        alters = alters_pixels(plan)
+        _work(self._functions, descriptors, plan, alters, batch, as_floats, ticket, faults)

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...config.reference import LAYERS, MEAN, STD
+from ...config.reference import LAYERS
 from ..plan.operations import SKIP
 from ..runtime.side_stream import SideStream
 from . import params as columns
@@ -27,9 +27,8 @@ _LEFT = tl.constexpr(columns.LEFT)
 _TOP = tl.constexpr(columns.TOP)
 _RIGHT = tl.constexpr(columns.RIGHT)
 _BOTTOM = tl.constexpr(columns.BOTTOM)
-# Normalisation as `level * scale + shift`.
-_SCALE_R, _SCALE_G, _SCALE_B = (tl.constexpr(1 / (255 * std)) for std in STD)
-_SHIFT_R, _SHIFT_G, _SHIFT_B = (tl.constexpr(-MEAN[i] / STD[i]) for i in range(3))
+_SCALE = tl.constexpr(columns.SCALE)
+_SHIFT = tl.constexpr(columns.SHIFT)
 
 
 @triton.jit
@@ -51,8 +50,8 @@ def mix_and_normalise(
     blended = (level - partner_level) * tl.load(row + _SHARE).to(tl.float32) + partner_level
     in_patch = (x >= left) & (x < right) & (y >= top) & (y < bottom)
     mixed = tl.where(in_patch, partner_level, blended)
-    scale = tl.where(channel == 0, _SCALE_R, tl.where(channel == 1, _SCALE_G, _SCALE_B))
-    shift = tl.where(channel == 0, _SHIFT_R, tl.where(channel == 1, _SHIFT_G, _SHIFT_B))
+    scale = tl.load(row + _SCALE + channel).to(tl.float32)
+    shift = tl.load(row + _SHIFT + channel).to(tl.float32)
     tl.store(images + slot * (SIDE * SIDE * 3) + byte, mixed * scale + shift, mask=live)
 
 

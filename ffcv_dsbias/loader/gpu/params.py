@@ -6,9 +6,10 @@ from ...config.reference import LAYERS
 from ...kernels.jit import kernel
 from ..cpu.randaug import is_geometric, matrix_of
 
-WIDTH = 10
+WIDTH = 12
 FLIP, OPERATION, ARGUMENT, GEOMETRIC, MATRIX = range(5)  # a layer's columns; the matrix takes six
 PARTNER, SHARE, LEFT, TOP, RIGHT, BOTTOM = range(6)  # the mixing's columns
+SCALE, SHIFT = 6, 9  # and after them the normalisation's, which take three each
 
 
 @kernel
@@ -29,7 +30,7 @@ def params_of(plan: np.ndarray, side: int) -> np.ndarray:
             layer_params[ARGUMENT] = argument
             if is_geometric(operation):
                 layer_params[GEOMETRIC] = 1
-                for i, value in enumerate(matrix_of(operation, argument, side)):
+                for i, value in enumerate(matrix_of(operation, argument, side, side)):
                     layer_params[MATRIX + i] = value
         mixing = params[LAYERS, slot]
         mixing[PARTNER] = row["partner"]
@@ -38,4 +39,7 @@ def params_of(plan: np.ndarray, side: int) -> np.ndarray:
         mixing[TOP] = row["patch_y"]
         mixing[RIGHT] = row["patch_x"] + row["patch_width"]
         mixing[BOTTOM] = row["patch_y"] + row["patch_height"]
+        for channel in range(3):
+            mixing[SCALE + channel] = row["scale"][channel]
+            mixing[SHIFT + channel] = row["shift"][channel]
     return params

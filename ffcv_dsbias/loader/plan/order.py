@@ -72,15 +72,19 @@ def fill_group(
     first_slot: int,
     stream_ids: np.ndarray,
     counts: np.ndarray,
+    first_positions: np.ndarray,
 ) -> None:
-    """Set `source`, `position` and `index` for a group that starts `first_slot` into the run."""
+    """Set `source`, `position` and `index` for a group that starts `first_slot` into a pass.
+
+    The pass began at `first_positions` of the sources' streams.
+    """
     sources = len(counts)
     generator = np.empty(1, np.uint64)
     generator[0] = derive(seed, GROUP_ORDER, step, group)
     dealt = _deal(generator, first_slot, len(plan), sources)
     positions = np.empty(sources, np.int64)
     for source in range(sources):
-        positions[source] = (first_slot + sources - 1 - source) // sources
+        positions[source] = first_positions[source] + (first_slot + sources - 1 - source) // sources
     for slot in range(len(plan)):
         source = dealt[slot]
         position = positions[source]

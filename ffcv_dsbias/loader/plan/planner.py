@@ -4,18 +4,26 @@ import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ...config.input_spec import InputSpec
-from ...config.reference import MIXING_GROUP
+from ...config.reference import LAYERS, MIXING_GROUP
 from ...store.reader import ENTRY
 from .corruption import Corruption
-from .draws import draw_augmentations, draw_mixing, draw_sample_seeds
+from .draws import (
+    CropRule,
+    LayerRule,
+    MixingRule,
+    draw_augmentations,
+    draw_mixing,
+    draw_sample_seeds,
+)
 from .operations import SKIP
 from .order import fill_group
 from .patches import fixed_places, place_patches, random_places
-from .schema import blank_plan, evaluation_length
+from .schema import blank_plan, evaluation_length, set_normalisation
 
 _EVALUATION_SEED = -1  # which no run has, so that no shuffle is seen in both splits
 
@@ -37,6 +45,14 @@ class StreamSpec:
         return self.augment == "full" or self.input_spec.mixup
 
 
+class Step(NamedTuple):
+    """One training batch, over all ranks. A pass is an epoch, or the whole of an endless stream."""
+
+    number: int  # which seeds the order of its slots and their mixing
+    slots: range  # among all the slots of its pass
+    first_positions: np.ndarray  # at which its pass began, in each source's stream
+
+
 class Planner:
     """Makes the plans of a stream.
 
@@ -44,7 +60,7 @@ class Planner:
         names: The sources' names.
         entries: Each source's index of samples.
         stream_spec: What the batches hold.
-        labels: The class of each image, when there is one source that holds several classes.
+        labels: The class of each image of the sources, end to end. The default is its source.
     """
 
     def __init__(
@@ -58,25 +74,35 @@ class Planner:
         self._stream_spec = stream_spec
         self._labels = labels
         self._counts = np.array([len(source) for source in entries], np.int64)
+        self._starts = np.cumsum(self._counts) - self._counts
         # By name, so that a source's stream is the same in every combination.
         self._stream_ids = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
 
     def training(
         self, start_step: int, part_size: int, slots: range | None = None
     ) -> Iterator[np.ndarray]:
-        """Yield the plans for `slots` of every step from `start_step` on, in parts.
+        """Yield the plans for `slots` of every step from `start_step` on, in parts."""
+        batch_size = self._stream_spec.batch_size
+        slots = slots or range(batch_size)
+        for step in self.endless_steps(start_step, batch_size):
+            for start in range(0, len(slots), part_size):
+                yield self.part_of(step, slots[start : start + part_size])
+
+    def endless_steps(self, start_step: int, batch_size: int) -> Iterator[Step]:
+        """Yield the steps of the endless stream, from `start_step` on."""
+        for number in itertools.count(start_step):
+            slots = range(number * batch_size, (number + 1) * batch_size)
+            yield Step(number, slots, np.zeros_like(self._counts))
+
+    def part_of(self, step: Step, slots: range) -> np.ndarray:
+        """Return the plan for some of a step's slots, which count from its first.
 
         A slot's row is the same in any part, because whole mixing groups are always planned.
         """
-        batch_size = self._stream_spec.batch_size
-        slots = slots or range(batch_size)
-        for step in itertools.count(start_step):
-            for start in slots[::part_size]:
-                stop = min(start + part_size, slots.stop)
-                groups_start = start - start % MIXING_GROUP
-                groups_stop = min(stop + -stop % MIXING_GROUP, batch_size)
-                plan = self._plan_groups(step, groups_start, groups_stop - groups_start)
-                yield _excerpt(plan, start - groups_start, stop - groups_start)
+        start = slots.start - slots.start % MIXING_GROUP
+        stop = min(slots.stop + -slots.stop % MIXING_GROUP, len(step.slots))
+        plan = self._plan_groups(step, start, stop - start)
+        return _excerpt(plan, slots.start - start, slots.stop - start)
 
     def each_image_once(self, images: range | None = None) -> Iterator[np.ndarray]:
         """Yield the plans for evaluation views, source after source and in file order."""
@@ -91,31 +117,38 @@ class Planner:
         An image that is evaluated as several patches has a run of rows.
         """
         patches = self._stream_spec.input_spec.patches
-        ends = np.cumsum(self._counts)
-        starts = ends - self._counts
+        ends = self._starts + self._counts
         for batch in batches:
             numbers = np.repeat(batch, patches)
             plan = blank_plan(len(numbers), self._stream_spec.resolution)
             plan["source"] = np.searchsorted(ends, numbers, side="right")
-            plan["index"] = numbers - starts[plan["source"]]
+            plan["index"] = numbers - self._starts[plan["source"]]
             plan["position"] = plan["index"]
             self._look_up(plan)
             places = np.tile(fixed_places(patches), (len(batch), 1))
             self._plan_pixels(plan, _EVALUATION_SEED, "none", places)
             yield plan
 
-    def _plan_groups(self, step: int, start: int, size: int) -> np.ndarray:
+    def _plan_groups(self, step: Step, start: int, size: int) -> np.ndarray:
         """Return the plan for `size` slots of a step. Slot `start` must begin a mixing group."""
         spec = self._stream_spec
         plan = blank_plan(size, spec.resolution)
+        mixing = MixingRule() if spec.augment == "full" else MixingRule(cutmix_probability=0.0)
         for first in range(0, size, MIXING_GROUP):
             rows = plan[first : first + MIXING_GROUP]
             group = (start + first) // MIXING_GROUP
-            slots_before = step * spec.batch_size + start + first
-            fill_group(rows, spec.seed, step, group, slots_before, self._stream_ids, self._counts)
+            fill_group(
+                rows,
+                spec.seed,
+                step.number,
+                group,
+                step.slots[start + first],
+                self._stream_ids,
+                self._counts,
+                step.first_positions,
+            )
             if spec.mixes:
-                allow_cutmix = spec.augment == "full"
-                draw_mixing(rows, first, spec.seed, step, group, spec.resolution, allow_cutmix)
+                draw_mixing(rows, first, spec.seed, step.number, group, mixing)
         self._look_up(plan)
         self._plan_pixels(plan, spec.seed, spec.augment)
         return plan
@@ -128,7 +161,10 @@ class Planner:
             looked_up[rows] = entries[plan["index"][rows]]
         for name in ENTRY.names or ():
             plan[name] = looked_up[name]
-        plan["label"] = plan["source"] if self._labels is None else self._labels[plan["index"]]
+        if self._labels is None:
+            plan["label"] = plan["source"]
+        else:
+            plan["label"] = self._labels[self._starts[plan["source"]] + plan["index"]]
 
     def _plan_pixels(
         self, plan: np.ndarray, seed: int, level: str, places: np.ndarray | None = None
@@ -139,10 +175,12 @@ class Planner:
         """
         spec = self._stream_spec
         input_spec = spec.input_spec
+        set_normalisation(plan, input_spec.mean, input_spec.std)
         if level != "none" or input_spec.two_views:
-            randaug = level in ("randaug", "full")
+            crop = CropRule(least_area=float(input_spec.least_crop))
+            layers = LAYERS if level in ("randaug", "full") else 0
             draw_augmentations(
-                plan, seed, self._stream_ids, randaug, input_spec.least_crop, input_spec.two_views
+                plan, seed, self._stream_ids, crop, layers, LayerRule(), input_spec.two_views
             )
         elif input_spec.fit != "patch":
             self._plan_evaluation_view(plan)
@@ -166,6 +204,17 @@ class Planner:
             plan[f"box_{length}"] = plan[length]
             plan[f"resized_{length}"] = resized
             plan[corner] = np.round((resized - side) / 2)
+
+
+def class_shares(plan: np.ndarray, num_classes: int) -> np.ndarray:
+    """Return each class's share of each mixed image."""
+    slots = np.arange(len(plan))
+    labels = plan["label"]
+    partner_labels = labels[plan["partner"]]
+    shares = np.zeros((len(plan), num_classes), np.float32)
+    shares[slots, partner_labels] = 1 - plan["share"]
+    shares[slots, labels] = np.where(labels == partner_labels, 1, plan["share"])
+    return shares
 
 
 def _excerpt(plan: np.ndarray, start: int, stop: int) -> np.ndarray:

@@ -1,12 +1,16 @@
 """The plan: a structured array with a row of decisions for each slot of a batch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ...config.reference import EVAL_CROP, EVAL_RESIZE, LAYERS
+from ...config.reference import EVAL_CROP, EVAL_RESIZE, LAYERS, MEAN, STD
 from .operations import SKIP
 
 # The values of the `corruption` field.
 NO_CORRUPTION, JITTER, NOISE, BLUR, LOW_RES = range(5)
+IN_MEMORY = -1
+"""The `source` of a sample whose `offset` is an address in memory."""
 
 PLAN = np.dtype(
     [
@@ -22,7 +26,7 @@ PLAN = np.dtype(
         ("width", "i8"),
         ("height", "i8"),
         ("mode", "i8"),
-        # A box of the image is resized. The output is the window of the result at this corner.
+        # A box of the image is resized. The output is a window of the result.
         ("box_x", "i8"),
         ("box_y", "i8"),
         ("box_width", "i8"),
@@ -31,6 +35,8 @@ PLAN = np.dtype(
         ("resized_height", "i8"),
         ("window_x", "i8"),
         ("window_y", "i8"),
+        ("window_width", "i8"),
+        ("window_height", "i8"),
         ("flip", "i8"),
         ("second_box", "i8", 4),  # x, y, width and height of another crop from the same decode
         ("luma_is_enough", "i8"),  # whether a grey JPEG may be decoded and resized in one channel
@@ -58,21 +64,34 @@ PLAN = np.dtype(
         ("patch_y", "i8"),
         ("patch_width", "i8"),
         ("patch_height", "i8"),
+        # Each channel is normalised as `level * scale + shift`.
+        ("scale", "f4", 3),
+        ("shift", "f4", 3),
         # A guest is made only as a partner: its slot belongs to another part or process.
         ("guest", "i8"),
     ]
 )
 
 
-def blank_plan(size: int, side: int) -> np.ndarray:
-    """Return a plan whose slots have no image yet, and are neither augmented nor mixed."""
+def blank_plan(size: int, width: int, height: int | None = None) -> np.ndarray:
+    """Return a plan whose slots have no image yet, and are neither augmented nor mixed.
+
+    Its outputs are squares unless `height` is given, and have ImageNet's normalisation.
+    """
     plan = np.zeros(size, PLAN)
-    plan["resized_width"] = side
-    plan["resized_height"] = side
+    plan["resized_width"] = plan["window_width"] = width
+    plan["resized_height"] = plan["window_height"] = height or width
     plan["operation"] = SKIP
     plan["partner"] = np.arange(size)
     plan["share"] = 1.0
+    set_normalisation(plan, MEAN, STD)
     return plan
+
+
+def set_normalisation(plan: np.ndarray, mean: Sequence[float], std: Sequence[float]) -> None:
+    """Give every row a mean and a std for each channel, which are on a scale of 0 to 1."""
+    plan["scale"] = 1 / (255 * np.array(std))
+    plan["shift"] = -np.array(mean) / std
 
 
 def evaluation_length(plan: np.ndarray, length: str, side: int, fit: str) -> np.ndarray:

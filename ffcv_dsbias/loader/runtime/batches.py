@@ -1,4 +1,4 @@
-"""One iteration's threads and buffers, whichever engine schedules its plans."""
+"""One iteration's threads and buffers."""
 
 import os
 import queue
@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +38,7 @@ MakeBatch = Callable[[np.ndarray], Batch]
 
 
 class _Recycler:
-    """Hands out float32 arrays, and reuses one's memory once nothing refers to it any more.
+    """Hands out arrays of bytes, and reuses one's memory once nothing refers to it any more.
 
     Faulting in a fresh batch's pages costs more than normalising into them.
     """
@@ -49,14 +48,14 @@ class _Recycler:
         self._open = True
 
     def take(self, count: int) -> np.ndarray:
-        """Return `count` uninitialised floats that start on a cache line."""
-        size = count * np.float32().itemsize + CACHE_LINE
+        """Return `count` uninitialised bytes that start on a cache line."""
+        size = count + CACHE_LINE
         memory = self._spare.pop() if self._spare else None
         if memory is None or len(memory) < size:
             memory = np.empty(size, np.uint8)
         start = -memory.ctypes.data % CACHE_LINE
         # Through a memoryview, so that views of this array keep it alive, not only `memory`.
-        array = np.frombuffer(memory.data, np.float32, count, offset=start)
+        array = np.frombuffer(memory.data, np.uint8, count, offset=start)
         finalizer = weakref.finalize(array, self._give_back, memory)
         finalizer.atexit = False
         return array
@@ -72,7 +71,7 @@ class _Recycler:
 
 
 class BatchMaker:
-    """Holds the worker threads and the buffers of one iteration over a stream.
+    """Holds the threads and the buffers of one iteration over a stream.
 
     Args:
         files: The files that plans refer to.
@@ -82,7 +81,6 @@ class BatchMaker:
 
     def __init__(self, files: Sequence[BetonFile], workers: int, ahead: int) -> None:
         self.files = files
-        self.failure: BaseException | None = None
         self.recycler = _Recycler()
         self.readers = ThreadPoolExecutor(_READER_THREADS, f"{_THREAD_NAME}-reader")
         self._process_id = os.getpid()
@@ -92,7 +90,9 @@ class BatchMaker:
         self._stopping = False
         # The producer takes room for each batch that it starts, and the consumer gives it back. A
         # full queue would not count the batch being made.
-        self.room = threading.Semaphore(ahead)
+        self._room = threading.Semaphore(ahead)
+        self._made: queue.SimpleQueue[Batch | BaseException | None] = queue.SimpleQueue()
+        self._producer: threading.Thread | None = None
 
     @property
     def is_forked(self) -> bool:
@@ -127,39 +127,46 @@ class BatchMaker:
         if self._stopping:
             raise RuntimeError("the loader was closed")
 
-    @contextmanager
-    def producing(self, output: queue.Queue[Any]) -> Iterator[None]:
-        """Wrap a producer's loop, so that an error ends the queue instead of starving it."""
-        threading.current_thread().name = _THREAD_NAME
-        try:
-            yield
-        except BaseException as error:
-            if self._stopping:
-                error.__traceback__ = None  # its frames hold a batch, in a reference cycle
-            else:
-                self.failure = error
-            output.put(None)
+    def start(self, plans: Iterator[np.ndarray], make: MakeBatch) -> None:
+        """Start the producer, which is the thread that turns each plan into its batch."""
+        self._producer = threading.Thread(
+            target=self._produce, args=(plans, make), name=_THREAD_NAME, daemon=True
+        )
+        self._producer.start()
 
-    def stop(self, producer: Any) -> None:
-        """End the producer and the workers, and drop every batch that was not handed out."""
+    def _produce(self, plans: Iterator[np.ndarray], make: MakeBatch) -> None:
+        try:
+            for plan in plans:
+                self._room.acquire()
+                self._made.put(make(plan))
+            self._made.put(None)
+        except BaseException as error:
+            if not self._stopping:
+                self._made.put(error)
+
+    def take(self) -> Batch | None:
+        """Return the next batch, or None after the last. The producer's error is raised here."""
+        made = self._made.get()
+        if isinstance(made, BaseException):
+            raise made
+        self._room.release()
+        return made
+
+    def close(self) -> None:
+        """End all the threads, and drop every batch that was not handed out."""
         if self.is_forked:  # and a lock that a thread held at the fork is never released
             return
         if threading.current_thread().name.startswith(_THREAD_NAME):
             # The garbage collector can call this from a thread that it would have to wait for.
-            threading.Thread(target=self.stop, args=(producer,)).start()
+            threading.Thread(target=self.close).start()
             return
         self._stopping = True
         self._ticket[0] = _PAST_EVERY_SLOT
-        self.room.release()
+        self._room.release()
         self.recycler.close()
-        while producer.is_alive() or not producer.output_queue.empty():
-            with suppress(queue.Empty):
-                producer.output_queue.get_nowait()
-            producer.join(0.002)
-        self.close()
-
-    def close(self) -> None:
-        """End the reader and worker threads. No producer may be running."""
+        if self._producer:
+            self._producer.join()
+        while not self._made.empty():
+            self._made.get()
         self.readers.shutdown(cancel_futures=True)
         self._pool.shutdown()
-        self.failure = None

@@ -10,7 +10,7 @@ from .cues import load_cue
 from .intensity import vary_intensity
 from .luma import to_grey
 from .moco import recolour
-from .normalise import imagenet_statistics, own_statistics, write_mixed
+from .normalise import fixed_statistics, own_statistics, write_mixed
 
 
 class Transform:
@@ -26,7 +26,7 @@ class Transform:
         self._side = side
         self._cue = load_cue(*input_spec.cue_at(side))
         self._corner = corner_size(input_spec.corner_patch, side)
-        self._statistics = imagenet_statistics(self.channels)
+        self._statistics = fixed_statistics(input_spec)
         self._z_score = input_spec.z_score and not input_spec.two_views
         if input_spec.unfinished:
             self._statistics[:] = [[0], [255]]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...config.reference import MEAN, STD
+from ...config.input_spec import InputSpec
 from ...kernels.jit import kernel
 from ...kernels.native import CACHE_LINE
 from ...kernels.simd import fence, load, store_past_cache
@@ -15,9 +15,10 @@ _LINE_FLOATS = CACHE_LINE // 4
 _ROWS_JOINED = 8
 
 
-def imagenet_statistics(channels: int) -> np.ndarray:
-    """Return ImageNet's mean and std in grey levels, as two rows with a column for each channel."""
-    statistics = 255 * np.array([MEAN, STD], np.float32)
+def fixed_statistics(input_spec: InputSpec) -> np.ndarray:
+    """Return an input's mean and std in grey levels, as two rows with a column for each channel."""
+    channels = input_spec.output_channels
+    statistics = 255 * np.array([input_spec.mean, input_spec.std], np.float32)
     if channels == 1:
         return statistics.mean(axis=1, keepdims=True)
     return np.tile(statistics, channels // 3)
@@ -25,7 +26,7 @@ def imagenet_statistics(channels: int) -> np.ndarray:
 
 @kernel
 def own_statistics(image: np.ndarray, channels: int) -> np.ndarray:
-    """Return an image's mean and std over all its channels, laid out as `imagenet_statistics`."""
+    """Return an image's mean and std over all its channels, laid out as `fixed_statistics`."""
     mean, std = mean_and_std(image)
     statistics = np.empty((2, channels), np.float32)
     statistics[0] = mean

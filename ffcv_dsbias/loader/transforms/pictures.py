@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from ...config.input_spec import InputSpec
-from .normalise import imagenet_statistics
+from .normalise import fixed_statistics
 
 
 def as_pictures(images: Tensor, input_spec: InputSpec) -> np.ndarray:
@@ -14,6 +14,6 @@ def as_pictures(images: Tensor, input_spec: InputSpec) -> np.ndarray:
         values = values - values.min(axis=(1, 2, 3), keepdims=True)
         values = 255 * values / values.max(axis=(1, 2, 3), keepdims=True).clip(1e-6)
     else:
-        mean, std = imagenet_statistics(input_spec.channels)
+        mean, std = fixed_statistics(input_spec)
         values = values * std + mean
     return values.round().clip(0, 255).astype(np.uint8).repeat(3 // input_spec.channels, axis=3)

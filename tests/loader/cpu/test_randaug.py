@@ -18,14 +18,15 @@ each_operation = pytest.mark.parametrize(
 def images():
     noise = np.random.default_rng(0).integers(0, 256, (33, 33, 3), np.uint8)
     yield from (picture(side, side, side) for side in (1, 2, 3, 17, 64, 224))
+    yield from (picture(0, 47, 20), picture(1, 19, 50))
     yield from (Image.fromarray(noise), Image.fromarray(noise // 4 + 90))
     yield from (Image.new("RGB", (40, 40), colour) for colour in ("white", "black", (7, 200, 131)))
 
 
 def applied(image, operation, argument):
     pixels = padded(image)
-    randaug.apply(pixels, image.width, operation, float(argument))
-    return pixels[: image.width**2 * 3].reshape(image.width, image.width, 3).astype(int)
+    randaug.apply(pixels, *image.size, operation, float(argument))
+    return pixels[: image.width * image.height * 3].reshape(*image.size[::-1], 3).astype(int)
 
 
 @each_operation
@@ -56,11 +57,11 @@ def test_an_operation_that_is_not_in_the_table_is_an_error(operation):
 
 def test_an_operation_with_no_matrix_is_not_run_as_another_warp():
     with pytest.raises(NotImplementedError, match="no matrix"):
-        randaug.matrix_of(INVERT, 0.3, 8)
+        randaug.matrix_of(INVERT, 0.3, 8, 8)
 
 
 def test_a_row_with_no_cpu_kernel_is_an_error(monkeypatch):
     """A compiled kernel has the table frozen into it, so this runs the dispatch in Python."""
     monkeypatch.setattr(randaug, "is_geometric", lambda _: False)
     with pytest.raises(NotImplementedError, match="no branch"):
-        randaug.apply.py_func(padded(picture(0, 8, 8)), 8, len(OPERATIONS), 0.3)
+        randaug.apply.py_func(padded(picture(0, 8, 8)), 8, 8, len(OPERATIONS), 0.3)

@@ -11,7 +11,7 @@ from ffcv_dsbias.loader.cpu import randaug
 from ffcv_dsbias.loader.gpu.params import params_of
 from ffcv_dsbias.loader.plan.operations import GEOMETRIC, OPERATIONS
 from ffcv_dsbias.loader.plan.planner import StreamSpec
-from ffcv_dsbias.loader.plan.schema import blank_plan
+from ffcv_dsbias.loader.plan.schema import blank_plan, set_normalisation
 from ffcv_dsbias.loader.runtime.side_stream import side_stream_for
 
 from support import levels, open_stream, padded, picture, python, real, timm_argument
@@ -47,12 +47,20 @@ def test_each_operation_is_exact_or_if_geometric_within_a_level(triton_device, s
         plan["operation"][slot, layer] = operation
         plan["argument"][slot, layer] = argument
         pixels = padded(image[:, ::-1] if flip else image)
-        randaug.apply(pixels, side, operation, argument)
+        randaug.apply(pixels, side, side, operation, argument)
         expected.append(pixels[: image.size].reshape(image.shape))
     actual = levels(augmented([image for _, image in cases], plan, triton_device))
     error = np.abs(actual - np.stack(expected)).reshape(len(OPERATIONS), -1)
     assert error[~GEOMETRIC].max() < 0.001
     assert error[GEOMETRIC].max() < 1.001 and error[GEOMETRIC].mean() < 0.002
+
+
+def test_the_plans_own_mean_and_std_are_applied(triton_device):
+    plan = blank_plan(5, 3)
+    mean, std = np.array([0.1, 0.5, 0.9]), np.array([0.5, 0.2, 1.0])
+    set_normalisation(plan, mean, std)
+    images = augmented(pictures(3), plan, triton_device).permute(0, 2, 3, 1).cpu()
+    np.testing.assert_allclose(images, (np.stack(pictures(3)) / 255 - mean) / std, atol=1e-5)
 
 
 def test_an_operation_that_is_not_in_the_table_never_reaches_the_gpu():

@@ -121,7 +121,7 @@ def test_grey_sources_take_one_channel_and_give_the_same_pixels(tmp_path, engine
         tmp_path, StreamSpec(4, 37, "none", 0, None, InputSpec(channels=1)), CPU, engine, names="ab"
     )
     plan = next(stream.planner.training(0, 4))
-    load = stream.engine.slot_loader(stream.files, plan, 37)
+    load = stream.engine.slot_loader(stream.files, plan)
     states = [load(slot, np.empty(9999, np.uint8)) for slot in range(4)]
     assert states == [GOOD if source else ONE_CHANNEL for source in plan["source"]]
 
