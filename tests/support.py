@@ -9,13 +9,16 @@ import tarfile
 import time
 import zipfile
 import zlib
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import pytest
+import torch
 from PIL import Image
 
 from ffcv_dsbias import Loader, train, write
@@ -59,6 +62,10 @@ def need_ffcv():
         if os.environ.get("DSB_REQUIRE_FFCV") == "1":
             pytest.fail(f"FFCV is required: {problem}")
         pytest.skip(f"FFCV cannot be used: {problem}")
+    threads = torch.get_num_threads()
+    with mock.patch("numba.typed.Dict", dict):  # whose compilation is nine tenths of the import
+        import_module("ffcv")
+    torch.set_num_threads(threads)
 
 
 def picture(seed, width=None, height=None):

@@ -10,16 +10,21 @@ import numpy as np
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
-from ..kernels.jpeg.frame import Segment, read_frame
 from ..kernels.jpeg.markers import (
+    ADOBE,
     BASELINE_FRAME,
+    COMMENT,
     END_OF_IMAGE,
     HUFFMAN_TABLE,
+    JFIF,
+    LAST_APPLICATION,
     QUANTISATION_TABLE,
     RESTART_INTERVAL,
     SCAN,
 )
 from . import pixels, workload
+
+Segment = tuple[int, int, int]  # a marker, and where its segment starts and ends
 
 HOLE = bytes(256)
 """A run of zeros that is long enough to be judged without a warning from the decoder."""
@@ -27,10 +32,6 @@ HOLE = bytes(256)
 # Markers that only the writer needs.
 _SEQUENTIAL = (BASELINE_FRAME, 0xC1)
 _PROGRESSIVE = 0xC2
-_JFIF = 0xE0  # the first of the application segments
-_ADOBE = 0xEE
-_LAST_APPLICATION = 0xEF
-_COMMENT = 0xFE
 _CODING = {*_SEQUENTIAL, _PROGRESSIVE, HUFFMAN_TABLE, QUANTISATION_TABLE, RESTART_INTERVAL, SCAN}
 _AFTER_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _FIRST_AC_TABLE = b"\x10"
@@ -67,13 +68,14 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
         for marker, start, end in header:
             if marker == QUANTISATION_TABLE:
                 tables += data[start + 4 : end]
-            elif marker > _JFIF or (marker == _JFIF and end - start != _JFIF_BYTES):
+            elif marker > JFIF or (marker == JFIF and end - start != _JFIF_BYTES):
                 has_metadata = True
         quality = _quality_of_tables(tables)
         is_grey = simplejpeg.decode_jpeg_header(data)[2] == "Gray"
-        flat = pixels.allocate(width * height * (1 if is_grey else 4))
+        channels = 1 if is_grey else 4
+        flat = pixels.allocate(width * height * channels)
         suits_numba = workload.decoding_suits_numba(data, width * height)
-        if not (suits_numba and _decode_by_kernel(data, header, flat)):
+        if not (suits_numba and _decode_by_kernel(data, width, height, channels, flat)):
             simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGBX", buffer=flat)
     except (ValueError, KeyError):  # not a JPEG, or one that draws a warning
         return None
@@ -81,12 +83,13 @@ def open_plain(data: bytes, max_pixels: int) -> Plain | None:
     return Plain(image, quality, has_metadata)
 
 
-def _decode_by_kernel(jpeg: bytes, header: list[Segment], flat: np.ndarray) -> bool:
+def _decode_by_kernel(
+    jpeg: bytes, width: int, height: int, channels: int, flat: np.ndarray
+) -> bool:
     """Decode with our own decoder, and return whether it took the file."""
     from ..kernels.jpeg.decoder import decode
 
-    frame = read_frame(jpeg, header)
-    return frame is not None and decode(jpeg, frame, flat)
+    return decode(pixels.padded(jpeg), (0, 0, width, height), channels, flat)
 
 
 def _may_have_hole(jpeg: bytes, start: int) -> bool:
@@ -165,7 +168,7 @@ def _segments(jpeg: bytes) -> Iterator[Segment]:
         if len(head) < 4 or head[0] != 0xFF:
             raise ValueError("not a plain JPEG")
         marker = head[1]
-        if not (marker in _CODING or _JFIF <= marker <= _LAST_APPLICATION or marker == _COMMENT):
+        if not (marker in _CODING or JFIF <= marker <= LAST_APPLICATION or marker == COMMENT):
             raise ValueError("not a plain JPEG")
         end = at + 2 + int.from_bytes(head[2:])
         yield marker, at, end
@@ -194,10 +197,10 @@ def _without_metadata(jpeg: bytes) -> bytes:
         parts.append(jpeg[at:start])
         at = end
         name = jpeg[start + 4 : start + 9]
-        is_adobe = marker == _ADOBE and name == b"Adobe" and end - start == _ADOBE_BYTES
-        if marker < _JFIF or is_adobe:
+        is_adobe = marker == ADOBE and name == b"Adobe" and end - start == _ADOBE_BYTES
+        if marker < JFIF or is_adobe:
             parts.append(jpeg[start:end])
-        elif marker == _JFIF and name == b"JFIF\0" and end - start >= _JFIF_BYTES:
+        elif marker == JFIF and name == b"JFIF\0" and end - start >= _JFIF_BYTES:
             # The same segment, with a thumbnail of 0 x 0.
             parts.append(b"\xff\xe0\0\x10" + jpeg[start + 4 : start + 16] + b"\0\0")
     return b"".join(parts)

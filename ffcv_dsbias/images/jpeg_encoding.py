@@ -2,14 +2,17 @@
 
 import functools
 import io
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
-from ..kernels.jpeg.frame import Frame, read_frame
 from ..kernels.jpeg.markers import BASELINE_FRAME
 from ..store.stored import MAX_SIDE
 from . import jpeg, pixels, workload
+
+if TYPE_CHECKING:
+    from ..kernels.jpeg.frame import Frame
 
 _KERNELS_MODES = ("L", "RGB", "RGBX")
 
@@ -36,7 +39,7 @@ def _by_kernel(image: Image.Image, quality: int) -> bytes | None:
     from ..kernels.jpeg.encoder import encode_scan
 
     before_size, after_size, frame = _template(quality)
-    if frame is None:
+    if not frame.channels:
         return None
     frame = frame._replace(width=image.width, height=image.height)
     scan = encode_scan(pixels.flat_bytes(image), len(image.getbands()), frame)
@@ -45,13 +48,15 @@ def _by_kernel(image: Image.Image, quality: int) -> bytes | None:
 
 
 @functools.cache
-def _template(quality: int) -> tuple[bytes, bytes, Frame | None]:
+def _template(quality: int) -> tuple[bytes, bytes, "Frame"]:
     """Return Pillow's header before and after the image's size, and what it says."""
+    from ..kernels.jpeg.frame import read_frame
+
     file = _by_pillow(Image.new("RGB", (16, 16)), quality)
     header = jpeg.header_of(file)
-    frame = read_frame(file, header)
-    if frame is None:
-        return b"", b"", None
+    frame = read_frame(pixels.padded(file))
+    if not frame.channels:
+        return b"", b"", frame
     size_at = next(start for marker, start, _ in header if marker == BASELINE_FRAME) + 5
     return file[:size_at], file[size_at + 4 : frame.scan_at], frame
 

@@ -50,7 +50,15 @@ def flat_bytes(image: Image.Image) -> np.ndarray:
     """Return an image's bytes in an array from `allocate`."""
     if "flat" in vars(image) and image.readonly:  # Pillow copies an image before changing it
         return vars(image)["flat"]
-    content = image.tobytes()
+    return _copied(image.tobytes())
+
+
+def padded(content: bytes) -> np.ndarray:
+    """Return some bytes as an array that has room behind it, as one from `allocate` has within."""
+    return _copied(content)[: len(content)]
+
+
+def _copied(content: bytes) -> np.ndarray:
     flat = allocate(len(content))
     flat[: len(content)] = np.frombuffer(content, np.uint8)
     return flat

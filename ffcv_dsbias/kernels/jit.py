@@ -47,7 +47,27 @@ def _with_writable_bytes(compile_for: Callable[..., Any], *arguments: Any) -> An
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function to run without the GIL or fast-math, cached on disk where possible."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return _cached(function, is_c_function=False)
+
+
+def c_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a `kernel` of int64 arguments that is also a C function, which `address_of` finds."""
+    return _cached(function, is_c_function=True)
+
+
+@functools.cache
+def address_of(function: Any) -> int:
+    """Return the address of a `c_kernel`, which is compiled if it has to be."""
+    types = (numba.int64,) * function.py_func.__code__.co_argcount
+    _with_writable_bytes(function.compile, types)
+    compiled = function.overloads[types]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+
+
+def _cached(function: Callable[P, R], is_c_function: bool) -> Callable[P, R]:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=not is_c_function)(
+        function
+    )
     compiled._compile_for_args = functools.partial(_with_writable_bytes, compiled._compile_for_args)
     with suppress(RuntimeError):  # no writable cache folder
         compiled._cache = KernelCache(function)

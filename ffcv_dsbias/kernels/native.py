@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import kernel
+from .jit import inline_kernel, kernel
 
 SLACK = 128
 """Bytes that a buffer must have past its data, since vector code reads and writes whole vectors."""
@@ -44,7 +44,7 @@ def _increment(_: Any, counter: Any) -> Any:
 
 @intrinsic
 def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
-    """Copy `count` bytes from `source[start:]` to `target[to:]`, both uint8 arrays.
+    """Copy `count` items from `source[start:]` to `target[to:]`, of one type.
 
     This is memmove, whereas Numba's slice assignment copies byte by byte.
     """
@@ -54,21 +54,25 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
         source_data = context.make_array(source)(context, builder, args[2]).data
         target_pointer = builder.gep(target_data, [args[1]])
         source_pointer = builder.gep(source_data, [args[3]])
-        cgutils.raw_memmove(builder, target_pointer, source_pointer, args[4], 1)
+        cgutils.raw_memmove(
+            builder, target_pointer, source_pointer, args[4], target.dtype.bitwidth // 8
+        )
 
     return types.void(target, types.int64, source, types.int64, types.int64), build
 
 
 @intrinsic
-def copy_from_address(_: Any, target: Any, address: Any, count: Any) -> Any:
-    """Copy the `count` bytes at an address in memory to the start of a uint8 array."""
+def _as_pointer(_: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], cgutils.voidptr_t)
 
-    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        target_data = context.make_array(target)(context, builder, args[0]).data
-        source_data = builder.inttoptr(args[1], target_data.type)
-        cgutils.raw_memmove(builder, target_data, source_data, args[2], 1)
+    return types.CPointer(types.uint8)(types.int64), build
 
-    return types.void(target, types.int64, types.int64), build
+
+@inline_kernel
+def bytes_at(address: int, size: int) -> np.ndarray:
+    """Return the `size` bytes at an address in memory as an array, which does not own them."""
+    return carray(_as_pointer(address), size)
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import inline_kernel, kernel
+from .jit import borrowing_kernel, inline_kernel, kernel
 from .native import SLACK, allocate
 from .simd import clip_to_byte, convert, load, splat, store, transpose_words
 
@@ -71,13 +71,14 @@ def filter_span(table: np.ndarray) -> tuple[int, int]:
     return int(table[0, 0]), int(table[-1, 0]) + int(table[-1, 1])
 
 
-@inline_kernel
+@borrowing_kernel
 def _filter_strip(columns: np.ndarray, across: np.ndarray, x: int, left: int) -> Any:
     """Return output pixel `x` of 16 rows, each as a word with red in its lowest byte."""
     red = green = blue = splat(np.int32(_HALF), 16)
-    at = (across[x, 0] - left) * 48
-    for tap in range(across[x, 1]):
-        weight = across[x, 2 + tap]
+    row = np.uint64(x)  # so that Numba does not check the indices for being negative
+    at = (across[row, 0] - left) * 48
+    for tap in range(across[row, 1]):
+        weight = across[row, np.uint64(2 + tap)]
         red = red + load(columns, at, 16) * weight
         green = green + load(columns, at + 16, 16) * weight
         blue = blue + load(columns, at + 32, 16) * weight
@@ -87,12 +88,12 @@ def _filter_strip(columns: np.ndarray, across: np.ndarray, x: int, left: int) ->
     return red | (green << 8) | (clip_to_byte(blue >> BITS) << 16)
 
 
-@inline_kernel
+@borrowing_kernel
 def _filter_grey_strip(columns: np.ndarray, across: np.ndarray, x: int, left: int) -> Any:
     """Return output pixel `x` of 16 rows, each as the lowest byte of a word."""
     total = splat(np.int32(_HALF), 16)
     at = (across[x, 0] - left) * 16
-    row = np.uint64(x)  # so that Numba does not check the indices for being negative
+    row = np.uint64(x)
     for tap in range(across[row, 1]):
         total = total + load(columns, at + tap * 16, 16) * across[row, np.uint64(2 + tap)]
     return clip_to_byte(total >> BITS)

@@ -61,6 +61,13 @@ def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, to: Vect
     return _shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * to.lanes)
 
 
+def _clipped(builder: Any, value: Any, low: int, high: int) -> Any:
+    for comparison, bound in (("<", low), (">", high)):
+        limit = value.type([bound] * value.type.count)
+        value = builder.select(builder.icmp_signed(comparison, value, limit), limit, value)
+    return value
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """Return `lanes` consecutive elements as a vector. `lanes` must be a constant."""
@@ -146,11 +153,7 @@ def clip_to_byte(_: Any, vector: Any) -> Any:
     """Limit signed integers to 0..255."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        value = args[0]
-        for comparison, bound in (("<", 0), (">", 255)):
-            limit = value.type([bound] * vector.lanes)
-            value = builder.select(builder.icmp_signed(comparison, value, limit), limit, value)
-        return value
+        return _clipped(builder, args[0], 0, 255)
 
     return vector(vector), build
 
@@ -221,6 +224,69 @@ def zip_lanes(_: Any, first: Any, second: Any) -> Any:
         return _shuffle(builder, args[0], args[1], order)
 
     return Vector(first.dtype, len(order))(first, second), build
+
+
+def _halves(vector: Vector) -> list[range]:
+    """Return the lanes of each 16 bytes. Processors shuffle cheaply only within those."""
+    size = 128 // vector.dtype.bitwidth
+    return [range(start, start + size) for start in range(0, vector.lanes, size)]
+
+
+@intrinsic
+def zip_within(_: Any, first: Any, second: Any) -> Any:
+    """Return two vectors of lanes taken in turn: from the front of each 16 bytes, and the back."""
+    front: list[int] = []
+    back: list[int] = []
+    for half in _halves(first):
+        both = [lane + offset for lane in half for offset in (0, first.lanes)]
+        front += both[: len(half)]
+        back += both[len(half) :]
+    result = types.UniTuple(first, 2)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        zipped = [_shuffle(builder, args[0], args[1], order) for order in (front, back)]
+        return context.make_tuple(builder, result, zipped)
+
+    return result(first, second), build
+
+
+@intrinsic
+def pack_within(_: Any, first: Any, second: Any, dtype: Any) -> Any:
+    """Clip signed integers to a type of half the width. The vectors alternate by 16 bytes.
+
+    That is the order that undoes a `zip_within` whose pairs have become wider lanes.
+    """
+    target = dtype.instance_type
+    result = Vector(target, 2 * first.lanes)
+    halves = _halves(first)
+    order = [lane + offset for half in halves for offset in (0, first.lanes) for lane in half]
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        both = _shuffle(builder, args[0], args[1], order)
+        clipped = _clipped(builder, both, target.minval, target.maxval)
+        return builder.trunc(clipped, context.get_value_type(result))
+
+    return result(first, second, dtype), build
+
+
+@intrinsic
+def weigh_pairs(_: Any, pairs: Any, first: Any, second: Any) -> Any:
+    """Return, as int32, each pair of int16 lanes weighed by two numbers that fit 16 bits."""
+    result = Vector(types.int32, pairs.lanes // 2)
+    narrow = Vector(types.int16, pairs.lanes)
+    in_turn = [lane % 2 * pairs.lanes for lane in range(pairs.lanes)]
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        one = _broadcast(context, builder, args[1], first, narrow)
+        other = _broadcast(context, builder, args[2], second, narrow)
+        weights = _shuffle(builder, one, other, in_turn)
+        wide = ir.VectorType(_I32, pairs.lanes)
+        products = builder.mul(builder.sext(args[0], wide), builder.sext(weights, wide))
+        even = _shuffle(builder, products, products, list(range(0, pairs.lanes, 2)))
+        odd = _shuffle(builder, products, products, list(range(1, pairs.lanes, 2)))
+        return builder.add(even, odd)
+
+    return result(pairs, first, second), build
 
 
 @intrinsic

@@ -36,12 +36,10 @@ COUNT, CLASSES = 14, 5
 @pytest.fixture(scope="module")
 def ffcv():
     need_ffcv()
-    threads = torch.get_num_threads()
     import ffcv.fields.decoders
     import ffcv.transforms
 
-    yield ffcv
-    torch.set_num_threads(threads)
+    return ffcv
 
 
 @pytest.fixture(scope="module")

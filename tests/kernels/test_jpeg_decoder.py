@@ -13,6 +13,7 @@ from ffcv_dsbias.kernels.jpeg import lanes
 from ffcv_dsbias.kernels.jpeg.codes import make_codes
 from ffcv_dsbias.kernels.jpeg.decoder import decode
 from ffcv_dsbias.kernels.jpeg.frame import TABLE_BYTES, read_frame
+from ffcv_dsbias.loader.cpu.jpeg.cut import box_on_grid
 
 from support import real
 
@@ -47,18 +48,15 @@ def theirs(data):
 
 
 def ours(data):
-    """Return our decoder's bytes, or None if the file does not get that far or is declined."""
-    try:
-        jpeg._plain_size(data)
-        frame = read_frame(data, jpeg.header_of(data))
-    except (ValueError, KeyError):
+    """Return our decoder's bytes, or None if it declines the file."""
+    frame = read_frame(pixels.padded(data))
+    channels = 1 if frame.channels == 1 else 4
+    size = frame.width * frame.height * channels
+    if size > 10**8:  # as a damaged header may say
         return None
-    if frame is None:
-        return None
-    size = frame.width * frame.height * (1 if frame.channels == 1 else 4)
     room = len(pixels.allocate(size))
     out = np.full(room + 256, GUARD, np.uint8)
-    is_taken = decode(data, frame, out[:room])
+    is_taken = decode(pixels.padded(data), (0, 0, frame.width, frame.height), channels, out[:room])
     assert (out[room:] == GUARD).all()
     return out[:size].tobytes() if is_taken else None
 
@@ -73,6 +71,38 @@ def test_any_size_quality_and_table_gives_libjpegs_pixels(kind, interval):
             image, kind, quality=quality, optimize=optimize, restart_marker_blocks=interval
         )
         assert ours(data) == theirs(data)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("interval", [0, 1, 7])
+def test_a_box_has_the_pixels_of_the_whole_image(kind, interval):
+    """The detail is at the top or at the bottom, so a row lies far from where it is expected."""
+    rng = np.random.default_rng(interval)
+    for turn in (Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_270):
+        image = picture(rng, *rng.integers(250, 300, 2)).transpose(turn)
+        data = saved(image, kind, quality=95, restart_marker_blocks=interval)
+        expected = simplejpeg.decode_jpeg(data)
+        for _ in range(25):
+            left, right = sorted(rng.choice([*range(0, 250, 8), image.width], 2, False).tolist())
+            top, bottom = sorted(rng.choice([*range(0, 250, 7), image.height], 2, False).tolist())
+            x, y, x_end, y_end = box = box_on_grid((left, top, right, bottom), *image.size)
+            size = (x_end - x) * (y_end - y) * 3
+            out = pixels.allocate(size)
+            assert decode(pixels.padded(data), box, 3, out)
+            rgb = out[:size].reshape(y_end - y, x_end - x, 3)
+            np.testing.assert_array_equal(
+                rgb[top - y : bottom - y, left - x : right - x], expected[top:bottom, left:right]
+            )
+
+
+def test_a_file_in_another_colour_model_is_declined():
+    image = picture(np.random.default_rng(0), 300, 300)
+    as_rgb = saved(image, "4:4:4", keep_rgb=True)
+    with_usual_ids = as_rgb.replace(b"R\x11\0G\x11\0B", b"\1\x11\0\2\x11\0\3")
+    with_usual_ids = with_usual_ids.replace(b"\3R\0G\0B\0", b"\3\1\0\2\0\3\0")
+    assert as_rgb != with_usual_ids and theirs(as_rgb) == theirs(with_usual_ids)
+    for data in (as_rgb, with_usual_ids, saved(image.convert("CMYK"), "4:4:4"), b"", b"\xff\xd8"):
+        assert ours(data) is None
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -182,9 +212,7 @@ def test_no_lane_writes_beyond_its_share_however_short_the_codes_are():
         clean = np.zeros(size + 128, np.uint8)
         clean[size - lanes.GAP : size] = 0xFF
         clean[0] = size % 2 * 0b10000000  # three bits first, so that the lanes never meet
-        tokens, stretches = lanes.read_tokens(clean, np.array([0, size]), codes)
-        share = len(tokens) // 6
-        for lane, (start, stop) in enumerate(stretches):
-            assert lane * share <= start <= stop <= (lane + 1) * share
-        outcomes.add(len(stretches))
-    assert outcomes == {0, 6}
+        tokens, firsts = lanes.read_blocks(clean, np.array([0, size]), codes, size * 3, 1.0)
+        assert (np.diff(firsts) > 0).all() and firsts.max(initial=0) <= len(tokens)
+        outcomes.add(len(firsts) > 0)
+    assert outcomes == {False, True}

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from ffcv_dsbias import Loader, write
+from ffcv_dsbias.loader.engines.portable_engine import PortableEngine
 from ffcv_dsbias.loader.plan.operations import GEOMETRIC, SKIP
 from ffcv_dsbias.loader.plan.planner import StreamSpec
 
@@ -84,6 +85,17 @@ def test_the_full_recipe_matches_on_photographs(tmp_path, engine, quality):
         tmp_path, ["imagenet", "caltech101"], StreamSpec(20, 224, "full", 0), engine, 4
     )
     assert error.mean() < 0.01
+
+
+def test_ordinary_jpegs_are_cropped_by_our_decoder_to_pillows_pixels(tmp_path, monkeypatch):
+    (folder := tmp_path / "raw/a").mkdir(parents=True)
+    for seed, subsampling in enumerate(["4:4:4", "4:2:2", "4:2:0", "4:2:0"]):
+        image = picture(seed, 231 + seed, 200).convert("L" if seed == 3 else "RGB")
+        image.save(folder / f"{seed}.jpg", subsampling=subsampling, quality=95)
+    write("a", root=tmp_path, n_val=0, quality="keep")
+    monkeypatch.setattr(PortableEngine, "decode", lambda *_: pytest.fail("libjpeg was asked"))
+    error, _ = errors(tmp_path, ["a"], StreamSpec(20, 32, "crop", 0), "portable", 3)
+    assert error.max() < 0.001
 
 
 @pytest.mark.parametrize("side", [224, 64, 31])

@@ -101,6 +101,8 @@ def test_our_kernels_compile_and_stock_ffcv_runs_in_one_process(root, tmp_path, 
 import sys, zlib, numpy as np
 from ffcv_dsbias.kernels.crc import crc32
 from ffcv_dsbias.kernels.native import allocate
+import numba.typed
+numba.typed.Dict = dict  # whose compilation is nine tenths of FFCV's import
 import ffcv
 data = allocate(5000)
 stock = ffcv.Loader(sys.argv[1], 5, num_workers=1, pipelines={"image": None})

@@ -1,4 +1,4 @@
-"""The writer's JPEG decoder and encoder, and the steps that the loader's decoder shares.
+"""The decoder for ordinary JPEGs, the writer's encoder, and the steps that the loader shares.
 
 A JPEG holds *luma* (brightness) and two *chromas* (colour) in *blocks* of 8 x 8 pixels. A block is
 stored as 64 DCT *coefficients*, each divided by a quantisation *step*, in a *zigzag* from low to

@@ -6,9 +6,9 @@ It makes one kind only: baseline, 4:2:0, with a restart marker after each MCU.
 import numpy as np
 
 from ..jit import as_int, borrowing_kernel, inline_kernel, kernel
-from ..native import allocate, bit_length, rarely, store_big_endian
+from ..native import allocate, rarely, store_big_endian
 from ..simd import equal_mask, load, lowest_bit, store
-from .fdct import forward_dct
+from .fdct import divisors_of, forward_dct
 from .frame import TABLE_BYTES, Frame
 from .idct import GROUP_COEFFICIENTS, GROUP_WIDTH
 from .markers import END_OF_IMAGE, RESTART
@@ -19,6 +19,16 @@ _ROOM_FOR_AN_MCU = 16 * 16 * 2  # on average, which only noise at the highest qu
 _END_OF_BLOCK = 0x00
 _SIXTEEN_ZEROS = 0xF0
 _CHROMA_CODES = 2 * 256  # where they start, after the luma's for DC and for AC
+_LARGEST = 2047  # of a coefficient, or of the difference of two
+
+
+def _value_word(value: int) -> int:
+    """Return `a value's bits in the file << 4 | their number`."""
+    size = abs(value).bit_length()
+    return (value - (value < 0)) % (1 << size) << 4 | size
+
+
+_VALUES = np.array([_value_word(value) for value in range(-_LARGEST, _LARGEST + 1)], np.uint16)
 
 # The latest bits, how many of them make no whole byte yet, and the number of whole bytes so far.
 Bits = tuple[int, int, int]
@@ -55,9 +65,8 @@ def _put(bits: Bits, code: int, value: int, out: np.ndarray) -> Bits:
 
 @borrowing_kernel
 def _put_dc(bits: Bits, difference: int, codes: np.ndarray, out: np.ndarray) -> Bits:
-    size = bit_length(abs(difference))
-    value = (difference + (difference >> 63)) & ((1 << size) - 1)  # less 1, if it is negative
-    return _put(bits, codes[np.uint64(size)], value, out)
+    word = as_int(_VALUES[np.uint64(difference + _LARGEST)])
+    return _put(bits, codes[np.uint64(word & 15)], word >> 4, out)
 
 
 @borrowing_kernel
@@ -73,9 +82,9 @@ def _put_ac(bits: Bits, block: np.ndarray, codes: np.ndarray, out: np.ndarray) -
         while rarely(zeros > 15):
             bits = _put(bits, codes[256 + _SIXTEEN_ZEROS], 0, out)
             zeros -= 16
-        word = as_int(block[np.uint64(index)])
+        word = as_int(_VALUES[np.uint64(block[np.uint64(index)] + _LARGEST)])
         code = codes[np.uint64(256 + zeros * 16 + (word & 15))]
-        bits = _put(bits, code, (word & 0xFFFF) >> 4, out)
+        bits = _put(bits, code, word >> 4, out)
     if previous < 63:
         bits = _put(bits, codes[256 + _END_OF_BLOCK], 0, out)
     return bits
@@ -95,15 +104,15 @@ def _put_mcu(
     for part in range(4):
         if (part & 1) < across and (part >> 1) < down:
             block = blocks[(part >> 1) * row_size + (column * 2 + (part & 1)) * 64 :]
-            bits = _put_dc(bits, (block[0] >> 16) - level, codes, out)
+            bits = _put_dc(bits, block[0] - level, codes, out)
             bits = _put_ac(bits, block, codes, out)
-            level = block[0] >> 16
+            level = as_int(block[0])
         else:  # libjpeg fills an MCU with flat blocks at the level of the last
             bits = _put_dc(bits, 0, codes, out)
             bits = _put(bits, codes[256 + _END_OF_BLOCK], 0, out)
     for row in range(2, 4):
         block = blocks[row * row_size + column * 64 :]
-        bits = _put_dc(bits, block[0] >> 16, codes[_CHROMA_CODES:], out)
+        bits = _put_dc(bits, as_int(block[0]), codes[_CHROMA_CODES:], out)
         bits = _put_ac(bits, block, codes[_CHROMA_CODES:], out)
     return _put(bits, 7, 0x7F, out)[2]  # ones fill the last byte
 
@@ -134,14 +143,12 @@ def encode_scan(pixels: np.ndarray, channels: int, frame: Frame) -> np.ndarray:
     groups = (across * 2 + 15) // 16
     stride = groups * GROUP_WIDTH
     codes = _codes_of(frame.huffman)
-    reciprocals = np.empty(len(frame.steps), np.float32)
-    for index in range(len(frame.steps)):
-        reciprocals[index] = 1 / (8 * as_int(frame.steps[index]))
+    divisors = divisors_of(frame.steps)
     strip = allocate(32 * stride)
     strip[:] = 0
     words = allocate(2 * (stride + 32) * 4).view(np.int32)
-    scratch = allocate(2 * GROUP_COEFFICIENTS * 4).view(np.int32)
-    blocks = allocate(4 * groups * GROUP_COEFFICIENTS * 4).view(np.int32)
+    scratch = allocate(2 * GROUP_COEFFICIENTS * 2).view(np.int16)
+    blocks = allocate(4 * groups * GROUP_COEFFICIENTS * 2).view(np.int16)
     blocks = blocks[: 4 * groups * GROUP_COEFFICIENTS]
     plain = allocate(LONGEST_MCU)
     room = across * down * _ROOM_FOR_AN_MCU
@@ -154,7 +161,7 @@ def encode_scan(pixels: np.ndarray, channels: int, frame: Frame) -> np.ndarray:
             for group in range(groups if block_row < 2 else (across + 15) // 16):
                 rows = strip[block_row * 8 * stride + group * GROUP_WIDTH :]
                 to = blocks[(block_row * groups + group) * GROUP_COEFFICIENTS :]
-                forward_dct(rows, stride, frame.steps[table:], reciprocals[table:], scratch, to)
+                forward_dct(rows, stride, divisors[table:], scratch, to)
         blocks_down = (frame.height + 7) // 8 - row * 2
         for column in range(across):
             if end > room:

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import as_int, borrowing_kernel, inline_kernel, kernel
-from ..native import rarely
-from ..simd import load, splat, store
+from ..native import copy_bytes, rarely
+from ..simd import equal_mask, load, lowest_bit, splat, store
 from .codes import FAST_BITS, INDEX_AT, SIZE_AT, WRONG, Codes
 from .scan import bits_at
 
@@ -30,6 +30,8 @@ WRONG_BIT = WRONG << 4
 _LANES = 6  # `_take_turns` has a line for each
 _STEPS = 64  # that each lane takes before its symbols are made into tokens
 _SYMBOLS_AT = _LANES * _STEPS  # in the scratch array, after their bits
+_SPARE_SHARE = 0.02  # of a scan, which the lanes read beyond where its blocks are expected to end
+_FEWEST_BYTES = 4096  # for the lanes to share, if the scan has so many. Fewer may never meet.
 _FEWEST_BITS = 2  # of a symbol, on average. Only a blank image has fewer.
 
 
@@ -44,7 +46,7 @@ class _Lanes(NamedTuple):
 
     tokens: np.ndarray
     stretches: np.ndarray  # the start and the stop of each one's tokens
-    borders: np.ndarray  # the position at which each began, and then the end of the scan
+    borders: np.ndarray  # the position at which each began, and then where the last may stop
     last_states: np.ndarray  # the position and the context of each at its stop
 
 
@@ -99,6 +101,14 @@ def _tokens_of(bits: Any, symbols: Any) -> Any:
     index = (symbols >> INDEX_AT) & 255
     ends_block = ((one * 62 - index) >> 31) & 1
     return (raw - (mask & is_negative)) << 16 | index << 4 | ends_block
+
+
+@borrowing_kernel
+def _read_into(scan: _Scan, position: int, context: int, tokens: np.ndarray, to: int) -> Any:
+    """Read one symbol into 16 tokens from `to`, and return the next position and context."""
+    position, context, bits, symbol = _read(scan, position, context)
+    store(tokens, to, _tokens_of(splat(np.int32(bits), 16), splat(np.int32(symbol), 16)))
+    return position, context
 
 
 @borrowing_kernel
@@ -170,9 +180,7 @@ def _join(scan: _Scan, lanes: _Lanes, lane: int) -> bool:
         if stop_before + 16 > first or start == lanes.stretches[lane, 1]:
             return False
         if position < guessed_position:
-            position, context, bits, symbol = _read(scan, position, context)
-            token = _tokens_of(splat(np.int32(bits), 16), splat(np.int32(symbol), 16))
-            store(lanes.tokens, stop_before, token)
+            position, context = _read_into(scan, position, context, lanes.tokens, stop_before)
             stop_before += 1
         else:
             guessed_position, guessed_context, _, _ = _read(scan, guessed_position, guessed_context)
@@ -182,13 +190,42 @@ def _join(scan: _Scan, lanes: _Lanes, lane: int) -> bool:
     return True
 
 
-@kernel
-def read_tokens(
-    clean: np.ndarray, starts: np.ndarray, codes: Codes
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return an array of tokens, and the (start, stop) of its stretches that make up the scan.
+@borrowing_kernel
+def _close_gaps(lanes: _Lanes) -> int:
+    """Move the lanes' stretches of tokens together, and return their number."""
+    end = 0
+    for lane in range(_LANES):
+        start, stop = lanes.stretches[lane, 0], lanes.stretches[lane, 1]
+        copy_bytes(lanes.tokens, end, lanes.tokens, start, stop - start)
+        end += stop - start
+    return end
 
-    `clean` and `starts` are from `unstuff` with GAP. There are no stretches if it gave up.
+
+@borrowing_kernel
+def _find_blocks(tokens: np.ndarray, end: int, firsts: np.ndarray, count: int) -> int:
+    """Note where each block after the first starts. Return how many ended, or at least `count`."""
+    found = 0
+    for at in range(0, end, 64):
+        ends = equal_mask(load(tokens, at, 64) & 1, 1)
+        ends &= ~np.uint64(0) >> np.uint64(max(at + 64 - end, 0))
+        while ends:
+            found += 1
+            firsts[np.uint64(found)] = at + lowest_bit(ends) + 1
+            ends &= ends - np.uint64(1)
+        if found >= count:
+            break
+    return found
+
+
+@kernel
+def read_blocks(
+    clean: np.ndarray, starts: np.ndarray, codes: Codes, count: int, share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the tokens of a scan's first `count` blocks, and where each of those starts and ends.
+
+    `clean` and `starts` are from `unstuff` with GAP, and a marker counts as a block. The lanes
+    read the `share` of the scan that is expected to hold those blocks, and one reader takes any
+    that remain. There are `count` + 1 places, or none if it gave up.
     """
     size = starts[-1]
     for at in range(size, size + 16):
@@ -196,14 +233,31 @@ def read_tokens(
     scan = _Scan(clean, starts, codes)
     room = size * 8 // _LANES // _FEWEST_BITS + 16 * _STEPS
     lanes = _Lanes(
-        np.empty(_LANES * room, np.int32),
+        np.empty(_LANES * room + 64, np.int32)[:-64],
         np.zeros((_LANES, 2), np.int64),
         np.empty(_LANES + 1, np.int64),
         np.empty((_LANES, 2), np.int64),
     )
+    expected = min(max(int(size * (share + _SPARE_SHARE)), _FEWEST_BYTES), size)
     for lane in range(_LANES + 1):
-        lanes.borders[lane] = size * lane // _LANES * 8
+        lanes.borders[lane] = expected * lane // _LANES * 8
+    tokens = lanes.tokens
+    firsts = np.zeros(count + 65, np.int64)
     is_whole = _read_to_borders(scan, lanes)
     for lane in range(1, _LANES):
         is_whole = is_whole and _join(scan, lanes, lane)
-    return lanes.tokens, lanes.stretches[: _LANES if is_whole else 0]
+    if not is_whole:
+        return tokens, firsts[:0]
+
+    end = _close_gaps(lanes)
+    found = _find_blocks(tokens, end, firsts, count)
+    position, context = lanes.last_states[-1, 0], lanes.last_states[-1, 1]
+    while found < count:
+        if end + 16 > len(tokens):
+            return tokens, firsts[:0]
+        position, context = _read_into(scan, position, context, tokens, end)
+        end += 1
+        if tokens[end - 1] & 1:
+            found += 1
+            firsts[found] = end
+    return tokens, firsts[: count + 1]

@@ -1,22 +1,23 @@
 """From one sample's bytes to its augmented pixels. Every engine runs these kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ...config.reference import LAYERS
 from ...kernels.crc import crc32
-from ...kernels.jit import kernel
-from ...kernels.native import allocate, copy_bytes
+from ...kernels.jit import address_of, as_int, kernel
+from ...kernels.jpeg.decoder import SMALLEST, Box, decode_at
+from ...kernels.native import allocate, call, copy_bytes
 from ...kernels.resize import axis_filter, filter_span, resample
-from ...store.reader import NO_CRC
-from ...store.stored import RAW
+from ...store.reader import NO_CRC, BetonFile
+from ...store.stored import JPEG, RAW
 from ..plan.operations import SKIP
 from ..plan.schema import NO_CORRUPTION
 from . import randaug
 from .corrupt import corrupt, does_the_flip
-from .jpeg.cut import Box, cut
+from .jpeg.cut import box_on_grid, cut
 from .jpeg.decode import decode
 
 Unpacked = tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]
@@ -53,6 +54,27 @@ def alters_pixels(plan: np.ndarray) -> Alters:
     return None if is_copy else True
 
 
+def ordinary_decoder(files: Sequence[BetonFile], plan: np.ndarray) -> int:
+    """Return the address of the decoder for ordinary JPEGs, or 0 if a plan has no use for it."""
+    if files and all(file.has_one_encoding for file in files):
+        return 0
+    suits = (plan["mode"] == JPEG) & (plan["width"] * plan["height"] >= SMALLEST)
+    return address_of(decode_at) if suits.any() else 0
+
+
+@kernel
+def _box_to_read(row: Any, across: np.ndarray, down: np.ndarray) -> Box:
+    """Return the box of an image that its filters and its second box read."""
+    left, right = filter_span(across)
+    top, bottom = filter_span(down)
+    x, y = row["box_x"], row["box_y"]
+    box = x + left, y + top, x + right, y + bottom
+    x, y, width, height = row["second_box"]
+    if width > 0:
+        return min(box[0], x), min(box[1], y), max(box[2], x + width), max(box[3], y + height)
+    return box
+
+
 @kernel
 def verify_and_cut(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
     """Verify a sample's bytes, and cut a JPEG down to what the resize will read."""
@@ -68,18 +90,7 @@ def verify_and_cut(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
         return BAD_CHECKSUM, data, whole, across, down
     if row["mode"] == RAW:
         return GOOD, data, whole, across, down
-    left, right = filter_span(across)
-    top, bottom = filter_span(down)
-    x, y = row["box_x"], row["box_y"]
-    needed = x + left, y + top, x + right, y + bottom
-    x, y, width, height = row["second_box"]
-    if width > 0:
-        needed = (
-            min(needed[0], x),
-            min(needed[1], y),
-            max(needed[2], x + width),
-            max(needed[3], y + height),
-        )
+    needed = _box_to_read(row, across, down)
     jpeg, covered = cut(data, row["size"], row["width"], row["height"], needed)
     if len(jpeg) == 0:
         return UNDECODABLE, data, whole, across, down
@@ -87,19 +98,27 @@ def verify_and_cut(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
 
 
 @kernel
-def unpack(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
-    """Verify and cut a sample, and decode it if our writer encoded it.
+def unpack(plan: np.ndarray, slot: int, data: np.ndarray, ordinary_decoder: int) -> Unpacked:
+    """Verify a sample, and decode the part of it that is needed.
 
-    Any other JPEG comes back as STILL_JPEG, for the engine to decode.
+    A JPEG that both of our decoders decline comes back as STILL_JPEG, for the engine to decode.
     """
     state, content, covered, across, down = verify_and_cut(plan, slot, data)
-    if state == STILL_JPEG:
-        width, height = covered[2] - covered[0], covered[3] - covered[1]
-        pixels = allocate(width * height * 3)
-        if plan[slot]["luma_is_enough"] and decode(content, width, height, pixels, 1):
-            return ONE_CHANNEL, pixels, covered, across, down
-        if decode(content, width, height, pixels, 3):
-            return GOOD, pixels, covered, across, down
+    if state != STILL_JPEG:
+        return state, content, covered, across, down
+    width, height = covered[2] - covered[0], covered[3] - covered[1]
+    pixels = allocate(width * height * 3)
+    row = plan[slot]
+    if row["luma_is_enough"] and decode(content, width, height, pixels, 1):
+        return ONE_CHANNEL, pixels, covered, across, down
+    if decode(content, width, height, pixels, 3):
+        return GOOD, pixels, covered, across, down
+    is_whole = width == row["width"] and height == row["height"]
+    if ordinary_decoder and is_whole and width * height >= SMALLEST:
+        box = box_on_grid(_box_to_read(row, across, down), width, height)
+        arguments = (content.ctypes.data, len(content), *box, as_int(3), pixels.ctypes.data)
+        if call(ordinary_decoder, np.int64, arguments):
+            return GOOD, pixels, box, across, down
     return state, content, covered, across, down
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...kernels.jit import kernel
-from ...kernels.native import allocate, call, copy_from_address
+from ...kernels.native import allocate, bytes_at, call, copy_bytes
 from ...store.reader import BetonFile
 from ..cpu.mix import take_pair, write_pair
 from ..cpu.sample import (
@@ -23,6 +23,7 @@ from ..cpu.sample import (
     Alters,
     LoadSlot,
     alters_pixels,
+    ordinary_decoder,
     render,
     unpack,
 )
@@ -30,9 +31,9 @@ from ..plan.schema import IN_MEMORY
 from ..runtime.reading import descriptors_of, read
 from .ffcv_library import ffcv_library
 
-# The kernels take these C functions as an array of addresses.
+# The kernels take these C functions as an array of addresses, and after them `ordinary_decoder`.
 _FUNCTIONS = ("pread", "tjInitDecompress", "tjDecompress2", "tjDestroy")
-_PREAD, _CREATE, _DECOMPRESS, _DESTROY = range(len(_FUNCTIONS))
+_PREAD, _CREATE, _DECOMPRESS, _DESTROY, _ORDINARY = range(len(_FUNCTIONS) + 1)
 _RGB = 0
 _EXACT_DCT = 4096  # FFCV's decoder asks for the fast one, which darkens each source differently
 _STOP_ON_WARNING = 8192
@@ -68,10 +69,10 @@ def _load(
     row = plan[slot]
     data = allocate(row["size"])
     if row["source"] == IN_MEMORY:
-        copy_from_address(data, row["offset"], row["size"])
+        copy_bytes(data, 0, bytes_at(row["offset"], row["size"]), 0, row["size"])
     elif not read(functions[_PREAD], descriptors[row["source"]], data, row["size"], row["offset"]):
         return UNREADABLE
-    state, content, covered, across, down = unpack(plan, slot, data)
+    state, content, covered, across, down = unpack(plan, slot, data, functions[_ORDINARY])
     if state == STILL_JPEG:
         width, height = covered[2] - covered[0], covered[3] - covered[1]
         pixels = allocate(width * height * 3)
@@ -122,11 +123,15 @@ class FfcvEngine:
     def __init__(self) -> None:
         library = ffcv_library()
         pointers = [ctypes.cast(library[name], ctypes.c_void_p) for name in _FUNCTIONS]
-        self._functions = np.array([pointer.value for pointer in pointers], np.int64)
+        self._addresses = [pointer.value for pointer in pointers]
+
+    def _functions(self, files: Sequence[BetonFile], plan: np.ndarray) -> np.ndarray:
+        return np.array([*self._addresses, ordinary_decoder(files, plan)], np.int64)
 
     def slot_loader(self, files: Sequence[BetonFile], plan: np.ndarray) -> LoadSlot:
+        functions = self._functions(files, plan)
         alters = alters_pixels(plan)
-        return functools.partial(_load, self._functions, descriptors_of(files), plan, alters)
+        return functools.partial(_load, functions, descriptors_of(files), plan, alters)
 
     def work(
         self,
@@ -138,5 +143,6 @@ class FfcvEngine:
         faults: np.ndarray,
     ) -> None:
         descriptors = descriptors_of(files)
+        functions = self._functions(files, plan)
         alters = alters_pixels(plan)
-        _work(self._functions, descriptors, plan, alters, batch, as_floats, ticket, faults)
+        _work(functions, descriptors, plan, alters, batch, as_floats, ticket, faults)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ...common.errors import DsbError
 from ...store.reader import BetonFile
 from ..cpu.sample import verify_and_cut
-from .portable_engine import PortableEngine
+from .portable_engine import PortableEngine, Unpack
 
 Decoder = Callable[[list[Tensor], torch.device], list[Tensor]]
 
@@ -54,10 +54,12 @@ class NvjpegEngine(PortableEngine):
     """
 
     name = "nvjpeg"
-    unpack = staticmethod(verify_and_cut)
 
     def __init__(self) -> None:
         self.package, self.decode_all = find_decoder()
+
+    def unpacker(self, files: Sequence[BetonFile], plan: np.ndarray) -> Unpack:
+        return functools.partial(verify_and_cut, plan)
 
     def decode(self, jpeg: np.ndarray, pixels: np.ndarray) -> None:
         try:

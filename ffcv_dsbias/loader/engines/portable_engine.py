@@ -1,14 +1,13 @@
 """The `portable` engine: our kernels, and the libjpeg-turbo in simplejpeg's wheels."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import simplejpeg
 
 from ...kernels.native import SLACK
 from ...store.reader import BetonFile
-from ..cpu import sample
 from ..cpu.mix import take_pair, write_pair
 from ..cpu.sample import (
     GOOD,
@@ -18,9 +17,14 @@ from ..cpu.sample import (
     UNREADABLE,
     Alters,
     LoadSlot,
+    Unpacked,
     alters_pixels,
+    ordinary_decoder,
     render,
+    unpack,
 )
+
+Unpack = Callable[[int, np.ndarray], Unpacked]
 
 
 class PortableEngine:
@@ -31,7 +35,11 @@ class PortableEngine:
 
     name = "portable"
     package = "simplejpeg"
-    unpack = staticmethod(sample.unpack)
+
+    def unpacker(self, files: Sequence[BetonFile], plan: np.ndarray) -> Unpack:
+        """Return the step that verifies a sample, and decodes it if our kernels can."""
+        decoder = ordinary_decoder(files, plan)
+        return lambda slot, data: unpack(plan, slot, data, decoder)
 
     def decode(self, jpeg: np.ndarray, pixels: np.ndarray) -> None:
         """Decode a JPEG into flat RGB bytes, or raise ValueError or KeyError."""
@@ -41,6 +49,7 @@ class PortableEngine:
         self,
         files: Sequence[BetonFile],
         plan: np.ndarray,
+        unpack: Unpack,
         alters: Alters,
         slot: int,
         out: np.ndarray,
@@ -50,7 +59,7 @@ class PortableEngine:
         data = np.empty(row["size"] + SLACK, np.uint8)
         if not files[row["source"]].read_into(data[:-SLACK], int(row["offset"])):
             return UNREADABLE
-        state, content, covered, across, down = self.unpack(plan, slot, data)
+        state, content, covered, across, down = unpack(slot, data)
         if state == STILL_JPEG:
             size = (covered[2] - covered[0]) * (covered[3] - covered[1]) * 3
             pixels = np.empty(size + SLACK, np.uint8)
@@ -67,7 +76,8 @@ class PortableEngine:
         return state
 
     def slot_loader(self, files: Sequence[BetonFile], plan: np.ndarray) -> LoadSlot:
-        return functools.partial(self._load, files, plan, alters_pixels(plan))
+        unpack = self.unpacker(files, plan)
+        return functools.partial(self._load, files, plan, unpack, alters_pixels(plan))
 
     def work(
         self,

@@ -18,7 +18,7 @@ each_operation = pytest.mark.parametrize(
 def images():
     noise = np.random.default_rng(0).integers(0, 256, (33, 33, 3), np.uint8)
     yield from (picture(side, side, side) for side in (1, 2, 3, 17, 64, 224))
-    yield from (picture(0, 47, 20), picture(1, 19, 50))
+    yield from (picture(0, 64, 17), picture(1, 33, 64))
     yield from (Image.fromarray(noise), Image.fromarray(noise // 4 + 90))
     yield from (Image.new("RGB", (40, 40), colour) for colour in ("white", "black", (7, 200, 131)))
 

@@ -8,6 +8,8 @@ new size and with the markers renumbered, is a valid JPEG.
 import numpy as np
 
 from ....kernels.jit import as_int, kernel
+from ....kernels.jpeg.decoder import GRID, Box
+from ....kernels.jpeg.frame import u16
 from ....kernels.jpeg.markers import (
     ARITHMETIC_TABLE,
     BASELINE_FRAME,
@@ -20,19 +22,11 @@ from ....kernels.jpeg.markers import (
 from ....kernels.native import allocate, copy_bytes
 from ....kernels.simd import equal_mask, load, lowest_bit
 
-Box = tuple[int, int, int, int]
-"""Left, top, right and bottom."""
-
 # Where a frame header holds these, counted from its marker. Each component takes three bytes.
 _HEIGHT_AT = 5
 _WIDTH_AT = 7
 _COUNT_AT = 9
 _COMPONENTS_AT = 10
-
-
-@kernel
-def _u16(data: np.ndarray, at: int) -> int:
-    return as_int(data[at]) << 8 | as_int(data[at + 1])
 
 
 @kernel
@@ -45,7 +39,7 @@ def _read_header(data: np.ndarray, size: int) -> tuple[int, int, int, int]:
     at = 2
     while at + 5 <= size and data[at] == 0xFF:
         marker = data[at + 1]
-        end = at + 2 + _u16(data, at + 2)
+        end = at + 2 + u16(data, at + 2)
         if marker == 0xFF:  # padding
             at += 1
             continue
@@ -59,7 +53,7 @@ def _read_header(data: np.ndarray, size: int) -> tuple[int, int, int, int]:
                 break
             frame = at
         elif marker == RESTART_INTERVAL and end == at + 6:
-            interval = _u16(data, at + 4)
+            interval = u16(data, at + 4)
         elif marker == SCAN and frame:
             components = as_int(data[frame + _COUNT_AT])
             if data[frame + 1] != BASELINE_FRAME or interval != 1 or data[at + 4] != components:
@@ -114,6 +108,14 @@ def _blocks_under(low: int, high: int, length: int, block: int) -> tuple[int, in
 
 
 @kernel
+def box_on_grid(box: Box, width: int, height: int) -> Box:
+    """Return the box that the decoder for ordinary JPEGs must be given, to get this one right."""
+    left, right = _blocks_under(box[0], box[2], width, as_int(GRID))
+    top, bottom = _blocks_under(box[1], box[3], height, as_int(GRID))
+    return left * GRID, top * GRID, min(right * GRID, width), min(bottom * GRID, height)
+
+
+@kernel
 def cut(data: np.ndarray, size: int, width: int, height: int, box: Box) -> tuple[np.ndarray, Box]:
     """Return a JPEG that covers `box`, and the box that it does cover.
 
@@ -123,7 +125,7 @@ def cut(data: np.ndarray, size: int, width: int, height: int, box: Box) -> tuple
     frame, scan, mcu_width, mcu_height = _read_header(data, size)
     height_at = frame + _HEIGHT_AT
     width_at = frame + _WIDTH_AT
-    if frame == 0 or _u16(data, height_at) != height or _u16(data, width_at) != width:
+    if frame == 0 or u16(data, height_at) != height or u16(data, width_at) != width:
         return data[:0], box
     if mcu_width == 0 or (box[2] - box[0] == width and box[3] - box[1] == height):
         return data[:size], (0, 0, width, height)

@@ -2,22 +2,22 @@
 
 It handles one header only (baseline, 4:2:0, the standard Huffman codes, a marker after each MCU),
 which lets it read a code and its value in one look-up, read many MCUs side by side, and transform
-16 blocks at once. At the first thing that it does not expect it declines, and the engine's
-libjpeg-turbo takes the image. docs/measurements.md compares the two.
+16 blocks at once. At the first thing that it does not expect it declines, and the decoder for
+ordinary JPEGs takes the image. docs/measurements.md compares it with libjpeg-turbo.
 """
 
 import numpy as np
 
 from ....kernels.jit import as_int, inline_kernel, kernel
-from ....kernels.jpeg.idct import GROUP_COEFFICIENTS, GROUP_WIDTH, inverse_dct
+from ....kernels.jpeg.idct import GROUP_COEFFICIENTS, GROUP_WIDTH, inverse_dct, step_vectors
 from ....kernels.jpeg.scan import LONGEST_MCU, unstuff
 from ....kernels.jpeg.to_rgb import ROUNDING_420, chroma_rows, interpolate_down, rgb_words
+from ....kernels.jpeg.words import store_triples
 from ....kernels.native import allocate, copy_bytes
-from ....kernels.simd import lane_list, pick, reinterpret, splat, store
+from ....kernels.simd import splat, store
 from .entropy import decode_rows
 from .template import FIXED, HEADER, QUANTISATION_AT, USABLE
 
-_DROP_EVERY_FOURTH = lane_list(lane for lane in range(128) if lane % 4 != 3)
 _MCUS_AT_ONCE = 96  # enough to keep the queue of blocks long, and few enough for the cache
 
 
@@ -57,8 +57,7 @@ def _to_rgb(
         luma_at = _luma_row(y, stride, mcus)
         for x in range(0, half_width, 16):  # the overrun is overwritten by the next row
             words = rgb_words(strips, luma_at + x * 2, sums, cb_at + x, cr_at + x, ROUNDING_420)
-            pixels = pick(reinterpret(words, np.uint8), _DROP_EVERY_FOURTH)
-            store(out, (y * width + x * 2) * 3, pixels)
+            store_triples(out, (y * width + x * 2) * 3, words)
 
 
 @kernel
@@ -91,11 +90,11 @@ def decode(jpeg: np.ndarray, width: int, height: int, out: np.ndarray, channels:
     row_size = groups * GROUP_COEFFICIENTS
     rows_at_once = min(max(_MCUS_AT_ONCE // across, 1), down)
     coefficients = allocate(rows_at_once * row_size * 2).view(np.int16)
-    scratch = allocate(GROUP_COEFFICIENTS * 4).view(np.int32)
+    scratch = allocate(GROUP_COEFFICIENTS * 2).view(np.int16)
     for at in range(0, rows_at_once * row_size, 64):
         store(coefficients, at, splat(np.int16(0), 64))
-    luma_steps = jpeg[QUANTISATION_AT[0] :]
-    chroma_steps = jpeg[QUANTISATION_AT[1] :]
+    luma_steps = step_vectors(jpeg[QUANTISATION_AT[0] :][:64])
+    chroma_steps = step_vectors(jpeg[QUANTISATION_AT[1] :][:64])
     for top in range(0, down, rows_at_once):
         bottom = min(top + rows_at_once, down)
         mcus = starts[top * across : bottom * across + 1]
