@@ -1,6 +1,8 @@
 """What the benchmarks share: finding the photographs, tables, and the machine's description."""
 
+import argparse
 import functools
+import os
 import platform
 import statistics
 import subprocess
@@ -20,6 +22,36 @@ from ffcv_dsbias.common.files import write_json
 from ffcv_dsbias.common.host import allowed_cores
 
 PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos"
+# Each library reads these as it loads. libjpeg-turbo and Pillow have no code beyond AVX2.
+_AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "OPENCV_CPU_DISABLE": "AVX512F,AVX512-SKX",
+    "OPENCV_IPP": "avx2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD",
+}
+
+
+class _HoldToAvx2(argparse.Action):
+    """Starts the script again, with every library held to AVX2."""
+
+    def __call__(self, *_: Any, **__: Any) -> None:
+        if not _is_held_to_avx2():
+            os.execve(sys.executable, sys.orig_argv, os.environ | _AVX2_ONLY)
+
+
+def _is_held_to_avx2() -> bool:
+    return all(os.environ.get(name) == value for name, value in _AVX2_ONLY.items())
+
+
+def add_avx2_flag(parser: argparse.ArgumentParser) -> None:
+    """Give a script `--avx2`, with which a processor that has AVX-512 stands in for one without."""
+    parser.add_argument("--avx2", action=_HoldToAvx2, nargs=0, help="hold both sides to AVX2")
 
 
 def require_folder(folder: Path, flag: str) -> None:
@@ -82,6 +114,7 @@ def machine() -> dict[str, Any]:
     versions = {d.name.lower(): d.version for d in metadata.distributions() if d.name}
     return {
         "processor": processor,
+        "held_to_avx2": _is_held_to_avx2(),
         "cores": allowed_cores(),
         "python": platform.python_version(),
         **{name: versions.get(name) for name in sorted(wanted)},

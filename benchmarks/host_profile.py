@@ -22,7 +22,7 @@ from ffcv_dsbias.loader.cpu.jpeg.decode import decode
 from ffcv_dsbias.loader.plan.planner import Planner, StreamSpec
 from ffcv_dsbias.store.reader import BetonFile
 
-from common import PHOTOS, print_table, require_folder, run, save
+from common import PHOTOS, add_avx2_flag, print_table, require_folder, run, save
 
 _SIDE = 224
 
@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("--images", type=Path, default=PHOTOS / "imagenet", metavar="FOLDER")
     parser.add_argument("--crops", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=7, help="of which each step keeps its best")
+    add_avx2_flag(parser)
     parser.add_argument("--out", type=Path, default=Path("host-profile.json"))
     args = parser.parse_args()
     require_folder(args.images, "--images")

@@ -18,7 +18,7 @@ from ffcv_dsbias.images.jpeg import open_plain
 from ffcv_dsbias.images.jpeg_encoding import to_jpeg
 from ffcv_dsbias.readers.items import Limits
 
-from common import PHOTOS, median_ratio, print_table, run, save
+from common import PHOTOS, add_avx2_flag, median_ratio, print_table, run, save
 
 _QUALITY = 90
 _THRESHOLDS = {"kernel": -1, "library": float("inf")}  # of work, for turning to the kernels
@@ -43,6 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=Path, default=PHOTOS / "imagenet", metavar="FOLDER")
     parser.add_argument("--rounds", type=int, default=9)
+    add_avx2_flag(parser)
     parser.add_argument("--out", type=Path, default=Path("jpeg-kernels.json"))
     args = parser.parse_args()
     files = [path.read_bytes() for path in images_in(args.images, "--images")]

@@ -1,4 +1,4 @@
-"""The CPU loader and the writer beside their peers, on the same cores.
+"""The CPU loader, our FFCV operations and the writer beside their peers, on the same cores.
 
 Every contestant runs once in each round, so a busy machine slows them alike. A rate is the median
 of the rounds, and a ratio is the median of each round's ratio.
@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import io
 import math
+import runpy
 import statistics
 import sys
 import tempfile
@@ -30,6 +31,7 @@ import peers
 from common import PHOTOS, median_ratio, print_table, require_folder, verdict
 
 SIDE = 224
+EXAMPLE_FILE = Path(__file__).resolve().parents[1] / "examples" / "ffcv_pipeline.py"
 CROP = "crop + flip + normalise"
 FULL = "full recipe"
 STOCK = "stock FFCV Loader, crop + flip"
@@ -38,25 +40,34 @@ DALI_CROP = "DALI, crop + flip + normalise"
 DALI_RANDAUG = "DALI, with RandAugment but no mixing"
 VISION_CROP = "torchvision v2, crop + flip + normalise"
 VISION_FULL = "torchvision v2, with RandAugment and mixing"
-KEEP = "on ordinary JPEGs (keep)"
+THEIR_FILE = "on a file of FFCV's writer"
+DECODER = "our decoder in a stock Loader, crop + flip"
+OPERATIONS = "full recipe as operations in a stock Loader"
+EXAMPLE = "the example, with our decoder"
+STOCK_EXAMPLE = "the example, with FFCV's decoder"
 WRITE = "dsb-write"
 STOCK_WRITE = "FFCV's DatasetWriter"
 COMPARISONS: list[tuple[str, str, float | None, float | None]] = [  # ours, peer, must reach, aim
-    (f"{CROP}, ffcv", STOCK, 2.0, 3.5),
+    (f"{CROP}, ffcv", STOCK, 3.5, 5.0),
+    (DECODER, STOCK, 2.5, 3.5),
+    (f"{CROP}, {THEIR_FILE}", STOCK, 2.2, 3.0),
+    (f"{DECODER}, {THEIR_FILE}", STOCK, 2.2, 3.0),
+    (WRITE, STOCK_WRITE, 1.1, 1.5),
+    (EXAMPLE, STOCK_EXAMPLE, None, None),
+    (OPERATIONS, f"{FULL}, ffcv", None, None),
+    (OPERATIONS, TIMM, None, None),
     (f"{FULL}, ffcv", TIMM, 4.0, 7.0),
     (f"{FULL}, ffcv", STOCK, 1.3, 2.5),
-    (WRITE, STOCK_WRITE, 1.0, 1.5),
     (f"{CROP}, ffcv", f"{CROP}, portable", 1.0, 1.0),
     (f"{FULL}, ffcv", f"{FULL}, portable", 1.0, 1.0),
     (f"{CROP}, ffcv", DALI_CROP, None, None),
     (f"{FULL}, ffcv", DALI_RANDAUG, None, None),
     (f"{CROP}, ffcv", VISION_CROP, None, None),
     (f"{FULL}, ffcv", VISION_FULL, None, None),
-    (f"{CROP}, {KEEP}", STOCK, None, None),
-    (f"{CROP}, {KEEP}", DALI_CROP, None, None),
-    (f"{CROP}, {KEEP}", VISION_CROP, None, None),
-    (f"{FULL}, {KEEP}", DALI_RANDAUG, None, None),
-    (f"{FULL}, {KEEP}", VISION_FULL, None, None),
+    (f"{CROP}, {THEIR_FILE}", DALI_CROP, None, None),
+    (f"{CROP}, {THEIR_FILE}", VISION_CROP, None, None),
+    (f"{FULL}, {THEIR_FILE}", DALI_RANDAUG, None, None),
+    (f"{FULL}, {THEIR_FILE}", VISION_FULL, None, None),
 ]
 
 
@@ -74,6 +85,13 @@ def steady_rate(batches: Iterable[Any], skip: int, count: int) -> float:
     return images / (time.perf_counter() - start)
 
 
+def example(file: Path, batch_size: int, side: int, workers: int, count: int, stock: bool) -> Any:
+    """Return the FFCV Loader of examples/ffcv_pipeline.py, with an epoch of `count` batches."""
+    train_loader = runpy.run_path(str(EXAMPLE_FILE))["train_loader"]
+    options = peers.ffcv_options(file, batch_size, workers, count)
+    return train_loader(str(file), side, torch.device("cpu"), stock, **options)
+
+
 def contestants(args: argparse.Namespace, work: Path) -> tuple[dict[str, Callable[[], float]], int]:
     """Return a function that times each contestant once, and the number of images in use."""
     workers = args.workers
@@ -83,6 +101,7 @@ def contestants(args: argparse.Namespace, work: Path) -> tuple[dict[str, Callabl
     count = math.ceil(args.batches / workers) * workers
 
     sample = write("sample", path=args.images, root=work, n=args.n, n_val=0, workers=workers)
+    our_file, their_file = sample / "train.beton", work / "stock.beton"
     keys = pq.read_table(sample / "samples.parquet")["key"].to_pylist()
     files = [args.images / key for key in keys]
     # Each peer reads what its own users would: the same images, already shrunk, without markers.
@@ -90,16 +109,17 @@ def contestants(args: argparse.Namespace, work: Path) -> tuple[dict[str, Callabl
     shrunk = [work / "shrunk" / f"{i}.jpg" for i in range(len(files))]
     for file, target in zip(files, shrunk, strict=True):
         peers.open_shrunk(file).save(target, quality=90)
-    write("kept", path=work / "shrunk", root=work, n_val=0, quality="keep")
 
     written = max(args.write_images, len(files))
     writers = file_sides(files, written, work, workers)
 
-    def ours(augment: str, engine: str, source: str = "sample") -> Callable[[], float]:
-        loader = Loader(
-            [source], work, "train", batch, SIDE, augment, engine=engine, workers=workers
-        )
+    def ours(augment: str, engine: str, file: Path = our_file) -> Callable[[], float]:
+        loader = Loader(file, work, "train", batch, SIDE, augment, engine, workers, endless=True)
         return lambda: steady_rate(loader, skip, 3 * count)
+
+    def in_ffcv(make: Callable[..., Any], file: Path, **options: Any) -> Callable[[], float]:
+        loader = make(file, batch, SIDE, workers, skip + count, **options)
+        return lambda: steady_rate(loader, skip, count + 1)  # one more lets its thread end
 
     def torchvision(full: bool) -> float:
         batches = peers.torchvision_batches(shrunk, batch, SIDE, workers, skip + count, full)
@@ -110,19 +130,26 @@ def contestants(args: argparse.Namespace, work: Path) -> tuple[dict[str, Callabl
         return steady_rate(batches, skip + 2, count)  # it makes two batches in advance
 
     with contextlib.redirect_stderr(io.StringIO()):
-        peer_writers.stock_write(files, work / "stock.beton", workers)
-    stock = peers.stock_batches(work / "stock.beton", batch, SIDE, workers, skip + count)
+        peer_writers.stock_write(files, their_file, workers)
+    # The recipe needs labels that are classes, so it gets the images again with those.
+    labelled = peers.Images([(file, i % 3) for i, file in enumerate(files)], peers.open_shrunk)
+    classes = write("classes", path=labelled, root=work, n_val=0, classes=True, workers=workers)
     timings = {
         f"{CROP}, ffcv": ours("crop", "ffcv"),
         f"{CROP}, portable": ours("crop", "portable"),
-        STOCK: lambda: steady_rate(stock, skip, count + 1),  # one more lets its thread end
+        STOCK: in_ffcv(peers.stock_batches, their_file),
+        DECODER: in_ffcv(peers.stock_batches, our_file, our_decoder=True),
+        f"{DECODER}, {THEIR_FILE}": in_ffcv(peers.stock_batches, their_file, our_decoder=True),
+        EXAMPLE: in_ffcv(example, their_file, stock=False),
+        STOCK_EXAMPLE: in_ffcv(example, their_file, stock=True),
+        OPERATIONS: in_ffcv(peers.recipe_in_ffcv, classes / "train.beton"),
         f"{FULL}, ffcv": ours("full", "ffcv"),
         f"{FULL}, portable": ours("full", "portable"),
         TIMM: lambda: steady_rate(
             peers.timm_batches(shrunk, batch, SIDE, workers, skip + count), skip, count
         ),
-        f"{CROP}, {KEEP}": ours("crop", "ffcv", "kept"),
-        f"{FULL}, {KEEP}": ours("full", "ffcv", "kept"),
+        f"{CROP}, {THEIR_FILE}": ours("crop", "ffcv", their_file),
+        f"{FULL}, {THEIR_FILE}": ours("full", "ffcv", their_file),
         VISION_CROP: lambda: torchvision(full=False),
         VISION_FULL: lambda: torchvision(full=True),
         WRITE: lambda: written / writers.ours(),

@@ -41,25 +41,50 @@ class Images(torch.utils.data.Dataset):
         return self.load(item), label
 
 
-def stock_batches(beton: Path, batch_size: int, side: int, workers: int, count: int) -> Any:
+def stock_batches(
+    beton: Path, batch_size: int, side: int, workers: int, count: int, our_decoder: bool = False
+) -> Any:
     """Return an FFCV Loader with crop and flip, whose one epoch is `count` batches of uint8."""
     from ffcv.fields.decoders import IntDecoder, RandomResizedCropRGBImageDecoder
     from ffcv.loader import Loader, OrderOption
-    from ffcv.reader import Reader
     from ffcv.transforms import RandomHorizontalFlip, ToTensor
 
-    crop = RandomResizedCropRGBImageDecoder((side, side))
-    return Loader(
-        str(beton),
-        batch_size,
-        num_workers=workers,
-        order=OrderOption.RANDOM,
-        indices=np.arange(batch_size * count) % int(Reader(str(beton)).num_samples),
-        pipelines={
-            "image": [crop, RandomHorizontalFlip(), ToTensor()],
-            "label": [IntDecoder(), ToTensor()],
-        },
-    )
+    from ffcv_dsbias.ffcv import RandomResizedCropDecoder
+
+    decoder = RandomResizedCropDecoder if our_decoder else RandomResizedCropRGBImageDecoder
+    pipelines = {
+        "image": [decoder((side, side)), RandomHorizontalFlip(), ToTensor()],
+        "label": [IntDecoder(), ToTensor()],
+    }
+    options = ffcv_options(beton, batch_size, workers, count)
+    return Loader(str(beton), order=OrderOption.RANDOM, pipelines=pipelines, **options)
+
+
+def recipe_in_ffcv(beton: Path, batch_size: int, side: int, workers: int, count: int) -> Any:
+    """Return an FFCV Loader that does the full recipe, with our operations where FFCV has none."""
+    from ffcv.fields.decoders import IntDecoder
+    from ffcv.loader import Loader, OrderOption
+    from ffcv.transforms import NormalizeImage, RandomHorizontalFlip, ToTensor
+
+    from ffcv_dsbias.ffcv import MixUpCutMix, RandAugment, RandomResizedCropDecoder
+
+    mix = MixUpCutMix(3)
+    mean, std = 255 * np.array([timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD])
+    augment = [RandomResizedCropDecoder((side, side)), RandomHorizontalFlip(), RandAugment()]
+    pipelines = {
+        "image": [*augment, mix.images, NormalizeImage(mean, std, np.float32), ToTensor()],
+        "label": [IntDecoder(), mix.labels, ToTensor()],
+    }
+    options = ffcv_options(beton, batch_size, workers, count)
+    return Loader(str(beton), order=OrderOption.RANDOM, pipelines=pipelines, **options)
+
+
+def ffcv_options(beton: Path, batch_size: int, workers: int, count: int) -> dict[str, Any]:
+    """Return the arguments that make an FFCV Loader's one epoch `count` batches long."""
+    from ffcv.reader import Reader
+
+    indices = np.arange(batch_size * count) % int(Reader(str(beton)).num_samples)
+    return {"batch_size": batch_size, "num_workers": workers, "indices": indices}
 
 
 def timm_transform(side: int, training: bool) -> Any:

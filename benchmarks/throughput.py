@@ -1,7 +1,7 @@
 """Images per second, beside the peers', as tables and JSON.
 
-python benchmarks/throughput.py [--images FOLDER]
-    the CPU loader and the writer against stock FFCV, timm, torchvision and DALI
+python benchmarks/throughput.py [--images FOLDER] [--avx2]
+    the loader, our FFCV operations and the writer against FFCV, timm, torchvision and DALI
 python benchmarks/throughput.py --inputs [--images FOLDER] [--xrays FOLDER]
     the loader on the X-ray input, each cue and MoCo's views, against the full recipe
 python benchmarks/throughput.py --config FILE [--section.key VALUE ...]
@@ -16,7 +16,7 @@ from pathlib import Path
 from ffcv_dsbias.cli.options import overrides_in
 from ffcv_dsbias.common.host import allowed_cores
 
-from common import run, save
+from common import add_avx2_flag, run, save
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--xrays", type=Path, metavar="FOLDER", help="with --inputs")
     parser.add_argument("--rounds", type=int, help="default: 5, or with --config 3")
+    add_avx2_flag(parser)
     parser.add_argument("--out", type=Path, default=Path("throughput.json"))
 
     loader = parser.add_argument_group("the loader and the writer")

@@ -30,7 +30,7 @@ from ffcv_dsbias.common.host import allowed_cores
 from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 from ffcv_dsbias.store.manifest import Manifest
 
-from common import PHOTOS, median_ratio, print_table, run, save, verdict
+from common import PHOTOS, add_avx2_flag, median_ratio, print_table, run, save, verdict
 
 
 class Case(NamedTuple):
@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "imagenet": Case("ImageNet photographs", 3600, 1.0, 1.5),
+    "imagenet": Case("ImageNet photographs", 3600, 1.1, 1.5),
     "camera": Case("12-megapixel JPEG photographs", 120, 1.3, 2.0),
     "xray-jpeg": Case("2,500 px JPEG X-rays", 600, 1.3, 2.0),
     "xray-png": Case("2,500 px PNG X-rays", 240, 1.3, 2.0),
@@ -224,6 +224,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--workers", type=int, default=allowed_cores())
     parser.add_argument("--connections", type=int, default=64, help="of each side, in all")
     parser.add_argument("--work", type=Path, help="a folder for the scratch files")
+    add_avx2_flag(parser)
     parser.add_argument("--out", type=Path, default=Path("writer_ratios.json"))
     args = parser.parse_args()
     args.cases = args.cases.split(",")
