@@ -7,6 +7,8 @@ import itertools
 import numpy as np
 from PIL import Image, ImageCms
 
+from . import pixels
+
 Transform = ImageCms.ImageCmsTransform
 _UNSEEN = 1  # the mean grey levels by which the many profiles that are called sRGB differ
 
@@ -20,7 +22,7 @@ def transform_for(image: Image.Image) -> Transform | None:
     if not profile or image.mode == "LAB":
         return None
     mode = image.mode if image.mode == "CMYK" else Image.getmodebase(image.mode)
-    return _transform(profile, "RGB" if mode == "P" else mode)
+    return _transform(profile, "RGBX" if mode in ("P", "RGB") else mode)
 
 
 def is_srgb(image: Image.Image) -> bool:
@@ -35,16 +37,23 @@ def is_srgb(image: Image.Image) -> bool:
 def _transform(profile: bytes, mode: str) -> Transform | None:
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGBX")
     except (ImageCms.PyCMSError, OSError, TypeError) as error:
         raise ValueError(error) from None
-    colours = bytes(itertools.chain(*itertools.product(range(15, 256, 30), repeat=len(mode))))
-    chart = Image.frombytes(mode, (len(colours) // len(mode), 1), colours)
-    change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"))
+    plain_mode = mode.removesuffix("X")
+    colours = bytes(itertools.chain(*itertools.product(range(15, 256, 30), repeat=len(plain_mode))))
+    chart = Image.frombytes(plain_mode, (len(colours) // len(plain_mode), 1), colours)
+    converted = transform.apply(chart.convert(mode)).convert("RGB")
+    change = np.asarray(converted, int) - np.asarray(chart.convert("RGB"))
     return transform if np.abs(change).mean() > _UNSEEN else None
 
 
 def to_srgb(image: Image.Image, transform: Transform) -> Image.Image:
-    """Apply a transform. A grey image stays grey."""
-    converted = transform.apply(image.convert(transform.input_mode))
+    """Apply a transform. A grey image stays grey, and any other becomes RGBX.
+
+    That is the mode of our decoder and of our encoder, so the pixels are not copied on the way.
+    """
+    converted = pixels.as_image(pixels.allocate(image.width * image.height * 4), "RGBX", image.size)
+    mode = transform.input_mode
+    transform.apply(image if image.mode == mode else image.convert(mode), converted)
     return converted.convert("L") if image.mode == "L" else converted
