@@ -186,7 +186,7 @@ class DataConfig:
     engine: str = key(
         "auto",
         Choice(ENGINES),
-        "This engine schedules and decodes the images. auto is ffcv or portable, on the host.",
+        "This engine decodes the images. auto is ffcv or portable, on the host.",
         affects=Affects.NOTHING,
     )
     kernels: str = key(
