@@ -59,10 +59,11 @@ def mix_slots(images: np.ndarray, plan: np.ndarray, out: np.ndarray, ticket: np.
     image = allocate(size)
     partner_image = allocate(size)
     partners = plan["partner"]
+    as_floats = bool(0)  # for a literal, Numba would compile `write_pair` again
     while True:
         slot = take_pair(ticket, partners)
         if slot >= len(plan):
             return
         copy_bytes(image, 0, images, slot * size, size)
         copy_bytes(partner_image, 0, images, partners[slot] * size, size)
-        write_pair(plan, slot, image, partner_image, out, np.bool_(False))
+        write_pair(plan, slot, image, partner_image, out, as_floats)

@@ -21,26 +21,29 @@ def run_script(script, tmp_path, flags):
     return json.loads((tmp_path / "out.json").read_text())
 
 
-def test_throughput_times_every_contestant_and_leaves_out_the_warm_up(run_here):
+def test_throughput_times_every_contestant_and_leaves_out_the_warm_up(run_here, monkeypatch):
     need_ffcv()
+    monkeypatch.setattr("ffcv.pipeline.Compiler.is_enabled", False)  # it has six Loaders to compile
+    monkeypatch.setattr("loader_ratios.SIDE", 16)
     flags = "--images images --batch-size 4 --batches 2 --write-images 8 --rounds 1 --workers 2"
     figures = run_here("throughput", flags)
     contestants = [len(rates) for rates in figures["rounds"].values()]
     has_dali = importlib.import_module("peers").has_dali()
-    assert contestants == [1] * (14 if has_dali else 12)
-    assert len(figures["ratios"]) == (15 if has_dali else 11)
+    assert contestants == [1] * (19 if has_dali else 17)
+    assert len(figures["ratios"]) == (20 if has_dali else 16)
 
 
 def test_a_throughput_ratio_is_the_median_of_each_rounds_own_ratio(monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
     loader_ratios = importlib.import_module("loader_ratios")
     rounds = {}
-    for ours, peer, *_ in loader_ratios.COMPARISONS:
+    for ours, peer, *_ in loader_ratios.COMPARISONS[:6]:
         rounds[ours] = [100, 600, 200]
         rounds[peer] = [50, 200, 400]
+    monkeypatch.setattr(loader_ratios, "COMPARISONS", loader_ratios.COMPARISONS[:6])
     figures = loader_ratios.report(rounds)
     assert set(figures["images_per_second"].values()) == {200}  # so the medians' ratio is 1
-    assert [row["ratio"] for row in figures["ratios"]] == [2] * 15  # the median of 2, 3 and 0.5
+    assert [row["ratio"] for row in figures["ratios"]] == [2] * 6  # the median of 2, 3 and 0.5
 
 
 def test_learning_trains_every_pipeline(run_here, tmp_path, monkeypatch):

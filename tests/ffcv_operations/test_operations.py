@@ -67,11 +67,9 @@ def files(ffcv, tmp_path_factory):
 
 
 @pytest.fixture
-def uncompiled(ffcv):
+def uncompiled(ffcv, monkeypatch):
     """FFCV's own switch, which spares its compilation. Our kernels stay compiled."""
-    ffcv.pipeline.Compiler.set_enabled(False)
-    yield
-    ffcv.pipeline.Compiler.set_enabled(True)
+    monkeypatch.setattr(ffcv.pipeline.Compiler, "is_enabled", False)
 
 
 def make_loader(ffcv, path, pipelines, **options):

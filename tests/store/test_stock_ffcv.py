@@ -15,8 +15,10 @@ pytestmark = pytest.mark.usefixtures("ffcv")
 
 
 @pytest.fixture
-def ffcv():
+def ffcv(monkeypatch):
+    """Its readers are the same code without its compiler, which takes seconds for each Loader."""
     need_ffcv()
+    monkeypatch.setattr("ffcv.pipeline.Compiler.is_enabled", False)
 
 
 def stock_read(path, **options):
