@@ -1,8 +1,9 @@
 """Fixed-width vectors for Numba kernels.
 
 LLVM's auto-vectoriser gives up on the resize and warp loops, so those are written on explicit
-vectors. All of this is target-neutral LLVM IR, which becomes AVX-512, AVX2, SSE or NEON to suit
-the host. Vectors support + - * & | << >>, with each other or with a scalar on the right.
+vectors. All but `pack_within` is target-neutral LLVM IR, which becomes AVX-512, AVX2, SSE or NEON
+to suit the host.
+Vectors support + - * & | << >>, with each other or with a scalar on the right.
 On an AMD EPYC, the resize that is built on them takes a photograph's random crop to 224 px in 144
 microseconds, where Pillow 13 takes 1,038 (the best of five passes over 200 crops).
 
@@ -24,6 +25,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
+_X86_PACKS = {(types.int32, types.int16): "packssdw", (types.int16, types.uint8): "packuswb"}
 
 
 class Vector(types.Type):
@@ -250,9 +252,26 @@ def zip_within(_: Any, first: Any, second: Any) -> Any:
     return result(first, second), build
 
 
+def _packed_by_sse2(builder: Any, first: Any, second: Any, instruction: str) -> Any:
+    """Pack 32 bytes by SSE2's instruction for 16, which LLVM widens to suit the processor.
+
+    From the portable form it makes several slow shuffles wherever there is AVX-512.
+    """
+    count = first.type.count
+    half = ir.VectorType(first.type.element, count // 2)
+    packed = ir.VectorType(ir.IntType(first.type.element.width // 2), count)
+    name = f"llvm.x86.sse2.{instruction}.128"
+    pack = cgutils.get_or_insert_function(builder.module, ir.FunctionType(packed, [half] * 2), name)
+    front, back = (
+        builder.call(pack, [_shuffle(builder, vector, vector, lanes) for vector in (first, second)])
+        for lanes in (list(range(count // 2)), list(range(count // 2, count)))
+    )
+    return _shuffle(builder, front, back, list(range(2 * count)))
+
+
 @intrinsic
 def pack_within(_: Any, first: Any, second: Any, dtype: Any) -> Any:
-    """Clip signed integers to a type of half the width. The vectors alternate by 16 bytes.
+    """Clip two vectors of 32 bytes from int32 to int16, or int16 to uint8, in turns of 16 bytes.
 
     That is the order that undoes a `zip_within` whose pairs have become wider lanes.
     """
@@ -262,6 +281,8 @@ def pack_within(_: Any, first: Any, second: Any, dtype: Any) -> Any:
     order = [lane + offset for half in halves for offset in (0, first.lanes) for lane in half]
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if builder.module.triple.startswith("x86_64"):
+            return _packed_by_sse2(builder, args[0], args[1], _X86_PACKS[first.dtype, target])
         both = _shuffle(builder, args[0], args[1], order)
         clipped = _clipped(builder, both, target.minval, target.maxval)
         return builder.trunc(clipped, context.get_value_type(result))
