@@ -9,13 +9,16 @@ import tarfile
 import time
 import zipfile
 import zlib
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import pytest
+import torch
 from PIL import Image, ImageOps
 
 from ffcv_dsbias import Loader, train, write
@@ -25,7 +28,7 @@ from ffcv_dsbias.config.loading import config_from
 from ffcv_dsbias.kernels.native import allocate
 from ffcv_dsbias.loader.backends.select import LoaderOptions
 from ffcv_dsbias.loader.device import find_device
-from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 from ffcv_dsbias.loader.plan.operations import OPERATIONS
 from ffcv_dsbias.loader.stream import Stream
 from ffcv_dsbias.models.numerics.precision import Precision
@@ -61,6 +64,10 @@ def need_ffcv():
         if os.environ.get("DSB_REQUIRE_FFCV") == "1":
             pytest.fail(f"FFCV is required: {problem}")
         pytest.skip(f"FFCV cannot be used: {problem}")
+    threads = torch.get_num_threads()
+    with mock.patch("numba.typed.Dict", dict):  # whose compilation is nine tenths of the import
+        import_module("ffcv")
+    torch.set_num_threads(threads)
 
 
 def picture(seed, width=None, height=None):
@@ -179,7 +186,7 @@ def levels(images):
 
 
 def batches(count, *arguments, **options):
-    return list(islice(Loader(*arguments, **options), count))
+    return list(islice(Loader(*arguments, endless=True, **options), count))
 
 
 def open_stream(root, stream_spec, *options, names="abc", split="train", **more):

@@ -6,6 +6,12 @@ from PIL import Image
 from . import workload
 
 _SLACK = 128  # as in kernels/native.py, which cannot be imported without Numba
+_ROUNDING = 1e-3  # by which a float may lie outside 0 to 1
+
+
+def is_on_unit_scale(low: float, high: float) -> bool:
+    """Return whether floats with these extremes are levels from 0 to 1. NaN is not."""
+    return low >= -_ROUNDING and high <= 1 + _ROUNDING
 
 
 def allocate(size: int) -> np.ndarray:
@@ -44,7 +50,15 @@ def flat_bytes(image: Image.Image) -> np.ndarray:
     """Return an image's bytes in an array from `allocate`."""
     if "flat" in vars(image) and image.readonly:  # Pillow copies an image before changing it
         return vars(image)["flat"]
-    content = image.tobytes()
+    return _copied(image.tobytes())
+
+
+def padded(content: bytes) -> np.ndarray:
+    """Return some bytes as an array that has room behind it, as one from `allocate` has within."""
+    return _copied(content)[: len(content)]
+
+
+def _copied(content: bytes) -> np.ndarray:
     flat = allocate(len(content))
     flat[: len(content)] = np.frombuffer(content, np.uint8)
     return flat

@@ -1,8 +1,9 @@
 """Fixed-width vectors for Numba kernels.
 
 LLVM's auto-vectoriser gives up on the resize and warp loops, so those are written on explicit
-vectors. All of this is target-neutral LLVM IR, which becomes AVX-512, AVX2, SSE or NEON to suit
-the host. Vectors support + - * & | << >>, with each other or with a scalar on the right.
+vectors. All but `pack_within` is target-neutral LLVM IR, which becomes AVX-512, AVX2, SSE or NEON
+to suit the host.
+Vectors support + - * & | << >>, with each other or with a scalar on the right.
 On an AMD EPYC, the resize that is built on them takes a photograph's random crop to 224 px in 144
 microseconds, where Pillow 13 takes 1,038 (the best of five passes over 200 crops).
 
@@ -24,6 +25,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
+_X86_PACKS = {(types.int32, types.int16): "packssdw", (types.int16, types.uint8): "packuswb"}
 
 
 class Vector(types.Type):
@@ -59,6 +61,13 @@ def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, to: Vect
     empty = context.get_value_type(to)(ir.Undefined)
     scalar = context.cast(builder, value, value_type, to.dtype)
     return _shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * to.lanes)
+
+
+def _clipped(builder: Any, value: Any, low: int, high: int) -> Any:
+    for comparison, bound in (("<", low), (">", high)):
+        limit = value.type([bound] * value.type.count)
+        value = builder.select(builder.icmp_signed(comparison, value, limit), limit, value)
+    return value
 
 
 @intrinsic(prefer_literal=True)
@@ -146,11 +155,7 @@ def clip_to_byte(_: Any, vector: Any) -> Any:
     """Limit signed integers to 0..255."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        value = args[0]
-        for comparison, bound in (("<", 0), (">", 255)):
-            limit = value.type([bound] * vector.lanes)
-            value = builder.select(builder.icmp_signed(comparison, value, limit), limit, value)
-        return value
+        return _clipped(builder, args[0], 0, 255)
 
     return vector(vector), build
 
@@ -221,6 +226,88 @@ def zip_lanes(_: Any, first: Any, second: Any) -> Any:
         return _shuffle(builder, args[0], args[1], order)
 
     return Vector(first.dtype, len(order))(first, second), build
+
+
+def _halves(vector: Vector) -> list[range]:
+    """Return the lanes of each 16 bytes. Processors shuffle cheaply only within those."""
+    size = 128 // vector.dtype.bitwidth
+    return [range(start, start + size) for start in range(0, vector.lanes, size)]
+
+
+@intrinsic
+def zip_within(_: Any, first: Any, second: Any) -> Any:
+    """Return two vectors of lanes taken in turn: from the front of each 16 bytes, and the back."""
+    front: list[int] = []
+    back: list[int] = []
+    for half in _halves(first):
+        both = [lane + offset for lane in half for offset in (0, first.lanes)]
+        front += both[: len(half)]
+        back += both[len(half) :]
+    result = types.UniTuple(first, 2)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        zipped = [_shuffle(builder, args[0], args[1], order) for order in (front, back)]
+        return context.make_tuple(builder, result, zipped)
+
+    return result(first, second), build
+
+
+def _packed_by_sse2(builder: Any, first: Any, second: Any, instruction: str) -> Any:
+    """Pack 32 bytes by SSE2's instruction for 16, which LLVM widens to suit the processor.
+
+    From the portable form it makes several slow shuffles wherever there is AVX-512.
+    """
+    count = first.type.count
+    half = ir.VectorType(first.type.element, count // 2)
+    packed = ir.VectorType(ir.IntType(first.type.element.width // 2), count)
+    name = f"llvm.x86.sse2.{instruction}.128"
+    pack = cgutils.get_or_insert_function(builder.module, ir.FunctionType(packed, [half] * 2), name)
+    front, back = (
+        builder.call(pack, [_shuffle(builder, vector, vector, lanes) for vector in (first, second)])
+        for lanes in (list(range(count // 2)), list(range(count // 2, count)))
+    )
+    return _shuffle(builder, front, back, list(range(2 * count)))
+
+
+@intrinsic
+def pack_within(_: Any, first: Any, second: Any, dtype: Any) -> Any:
+    """Clip two vectors of 32 bytes from int32 to int16, or int16 to uint8, in turns of 16 bytes.
+
+    That is the order that undoes a `zip_within` whose pairs have become wider lanes.
+    """
+    target = dtype.instance_type
+    result = Vector(target, 2 * first.lanes)
+    halves = _halves(first)
+    order = [lane + offset for half in halves for offset in (0, first.lanes) for lane in half]
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if builder.module.triple.startswith("x86_64"):
+            return _packed_by_sse2(builder, args[0], args[1], _X86_PACKS[first.dtype, target])
+        both = _shuffle(builder, args[0], args[1], order)
+        clipped = _clipped(builder, both, target.minval, target.maxval)
+        return builder.trunc(clipped, context.get_value_type(result))
+
+    return result(first, second, dtype), build
+
+
+@intrinsic
+def weigh_pairs(_: Any, pairs: Any, first: Any, second: Any) -> Any:
+    """Return, as int32, each pair of int16 lanes weighed by two numbers that fit 16 bits."""
+    result = Vector(types.int32, pairs.lanes // 2)
+    narrow = Vector(types.int16, pairs.lanes)
+    in_turn = [lane % 2 * pairs.lanes for lane in range(pairs.lanes)]
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        one = _broadcast(context, builder, args[1], first, narrow)
+        other = _broadcast(context, builder, args[2], second, narrow)
+        weights = _shuffle(builder, one, other, in_turn)
+        wide = ir.VectorType(_I32, pairs.lanes)
+        products = builder.mul(builder.sext(args[0], wide), builder.sext(weights, wide))
+        even = _shuffle(builder, products, products, list(range(0, pairs.lanes, 2)))
+        odd = _shuffle(builder, products, products, list(range(1, pairs.lanes, 2)))
+        return builder.add(even, odd)
+
+    return result(pairs, first, second), build
 
 
 @intrinsic

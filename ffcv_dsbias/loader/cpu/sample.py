@@ -1,22 +1,23 @@
 """From one sample's bytes to its augmented pixels. Every engine runs these kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ...config.reference import LAYERS
 from ...kernels.crc import crc32
-from ...kernels.jit import kernel
-from ...kernels.native import allocate, copy_bytes
+from ...kernels.jit import address_of, as_int, kernel
+from ...kernels.jpeg.decoder import SMALLEST, Box, decode_at
+from ...kernels.native import allocate, call, copy_bytes
 from ...kernels.resize import axis_filter, filter_span, resample
-from ...store.reader import NO_CRC
-from ...store.stored import RAW
+from ...store.reader import NO_CRC, BetonFile
+from ...store.stored import JPEG, RAW
 from ..plan.operations import SKIP
 from ..plan.schema import NO_CORRUPTION
 from . import randaug
 from .corrupt import corrupt, does_the_flip
-from .jpeg.cut import Box, cut
+from .jpeg.cut import box_on_grid, cut
 from .jpeg.decode import decode
 
 Unpacked = tuple[int, np.ndarray, Box, np.ndarray, np.ndarray]
@@ -53,29 +54,43 @@ def alters_pixels(plan: np.ndarray) -> Alters:
     return None if is_copy else True
 
 
+def ordinary_decoder(files: Sequence[BetonFile], plan: np.ndarray) -> int:
+    """Return the address of the decoder for ordinary JPEGs, or 0 if a plan has no use for it."""
+    if files and all(file.has_one_encoding for file in files):
+        return 0
+    suits = (plan["mode"] == JPEG) & (plan["width"] * plan["height"] >= SMALLEST)
+    return address_of(decode_at) if suits.any() else 0
+
+
 @kernel
-def verify_and_cut(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked:
+def _box_to_read(row: Any, across: np.ndarray, down: np.ndarray) -> Box:
+    """Return the box of an image that its filters and its second box read."""
+    left, right = filter_span(across)
+    top, bottom = filter_span(down)
+    x, y = row["box_x"], row["box_y"]
+    box = x + left, y + top, x + right, y + bottom
+    x, y, width, height = row["second_box"]
+    if width > 0:
+        return min(box[0], x), min(box[1], y), max(box[2], x + width), max(box[3], y + height)
+    return box
+
+
+@kernel
+def verify_and_cut(plan: np.ndarray, slot: int, data: np.ndarray) -> Unpacked:
     """Verify a sample's bytes, and cut a JPEG down to what the resize will read."""
     row = plan[slot]
-    across = axis_filter(row["box_width"], row["resized_width"], row["window_x"], side)
-    down = axis_filter(row["box_height"], row["resized_height"], row["window_y"], side)
+    across = axis_filter(
+        row["box_width"], row["resized_width"], row["window_x"], row["window_width"]
+    )
+    down = axis_filter(
+        row["box_height"], row["resized_height"], row["window_y"], row["window_height"]
+    )
     whole = 0, 0, row["width"], row["height"]
     if row["crc"] != NO_CRC and crc32(data, row["size"]) != row["crc"]:
         return BAD_CHECKSUM, data, whole, across, down
     if row["mode"] == RAW:
         return GOOD, data, whole, across, down
-    left, right = filter_span(across)
-    top, bottom = filter_span(down)
-    x, y = row["box_x"], row["box_y"]
-    needed = x + left, y + top, x + right, y + bottom
-    x, y, width, height = row["second_box"]
-    if width > 0:
-        needed = (
-            min(needed[0], x),
-            min(needed[1], y),
-            max(needed[2], x + width),
-            max(needed[3], y + height),
-        )
+    needed = _box_to_read(row, across, down)
     jpeg, covered = cut(data, row["size"], row["width"], row["height"], needed)
     if len(jpeg) == 0:
         return UNDECODABLE, data, whole, across, down
@@ -83,30 +98,38 @@ def verify_and_cut(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> 
 
 
 @kernel
-def unpack(plan: np.ndarray, slot: int, side: int, data: np.ndarray) -> Unpacked:
-    """Verify and cut a sample, and decode it if our writer encoded it.
+def unpack(plan: np.ndarray, slot: int, data: np.ndarray, ordinary_decoder: int) -> Unpacked:
+    """Verify a sample, and decode the part of it that is needed.
 
-    Any other JPEG comes back as STILL_JPEG, for the engine to decode.
+    A JPEG that both of our decoders decline comes back as STILL_JPEG, for the engine to decode.
     """
-    state, content, covered, across, down = verify_and_cut(plan, slot, side, data)
-    if state == STILL_JPEG:
-        width, height = covered[2] - covered[0], covered[3] - covered[1]
-        pixels = allocate(width * height * 3)
-        if plan[slot]["luma_is_enough"] and decode(content, width, height, pixels, 1):
-            return ONE_CHANNEL, pixels, covered, across, down
-        if decode(content, width, height, pixels, 3):
-            return GOOD, pixels, covered, across, down
+    state, content, covered, across, down = verify_and_cut(plan, slot, data)
+    if state != STILL_JPEG:
+        return state, content, covered, across, down
+    width, height = covered[2] - covered[0], covered[3] - covered[1]
+    pixels = allocate(width * height * 3)
+    row = plan[slot]
+    if row["luma_is_enough"] and decode(content, width, height, pixels, 1):
+        return ONE_CHANNEL, pixels, covered, across, down
+    if decode(content, width, height, pixels, 3):
+        return GOOD, pixels, covered, across, down
+    is_whole = width == row["width"] and height == row["height"]
+    if ordinary_decoder and is_whole and width * height >= SMALLEST:
+        box = box_on_grid(_box_to_read(row, across, down), width, height)
+        arguments = (content.ctypes.data, len(content), *box, as_int(3), pixels.ctypes.data)
+        if call(ordinary_decoder, np.int64, arguments):
+            return GOOD, pixels, box, across, down
     return state, content, covered, across, down
 
 
 @kernel
 def _copy(
-    pixels: np.ndarray, start: int, stride: int, row: Any, side: int, channels: int, out: np.ndarray
+    pixels: np.ndarray, start: int, stride: int, row: Any, channels: int, out: np.ndarray
 ) -> None:
     """Give what `resample` gives at the stored scale: the window, with a short edge repeated."""
-    row_bytes = side * channels
-    present = min(row["box_width"], side) * channels
-    for y in range(side):
+    row_bytes = row["window_width"] * channels
+    present = min(row["box_width"] * channels, row_bytes)
+    for y in range(row["window_height"]):
         at = y * row_bytes
         copy_bytes(out, at, pixels, start + min(y, row["box_height"] - 1) * stride, present)
         for x in range(present, row_bytes):
@@ -125,7 +148,10 @@ def render(
     out: np.ndarray,
     alters: Alters,
 ) -> None:
-    """Resize, corrupt, flip and augment the decoded box into `out`, and a second box after it."""
+    """Resize, corrupt, flip and augment the decoded box into `out`, and a second box after it.
+
+    A corruption and a second box need a square window.
+    """
     row = plan[slot]
     side = len(across)
     channels = 1 if state == ONE_CHANNEL else 3
@@ -133,7 +159,7 @@ def render(
     if alters is None:
         x = row["box_x"] + row["window_x"] - covered[0]
         y = row["box_y"] + row["window_y"] - covered[1]
-        _copy(pixels, y * stride + x * channels, stride, row, side, channels, out)
+        _copy(pixels, y * stride + x * channels, stride, row, channels, out)
         return
     x = row["box_x"] + across[0, 0] - covered[0]
     y = row["box_y"] + down[0, 0] - covered[1]
@@ -142,7 +168,7 @@ def render(
     if row["corruption"] != NO_CORRUPTION:
         corrupt(out, side, plan, slot)
     for layer in range(LAYERS):
-        randaug.apply(out, side, row["operation"][layer], row["argument"][layer])
+        randaug.apply(out, side, len(down), row["operation"][layer], row["argument"][layer])
 
     x, y, width, height = row["second_box"]
     if width > 0:
