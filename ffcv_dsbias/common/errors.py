@@ -4,7 +4,7 @@ import difflib
 import functools
 import importlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .privacy import without_secrets
@@ -50,6 +50,13 @@ def printable(text: str) -> str:
 def say_once(message: str) -> None:
     """Log a warning, unless this process has already logged the same one."""
     logging.getLogger("ffcv_dsbias").warning(without_secrets(message))
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """Return names for a sentence. A long list ends with the number of the rest."""
+    text = ", ".join(names[:most])
+    rest = len(names) - most
+    return f"{text} and {rest:,} more" if rest > 0 else text
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from ..readers import names
 from ..readers.containers import ARRAYS, CONTAINERS, TABLE
 from ..readers.places.local import Local
 from ..readers.walk import Walk
-from ..selection.class_matching import match_names
+from ..store.labels import match_names
 
 NO_FOLDER = "(other files)"
 

@@ -10,11 +10,10 @@ from ..common.errors import DsbError
 from ..common.workspace import view_name
 from ..runs.patient_overlap import describe_seen
 from ..runs.transfer import FolderScores, ScoresByName, TransferScores, score_by_name
-from ..selection.class_matching import match_names
 from ..selection.classes import reopened
 from ..selection.originals import has_originals
 from ..selection.trained_images import TrainedImages
-from ..store.labels import class_names
+from ..store.labels import class_names, match_names
 from ..store.manifest import pixel_marks
 from ..store.source import Source, open_sources
 from ..training.data.split import evaluation_stream

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..common.errors import DsbError
+from ..common.errors import DsbError, listed
 from ..store.phash import HashIndex
 from ..store.source import Source
-from .class_matching import listed
 from .classes import Classes
 from .originals import has_originals
 from .patients import of_trained_patients

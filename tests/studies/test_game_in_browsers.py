@@ -108,6 +108,11 @@ def in_real_time(browser, new_game):
         assert not study.problems
 
 
+def is_chromium(page):
+    """Playwright can neither tap nor repeat a form's request in Mozilla's own Firefox."""
+    return page.context.browser.browser_type.name == "chromium"
+
+
 def look(page):
     """Move the clock on until the page takes input."""
     for _ in range(300):
@@ -152,7 +157,7 @@ def test_a_person_on_a_phone_named_cubot_plays_a_whole_game(in_real_time):
         query = f"select source from questions where position = {position}"
         ((source,),) = study.rows(query)
         if position == 1:
-            page.tap(f"button[value={source}]")
+            (page.tap if is_chromium(page) else page.click)(f"button[value={source}]")
         else:
             page.goto("/examples/1")
             assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [224] * 13
@@ -273,6 +278,8 @@ def test_the_welcome_page_links_to_the_examples_with_room_for_a_thumb(study):
 
 def test_a_double_click_on_start_makes_one_player(study):
     page = study.home()
+    if not is_chromium(page):
+        pytest.skip("the reply cannot be withheld")
     look(page)
 
     def lose_the_reply(route):

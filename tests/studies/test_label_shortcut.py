@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ffcv_dsbias import DsbError, audit
-from ffcv_dsbias.selection.class_matching import match_names
+from ffcv_dsbias.store.labels import match_names
 from ffcv_dsbias.studies.labels.link import link_test
 
 from support import dsb, pictures, put, write_small

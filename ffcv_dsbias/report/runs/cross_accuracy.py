@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...selection.class_matching import listed
+from ...common.errors import listed
 from ..parts.cells import ReportTable, percent
 from .cross_matrix import matrix_plot
 from .study import ResultRow

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
+from ...common.errors import listed
 from ...config.paper_recipe import PATCH_DEPARTURE
 from ...runs.patient_overlap import describe_overlap, describe_seen
 from ...runs.result import ResultOrEvaluation, RunResult
-from ...selection.class_matching import listed
 from ...store.caveats import describe_caveats
 from ..parts.cells import ReportTable, count_span, percent, percent_interval
 from ..parts.export import records_to_csv, to_markdown

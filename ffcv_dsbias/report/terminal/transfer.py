@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...common.errors import listed
 from ...runs.transfer import TransferScores
-from ...selection.class_matching import listed
 from ..parts.cells import ReportTable
 from .text import LINE_WIDTH, align, join_blocks
 

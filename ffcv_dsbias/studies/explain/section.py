@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 from PIL import Image
 
+from ...common.errors import listed
 from ...report.parts.section import Section, SectionFile
-from ...selection.class_matching import listed
 
 if TYPE_CHECKING:
     from ...report.parts.drawing import Plot

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...common.errors import DsbError
+from ...common.errors import DsbError, listed
 from .link import counts_of
 
 
@@ -37,7 +37,7 @@ class Balance:
             )
         raise DsbError(
             f"There is nothing to balance, since some source has no image of "
-            f"{', '.join(self.lacking[:12])}. The source of such a class gives it away whatever "
+            f"{listed(self.lacking)}. The source of such a class gives it away whatever "
             "is dropped. Collect it from every source, or give one class the same name everywhere."
         )
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...common.errors import listed
 from ...report.parts.cells import count_span, p_text, percent
 from ...report.parts.table import Table
-from ...selection.class_matching import listed
 from ...stats.significance import LEVEL
 from ..verdict import SLIGHT_LEAD, Verdict, with_interval
 from .link import FEWEST_PATIENTS

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
+from ...common.errors import listed
 from ...report.parts.cells import percent
 from ...report.parts.section import Section, SectionFile
 from ...report.parts.table import Table
-from ...selection.class_matching import listed
 from ..verdict import in_words, on_skipped
 
 _FEWEST_SCORED = 5  # images of a group, for it to count as the worst

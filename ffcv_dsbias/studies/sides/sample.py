@@ -10,9 +10,8 @@ import numpy as np
 from PIL import Image
 
 from ...common.privacy import without_secrets
-from ...selection.class_matching import match_names
 from ...selection.originals import Originals
-from ...store.labels import class_names
+from ...store.labels import class_names, match_names
 from ..verdict import UNREAD
 from .inputs import Side
 

@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Mapping
 
-from ...common.errors import DsbError
+from ...common.errors import DsbError, listed
 from ...config.schema import Config
 from ...runs.run_folder import RunFolder
 from ...runs.transfer import save_transfer
-from ...selection.class_matching import listed, match_names
 from ...selection.classes import open_run_sources
+from ...store.labels import match_names
 from .schema import SweepConfig
 
 

@@ -10,9 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from ...common.errors import DsbError
+from ...common.progress import tqdm
 from ...store.manifest import SAMPLES, SPLITS, Manifest, Origin, Settings
 from ...store.samples import save_samples
 from ...store.source import Source

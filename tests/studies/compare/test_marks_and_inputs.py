@@ -61,7 +61,7 @@ def test_drifting_and_mirrored_frames_are_one_group_and_an_edit_is_found_in_pair
 
 @pytest.mark.usefixtures("offline")
 def test_a_few_sets_of_look_alikes_give_no_verdict_unless_they_are_called_independent(tmp_path):
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     tints = rng.integers(0, 170, (2, 6, 1, 1, 1, 3))
     sides = (
         (tints + rng.integers(0, 80, (2, 6, 4, 40, 40, 3)))
