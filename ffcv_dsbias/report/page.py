@@ -18,7 +18,7 @@ def data_uri(content: bytes | str, media_type: str) -> str:
 
 def with_code(text: str) -> Markup:
     """Escape a text, and set what it has between backticks as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def render(template: str, **values: Any) -> str:

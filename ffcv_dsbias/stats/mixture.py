@@ -42,4 +42,10 @@ def share_intervals(logits: np.ndarray, held_out: np.ndarray, labels: np.ndarray
         rows = np.concatenate([rng.choice(own, min(len(own), most)) for own in by_class])
         pile = rng.choice(logits, len(logits))
         estimates.append(likeliest_shares(calibrated(pile, held_out[rows], labels[rows])))
-    return np.quantile(estimates, [0.025, 0.975], axis=0).T
+    low, middle, high = np.quantile(estimates, [0.025, 0.5, 0.975], axis=0)
+    unseen = 3 / len(
+        logits
+    )  # the rule of three, since no resample has a source that the pile lacks
+    return np.column_stack(
+        [np.minimum(low, middle - unseen), np.maximum(high, middle + unseen)]
+    ).clip(0, 1)

@@ -143,6 +143,7 @@ def test_a_report_on_patients_shows_them_only_when_asked(clinic, tmp_path):
     words = ["report", str(clinic / "audit"), f"--out={tmp_path}"]
     assert main([*words, "--images"]) == 0
     assert {"Jane_Roe", "image/jpeg"} <= set(re.findall(private, everything_in(tmp_path)))
+    assert "<code>dsb compare</code>" in (tmp_path / "report.html").read_text()
     assert main(words) == 0
     assert not re.search(private, everything_in(tmp_path))
 

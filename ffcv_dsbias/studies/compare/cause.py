@@ -68,8 +68,11 @@ class Judge:
         evidence: dict[Cause, list[str]] = {"history": [], "content": []}
         if p_value > LEVEL:
             return Judgement(cause="none", p_value=p_value, evidence=evidence, rungs=rungs)
-        evidence = {cause: _convincing(self._evidence(cause, among)) for cause in evidence}
         visible = min(p_values[name] for name in _VISIBLE if name in p_values)
+        evidence = {
+            "history": self._evidence("history", among, p_values["traces"] <= CAUSE_LEVEL),
+            "content": self._evidence("content", among, visible <= CAUSE_LEVEL),
+        }
         if tuple(among) == self._everyone and len(self.finding.subgroup) and visible <= LEVEL:
             evidence["content"].append(SUBGROUP)
         shown = [cause for cause, tests in evidence.items() if tests]
@@ -118,10 +121,16 @@ class Judge:
         strata = None if self._strata is None else self._strata[rows]
         return permutation_test(blocks, labels, groups, strata, count)
 
-    def _evidence(self, cause: Cause, among: Sequence[int]) -> list[Evidence]:
-        """Test pair by pair, since one odd source among many moves their joint accuracy little."""
-        pairs = itertools.combinations(among, 2)
-        return [item for pair in pairs for item in self._evidence_of_pair(cause, pair)]
+    def _evidence(self, cause: Cause, among: Sequence[int], is_shown: bool) -> list[str]:
+        """Test pair by pair, since one odd source among many moves their joint accuracy little.
+
+        The pairs are adjusted for their number, unless the cause `is_shown` among them all.
+        """
+        of_pairs = [
+            self._evidence_of_pair(cause, pair) for pair in itertools.combinations(among, 2)
+        ]
+        families = of_pairs if is_shown else [list(itertools.chain(*of_pairs))]
+        return sorted({test for family in families for test in _convincing(family)})
 
     def _test_pair(self, cause: Cause, pair: Pair) -> list[Evidence]:
         rungs = [rung for rung in self._ladder.rungs if rung.cause == cause]

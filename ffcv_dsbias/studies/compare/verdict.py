@@ -51,9 +51,9 @@ def _headline(comparison: Comparison) -> str:
     )
     if p_value:
         count = comparison["groups"]
-        units = (
-            "images" if count == sum(comparison["images"].values()) else "groups of related images"
-        )
+        units = "images"
+        if count < sum(comparison["images"].values()):
+            units = f"groups of {'similar' if comparison['look_alikes'] else 'related'} images"
         text += f" A permutation test on the {count:,} {units} gives {p_text(p_value, 'p ')}."
     return text
 
