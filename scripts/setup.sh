@@ -15,7 +15,7 @@ can_build_ffcv() {
 }
 
 ffcv_imports() {
-    .venv/bin/python -c 'from ffcv_dsbias.loader.engines.ffcv_import import ffcv_problem
+    .venv/bin/python -c 'from ffcv_dsbias.loader.engines.ffcv_library import ffcv_problem
 raise SystemExit(ffcv_problem())'
 }
 
