@@ -80,6 +80,10 @@ class Judge:
             return Judgement(cause="both", p_value=p_value, evidence=evidence, rungs=rungs)
         likeliest: Cause = "history" if visible > max(LEVEL, p_values["traces"]) else "content"
         cause = shown[0] if shown else likeliest
+        if not shown and (visible if cause == "content" else p_values["traces"]) <= CAUSE_LEVEL:
+            # The permutation test has shown it, where few groups leave the others too little power.
+            tests = itertools.chain(*self._of_each_pair(cause, among))
+            evidence[cause] = sorted({t.test for t in tests if t.is_large and t.p_value <= LEVEL})
         return Judgement(cause=cause, p_value=p_value, evidence=evidence, rungs=rungs)
 
     def _p_values(self, among: tuple[int, ...]) -> dict[str, float]:
@@ -126,11 +130,12 @@ class Judge:
 
         The pairs are adjusted for their number, unless the cause `is_shown` among them all.
         """
-        of_pairs = [
-            self._evidence_of_pair(cause, pair) for pair in itertools.combinations(among, 2)
-        ]
+        of_pairs = self._of_each_pair(cause, among)
         families = of_pairs if is_shown else [list(itertools.chain(*of_pairs))]
         return sorted({test for family in families for test in _convincing(family)})
+
+    def _of_each_pair(self, cause: Cause, among: Sequence[int]) -> list[list[Evidence]]:
+        return [self._evidence_of_pair(cause, pair) for pair in itertools.combinations(among, 2)]
 
     def _test_pair(self, cause: Cause, pair: Pair) -> list[Evidence]:
         rungs = [rung for rung in self._ladder.rungs if rung.cause == cause]

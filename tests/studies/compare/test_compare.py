@@ -45,7 +45,7 @@ def test_history_that_the_metadata_cannot_see_is_found(tmp_path, capsys):
         dsb("compare", *folders, "--root", tmp_path / "w", "--out", out, "--fail-if-different") == 1
     )
     result = with_model(json.loads((out / "compare.json").read_text()))
-    assert result["cause"] == "history" and result["rungs"]["traces"]["adjusted_p_value"] < 0.01
+    assert result["cause"] == "history" and "traces" in result["evidence"]["history"]
     assert list(result["rungs"]) == RUNGS and result["rungs"]["pixels"]["accuracy"] > 0.9
     assert (
         capsys.readouterr().out.lstrip().startswith("quality <50> and quality <95> differ in how")
@@ -63,7 +63,7 @@ def test_enlarged_thumbnails_are_history(tmp_path):
     whole, other = osie_halves()
     enlarged = [image.resize((32, 24)).resize(image.size) for image in other]
     folders = saved(tmp_path / "whole", whole), saved(tmp_path / "enlarged", enlarged)
-    result = compare(folders, root=tmp_path, model="random:test_resnet", independent=True)
+    result = compare(folders, root=tmp_path, model="random:test_resnet")
     assert result["evidence"]["history"] == ["traces_over_content"]
 
 

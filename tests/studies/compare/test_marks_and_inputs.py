@@ -63,12 +63,10 @@ def test_drifting_and_mirrored_frames_are_one_group_and_an_edit_is_found_in_pair
 def test_a_few_sets_of_look_alikes_give_no_verdict_unless_they_are_called_independent(tmp_path):
     rng = np.random.default_rng(2)
     tints = rng.integers(0, 170, (2, 6, 1, 1, 1, 3))
-    sides = (
-        (tints + rng.integers(0, 80, (2, 6, 4, 40, 40, 3)))
-        .astype(np.uint8)
-        .reshape(2, -1, 40, 40, 3)
-    )
-    with pytest.raises(DsbError, match="only 6 sets of look-alikes"):
+    strengths = rng.integers(10, 80, (2, 6, 1, 1, 1, 3))
+    noise = rng.integers(0, strengths, (2, 6, 6, 40, 40, 3))
+    sides = (tints + noise).astype(np.uint8).reshape(2, -1, 40, 40, 3)
+    with pytest.raises(DsbError, match=r"only \d sets of look-alikes"):
         compare(list(sides), root=tmp_path)
     assert compare(list(sides), root=tmp_path, independent=True)["cause"] != "none"
 
