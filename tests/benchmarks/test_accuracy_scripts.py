@@ -36,6 +36,7 @@ def test_a_curves_times_leave_out_the_earlier_validations(run_here):
     assert curve_of(lines, seconds=27) == [(13, 0.5), (24, 0.75)]
 
 
+@pytest.mark.slow
 def test_the_halves_of_every_control_share_no_image(run_here, datasets, tmp_path):
     figures = run_here("leaks", "--images pacs --seeds 1 --steps 1 --work work")
     assert [len(seeds) for seeds in figures["accuracies"].values()] == [1] * 4

@@ -46,6 +46,7 @@ def test_a_throughput_ratio_is_the_median_of_each_rounds_own_ratio(monkeypatch):
     assert [row["ratio"] for row in figures["ratios"]] == [2] * 6  # the median of 2, 3 and 0.5
 
 
+@pytest.mark.slow
 def test_learning_trains_every_pipeline(run_here, tmp_path, monkeypatch):
     monkeypatch.setattr("learning.N_TRAIN", 8)
     monkeypatch.setattr("learning.N_VAL", 4)
@@ -90,6 +91,7 @@ def test_a_configs_figures_follow_from_its_timings(run_here):
     assert (figures["limit"] == "the loader") == slower and figures["times_the_papers_path"] > 0
 
 
+@pytest.mark.slow
 def test_the_x_ray_config_is_timed_on_any_folder(run_here):
     flags = "--config xray.yaml --images images --seconds 0 --rounds 1 --model.arch test_resnet"
     figures = run_here("throughput", f"{flags} --data.resolution 32 --training.precision fp32")
@@ -120,6 +122,7 @@ def test_the_jpeg_kernels_ratio_is_above_one_where_they_are_faster(run_here, mon
     assert results == {"decode": expected, "encode": expected}
 
 
+@pytest.mark.slow
 def test_writing_draws_exactly_what_it_is_asked_for(tmp_path):
     figures = run_script("writing.py", tmp_path, "--images 200 --rows 1000 --downloads 20")[
         "results"
@@ -128,6 +131,7 @@ def test_writing_draws_exactly_what_it_is_asked_for(tmp_path):
     assert counts == [(20, 20), (202, 202), (100, 2), (1000, 20)]
 
 
+@pytest.mark.slow
 def test_sampling_counts_what_its_server_sends(tmp_path):
     pytest.importorskip("aiohttp")
     fill_folder(tmp_path / "images", 8)

@@ -178,7 +178,9 @@ def test_a_run_outlives_a_dead_rank_a_sigterm_and_a_change_of_size(tiny, tmp_pat
     assert_same_run(run, tmp_path / "alone", tolerance=1e-3)
 
 
-@pytest.mark.parametrize("victim", ["a frozen rank", "the launcher"])
+@pytest.mark.parametrize(
+    "victim", [pytest.param("a frozen rank", marks=pytest.mark.slow), "the launcher"]
+)
 def test_nothing_is_left_hanging(tiny, start, victim):
     options = {**tiny, **GENTLE, "training.steps": 10**6, "training.micro_batch": 6}
     options |= {"dist.timeout": 15} if victim == "a frozen rank" else {}
