@@ -20,7 +20,7 @@ def findings(audit: Audit) -> dict[str, Verdict]:
     labels = audit["labels"]
     parts = {LEAKS: _on_leaks(audit)}
     if len(audit["sources"]) > 1:
-        parts |= {LABELS: on_labels(labels)} if labels else {}
+        parts |= {LABELS: on_labels(labels, audit["has_patients"])} if labels else {}
         parts[METADATA] = _on_metadata(audit)
     leaks = audit["leaks"]
     if leaks and (any(leaks["images"].values()) or not audit["written"] or METADATA not in parts):

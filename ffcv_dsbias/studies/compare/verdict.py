@@ -31,7 +31,7 @@ def verdict(comparison: Comparison) -> Verdict:
         grounds = _on_its_size(comparison)
         paragraphs = [*_on_the_pairs(comparison), *_on_the_causes(comparison)]
     if comparison["labels"] and len(comparison["labels"]["counts"]) > 1:
-        paragraphs += on_labels(comparison["labels"]).lines
+        paragraphs += on_labels(comparison["labels"], comparison["has_patients"]).lines
     paragraphs += _on_phrases(comparison)
     paragraphs += comparison["missing"].values()
     paragraphs += _caveats(comparison)

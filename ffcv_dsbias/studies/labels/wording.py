@@ -32,7 +32,7 @@ def class_table(labels: Labels, name: str, caveats: Sequence[str]) -> Table:
     return Table(lines, name, caption, caveats, heading="The classes", shown=_CLASSES_SHOWN)
 
 
-def on_labels(labels: Labels) -> Verdict:
+def on_labels(labels: Labels, has_patients: bool) -> Verdict:
     """Say whether the source tells the label, and what was left out of that test."""
     if len(labels["counts"]) < 2:
         return Verdict(
@@ -40,7 +40,7 @@ def on_labels(labels: Labels) -> Verdict:
             "the label was not tested.",
             "Write the others with --classes or --label-column.",
         )
-    return Verdict(*_on_link(labels), list(_on_what_was_left_out(labels)))
+    return Verdict(*_on_link(labels, has_patients), list(_on_what_was_left_out(labels)))
 
 
 def _on_what_was_left_out(labels: Labels) -> Iterator[str]:
@@ -59,7 +59,7 @@ def _on_what_was_left_out(labels: Labels) -> Iterator[str]:
         yield " ".join(remarks)
 
 
-def _on_link(labels: Labels) -> tuple[str, str]:
+def _on_link(labels: Labels, has_patients: bool) -> tuple[str, str]:
     """Return the answer to whether the source tells the label, and the rest of its paragraph."""
     accuracy = labels["accuracy"]
     interval = labels["ci95"]
@@ -74,7 +74,7 @@ def _on_link(labels: Labels) -> tuple[str, str]:
         )
     sample = f"{labels['images']:,} images"
     if labels["patients"] < labels["images"]:
-        sample += f" of {labels['patients']:,} patients"
+        sample += f" of {labels['patients']:,} {'patients' if has_patients else 'scenes'}"
     figures = (
         "a guess from the source has a balanced accuracy of "
         f"{with_interval(accuracy, interval)}, where a guess without it has "
