@@ -13,7 +13,6 @@ repair  two sites whose shares of two classes are 90:10 and 10:90, and two whose
 import argparse
 import csv
 import itertools
-import sys
 from collections import Counter
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -26,7 +25,6 @@ from threadpoolctl import threadpool_limits
 from torchvision.datasets import ImageFolder
 
 from ffcv_dsbias import audit, compare, repair
-from ffcv_dsbias.common.errors import require_choice
 from ffcv_dsbias.stats.mixture import calibrated, likeliest_shares, share_intervals
 from ffcv_dsbias.studies.compare.attribution.classifier import KeptClassifier
 from ffcv_dsbias.studies.compare.rungs.rung import Context
@@ -35,7 +33,7 @@ from ffcv_dsbias.studies.sides.inputs import open_sides
 from ffcv_dsbias.studies.sides.sample import gather
 
 import edits
-from common import PHOTOS, print_table, require_folder, run, save, work_folder
+from common import PHOTOS, require_folder, run, run_parts
 from edits import files_in, fill, opened
 
 _SOURCES = ("flickr8k", "ecssd", "imagenet")
@@ -213,14 +211,7 @@ def main() -> None:
     args = parser.parse_args()
     for name in (*_FOLDERS, "photos"):
         require_folder(getattr(args, name), f"--{name}")
-    tables = {}
-    with work_folder(args.work) as work:
-        for name in args.only.split(","):
-            require_choice("--only", name, PARTS)
-            tables[name] = PARTS[name](args, work)
-            print_table(tables[name][0], tables[name][1:])
-            sys.stdout.flush()
-    save(args.out, tables)
+    run_parts(PARTS, args)
 
 
 if __name__ == "__main__":

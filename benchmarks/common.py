@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from ffcv_dsbias import DsbError
+from ffcv_dsbias.common.errors import require_choice
 from ffcv_dsbias.common.files import write_json
 from ffcv_dsbias.common.host import allowed_cores
 
@@ -52,6 +53,18 @@ def _is_held_to_avx2() -> bool:
 def add_avx2_flag(parser: argparse.ArgumentParser) -> None:
     """Give a script `--avx2`, with which a processor that has AVX-512 stands in for one without."""
     parser.add_argument("--avx2", action=_HoldToAvx2, nargs=0, help="hold both sides to AVX2")
+
+
+def run_parts(parts: Mapping[str, Callable[[Any, Path], list[list[str]]]], args: Any) -> None:
+    """Run the parts that `args.only` names in `args.work`, print their tables, and save them."""
+    tables = {}
+    with work_folder(args.work) as work:
+        for name in args.only.split(","):
+            require_choice("--only", name, parts)
+            tables[name] = parts[name](args, work)
+            print_table(tables[name][0], tables[name][1:])
+            sys.stdout.flush()
+    save(args.out, tables)
 
 
 def require_folder(folder: Path, flag: str) -> None:

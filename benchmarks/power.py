@@ -14,7 +14,6 @@ product's own grouping and test.
 
 import argparse
 import csv
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,7 +25,6 @@ from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from ffcv_dsbias.common.errors import require_choice
 from ffcv_dsbias.stats.held_out import Classifier
 from ffcv_dsbias.stats.significance import LEVEL
 from ffcv_dsbias.store.groups import connected
@@ -41,7 +39,7 @@ from ffcv_dsbias.studies.sides.inputs import open_sides
 from ffcv_dsbias.studies.sides.sample import gather
 
 import edits
-from common import PHOTOS, print_table, require_folder, run, save, work_folder
+from common import PHOTOS, require_folder, run, run_parts
 from edits import files_in, opened
 
 # The kind of image, its share of one side, and the images a side. A number is of absent classes.
@@ -243,14 +241,8 @@ def main() -> None:
     args = parser.parse_args()
     for name in ("imagenette", "pacs", "films", "photos"):
         require_folder(getattr(args, name), f"--{name}")
-    tables = {}
-    with work_folder(args.work) as work, threadpool_limits(1):
-        for name in args.only.split(","):
-            require_choice("--only", name, PARTS)
-            tables[name] = PARTS[name](args, work)
-            print_table(tables[name][0], tables[name][1:])
-            sys.stdout.flush()
-    save(args.out, tables)
+    with threadpool_limits(1):
+        run_parts(PARTS, args)
 
 
 if __name__ == "__main__":

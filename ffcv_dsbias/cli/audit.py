@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..common.errors import DsbError
 from ..common.workspace import VIEWS, resolve_root, source_names
-from .options import add_root
+from .options import add_device, add_root
 
 _EXIT_FOUND = 1
 
@@ -34,9 +34,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         help="Propose copies with this pretrained model, or with `none` compare only their hashes "
         "(default: resnet18.a1_in1k).",
     )
-    parser.add_argument(
-        "--device", default="auto", help="Run the model on cpu, cuda or cuda:N (default: auto)."
-    )
+    add_device(parser)
     parser.add_argument(
         "--fail-if-found",
         action="store_true",

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from ..common.errors import DsbError
-from .options import add_root
+from .options import add_device, add_root
 
 _EXIT_DIFFERENT = 1
 
@@ -54,9 +54,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="Write compare.json and report.html to this folder (default: in ROOT/comparisons).",
     )
-    parser.add_argument(
-        "--device", default="auto", help="Run the models on cpu, cuda or cuda:N (default: auto)."
-    )
+    add_device(parser)
     parser.add_argument(
         "--fail-if-different",
         action="store_true",

@@ -20,6 +20,13 @@ def add_root(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    """Add --device, for a verb that runs a model."""
+    parser.add_argument(
+        "--device", default="auto", help="Run the model on cpu, cuda or cuda:N (default: auto)."
+    )
+
+
 def add_trained_run(parser: argparse.ArgumentParser) -> None:
     """Add --root and --device, for a verb that loads a finished run."""
     parser.add_argument(
@@ -28,9 +35,7 @@ def add_trained_run(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="Look for the sources in this workspace, if it has moved since the run.",
     )
-    parser.add_argument(
-        "--device", default="auto", help="Run the model on cpu, cuda or cuda:N (default: auto)."
-    )
+    add_device(parser)
 
 
 def add_config(parser: argparse.ArgumentParser, sections: dict[str, Any], sweeps: bool) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_root
+from .options import add_device, add_root
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +28,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         "resnet18.a1_in1k).",
     )
     add_root(parser)
-    parser.add_argument(
-        "--device", default="auto", help="Run the model on cpu, cuda or cuda:N (default: auto)."
-    )
+    add_device(parser)
 
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
